@@ -1,0 +1,1 @@
+"""From producers' files to canonical fields, and on to a prepared array. No torch here."""

@@ -1,0 +1,55 @@
+"""Where prepared arrays, unpacked zips, downloads and GRIB indexes are kept."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from climate_vit.outputs import writing
+
+VARIABLE = "CLIMATE_VIT_CACHE"
+SECTIONS = ("prepared", "unpacked", "downloads", "grib-indexes", "scratch")
+MOVE_ADVICE = f"Empty the cache with `climate-vit cache --clear`, or move it by setting {VARIABLE}."
+
+
+def root() -> Path:
+    return Path(os.environ.get(VARIABLE) or platformdirs.user_cache_dir("climate-vit")).expanduser()
+
+
+def section(name: str) -> Path:
+    folder = root() / name
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+@contextmanager
+def entry(name: str, identity: str) -> Iterator[Path]:
+    """The path of an entry, held against other processes that would make it at the same time."""
+    path = section(name) / identity
+    with writing(path), FileLock(f"{path}.lock"):
+        yield path
+
+
+def sizes() -> dict[str, int]:
+    """Bytes in each section."""
+    return {
+        name: sum(file.stat().st_size for file in (root() / name).rglob("*") if file.is_file())
+        for name in SECTIONS
+    }
+
+
+def clear() -> None:
+    """Only our own sections go: the cache may have been pointed at a folder with other files."""
+    for name in SECTIONS:
+        if (root() / name).exists():
+            shutil.rmtree(root() / name)

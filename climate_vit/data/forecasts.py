@@ -1,0 +1,84 @@
+"""What scoring and writing need of a forecast, wherever it comes from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+
+import numpy as np
+
+from climate_vit.channels import Channel
+from climate_vit.data.axes import Layout
+from climate_vit.data.regrid import Mapping as GridMapping
+from climate_vit.grid import Grid
+from climate_vit.reading import Reading
+from climate_vit.times import Calendar
+
+FORMAT_VERSION = 1
+MASK_PREFIX = "mask_"
+
+_BATCH_CELLS = 2**19
+_LARGEST_BATCH = 128
+
+
+class Forecast(ABC):
+    """`starts` and `leads` are sorted seconds.
+
+    periods: the training, validation and test periods of the model behind it, where known
+    masks: for each channel that has one, the (row, column) cells that are never forecast
+    """
+
+    label: str
+    grid: Grid
+    calendar: Calendar
+    channels: tuple[Channel, ...]
+    starts: np.ndarray
+    leads: np.ndarray
+    members: int = 1
+    simulated: bool = False
+    reading: Reading = Reading()
+    periods: Mapping[str, str] = MappingProxyType({})
+    masks: Mapping[str, np.ndarray] = MappingProxyType({})
+
+    @abstractmethod
+    def stream(
+        self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
+    ) -> Iterator[np.ndarray]:
+        """For each lead, (start, member, channel, row, column), in the channels' units."""
+
+    @property
+    def batch_size(self) -> int:
+        """How many starts to take at once."""
+        cells = self.members * len(self.channels) * self.grid.size
+        return min(max(_BATCH_CELLS // cells, 1), _LARGEST_BATCH)
+
+    def why_missing(self) -> str:
+        """A sentence on the cause of missing values, if it is known."""
+        return ""
+
+
+class Regridded(Forecast):
+    """A forecast on another grid, by conservative regridding."""
+
+    def __init__(self, forecast: Forecast, grid: Grid) -> None:
+        vars(self).update({name: getattr(forecast, name) for name in Forecast.__annotations__})
+        self._forecast, self.grid = forecast, grid
+        self._onto = GridMapping(Layout(forecast.grid, *map(np.arange, forecast.grid.shape)), grid)
+        self.masks = {
+            name: np.isnan(self._regrid(np.where(mask, np.nan, 0.0)))
+            for name, mask in forecast.masks.items()
+        }
+
+    def _regrid(self, values: np.ndarray) -> np.ndarray:
+        return self._onto(values[..., self._onto.rows, self._onto.columns]).astype(np.float32)
+
+    def stream(
+        self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
+    ) -> Iterator[np.ndarray]:
+        return map(self._regrid, self._forecast.stream(starts, leads, channels))
+
+    @property
+    def batch_size(self) -> int:
+        return self._forecast.batch_size
+
+    def why_missing(self) -> str:
+        return self._forecast.why_missing()

@@ -1,0 +1,204 @@
+"""How producers spell variables, axes and units: the one table. Case does not matter."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+from climate_vit.times import HOUR
+
+GRAVITY = 9.80665
+
+
+class Kind(Enum):
+    UPPER = "on pressure levels"
+    SURFACE = "at one height"
+    STATIC = "constant in time"
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable under its ECMWF short name, in ERA5's units.
+
+    possible: the values that any atmosphere on Earth stays within, with room to spare
+    bridge: other units that a constant turns into ours, and that constant
+    accumulation: seconds that ERA5 sums it over
+    """
+
+    name: str
+    title: str
+    units: str
+    kind: Kind
+    possible: tuple[float, float]
+    aliases: str
+    standard_name: str = ""
+    bridge: tuple[str, float] | None = None
+    accumulation: int | None = None
+
+
+_UP, _SFC, _FIX = Kind.UPPER, Kind.SURFACE, Kind.STATIC
+_HEIGHT, _WATER = ("m", GRAVITY), ("kg m-2", 1e-3)
+_WIND, _SHARE = (-300.0, 300.0), (-0.05, 1.05)
+
+# Aliases come from WeatherBench and ARCO-ERA5, NCEP, CMIP6, MERRA-2, JRA and GRIB short names.
+# fmt: off
+VARIABLES = {variable.name: variable for variable in (
+    Variable("z", "Geopotential", "m**2 s**-2", _UP, (-2e4, 1e6),
+             "geopotential geopotential_height gh hgt zg h", "geopotential", _HEIGHT),
+    Variable("t", "Temperature", "K", _UP, (100, 400),
+             "temperature air_temperature air ta tmp", "air_temperature"),
+    Variable("u", "U component of wind", "m s**-1", _UP, _WIND,
+             "u_component_of_wind eastward_wind uwnd ua ugrd", "eastward_wind"),
+    Variable("v", "V component of wind", "m s**-1", _UP, _WIND,
+             "v_component_of_wind northward_wind vwnd va vgrd", "northward_wind"),
+    Variable("w", "Vertical velocity", "Pa s**-1", _UP, (-500, 500),
+             "vertical_velocity omega wap vvel", "lagrangian_tendency_of_air_pressure"),
+    Variable("q", "Specific humidity", "kg kg**-1", _UP, (-0.01, 0.1),
+             "specific_humidity shum hus qv spfh", "specific_humidity"),
+    Variable("r", "Relative humidity", "%", _UP, (-100, 300),
+             "relative_humidity rhum hur rh", "relative_humidity"),
+    Variable("vo", "Relative vorticity", "s**-1", _UP, (-0.1, 0.1),
+             "vorticity relv", "atmosphere_relative_vorticity"),
+    Variable("d", "Divergence", "s**-1", _UP, (-0.1, 0.1), "divergence reld", "divergence_of_wind"),
+    Variable("pv", "Potential vorticity", "K m**2 kg**-1 s**-1", _UP, (-10, 10),
+             "potential_vorticity epv"),
+    Variable("msl", "Mean sea level pressure", "Pa", _SFC, (7e4, 1.25e5),
+             "mean_sea_level_pressure air_pressure_at_mean_sea_level slp mslp psl prmsl prmsl_msl",
+             "air_pressure_at_mean_sea_level"),
+    Variable("sp", "Surface pressure", "Pa", _SFC, (2.5e4, 1.25e5),
+             "surface_pressure ps pres_sfc", "surface_air_pressure"),
+    Variable("t2m", "2 m temperature", "K", _SFC, (150, 360),
+             "2m_temperature 2t t2 tas tmp_htgl tmp2m", "air_temperature"),
+    Variable("d2m", "2 m dewpoint", "K", _SFC, (130, 360),
+             "2m_dewpoint_temperature 2d tdps t2mdew", "dew_point_temperature"),
+    Variable("sh2", "2 m specific humidity", "kg kg**-1", _SFC, (-0.01, 0.1),
+             "2sh huss qv2m spfh_htgl", "specific_humidity"),
+    Variable("u10", "10 m U wind", "m s**-1", _SFC, _WIND,
+             "10m_u_component_of_wind 10u uas u10m ugrd_htgl", "eastward_wind"),
+    Variable("v10", "10 m V wind", "m s**-1", _SFC, _WIND,
+             "10m_v_component_of_wind 10v vas v10m vgrd_htgl", "northward_wind"),
+    Variable("u100", "100 m U wind", "m s**-1", _SFC, _WIND,
+             "100m_u_component_of_wind 100u u100m ua100m", "eastward_wind"),
+    Variable("v100", "100 m V wind", "m s**-1", _SFC, _WIND,
+             "100m_v_component_of_wind 100v v100m va100m", "northward_wind"),
+    Variable("si10", "10 m wind speed", "m s**-1", _SFC, (-1, 300),
+             "10m_wind_speed 10si sfcwind", "wind_speed"),
+    Variable("sst", "Sea surface temperature", "K", _SFC, (200, 340),
+             "sea_surface_temperature tos", "sea_surface_temperature"),
+    Variable("skt", "Skin temperature", "K", _SFC, (140, 400),
+             "skin_temperature ts", "surface_temperature"),
+    Variable("tcc", "Total cloud cover", "1", _SFC, _SHARE,
+             "total_cloud_cover clt tcdc cldtot", "cloud_area_fraction"),
+    Variable("siconc", "Sea ice cover", "1", _SFC, _SHARE,
+             "sea_ice_cover ci icec siconca", "sea_ice_area_fraction"),
+    Variable("tcwv", "Total column water vapour", "kg m**-2", _SFC, (-10, 200),
+             "total_column_water_vapour prw tqv pr_wtr", "atmosphere_mass_content_of_water_vapor"),
+    Variable("tp", "Total precipitation", "m", _SFC, (-0.01, 10), "total_precipitation",
+             "lwe_thickness_of_precipitation_amount", _WATER, HOUR),
+    Variable("tprate", "Precipitation rate", "kg m**-2 s**-1", _SFC, (-0.001, 1),
+             "pr prate prectot mtpr avg_tprate mean_total_precipitation_rate",
+             "precipitation_flux", ("m s-1", 1000)),
+    Variable("tisr", "Solar radiation at the top", "J m**-2", _SFC, (-1e4, 2e9),
+             "toa_incident_solar_radiation", accumulation=HOUR),
+    Variable("ssrd", "Solar radiation at the ground", "J m**-2", _SFC, (-1e4, 2e9),
+             "surface_solar_radiation_downwards", accumulation=HOUR),
+    Variable("lsm", "Land-sea mask", "1", _FIX, _SHARE,
+             "land_sea_mask sftlf land frland", "land_area_fraction"),
+    Variable("z_surface", "Geopotential of the ground", "m**2 s**-2", _FIX, (-2e4, 1e5),
+             "geopotential_at_surface orography orog phis gp_sfc", "surface_geopotential", _HEIGHT),
+    Variable("slt", "Soil type", "1", _FIX, (-1, 100), "soil_type"),
+)}
+# fmt: on
+
+_BY_ALIAS = {
+    alias: variable
+    for variable in VARIABLES.values()
+    for alias in (variable.name, *variable.aliases.split())
+}
+
+# Units where a file gives none, if they are not ERA5's.
+UNSTATED_UNITS = {
+    "relative_humidity": "1",
+    **dict.fromkeys(("orography", "orog", "geopotential_height", "gh", "hgt", "zg", "h"), "m"),
+}
+
+# Spellings that a units library would refuse or, like `mb` for the millibarn, misread.
+UNIT_SPELLINGS = {
+    **dict.fromkeys(("mb", "millibars", "mbar", "hpa", "hectopascals"), "hPa"),
+    **dict.fromkeys(("pascals", "pascal", "pa"), "Pa"),
+    **dict.fromkeys(("degk", "deg k", "degrees k", "kelvin", "k"), "K"),
+    **dict.fromkeys(("degc", "deg c", "°c", "celsius", "degrees c", "degrees_c"), "degC"),
+    **dict.fromkeys(("(0 - 1)", "0-1", "~", "-", "fraction", "proportion", "none"), "1"),
+    **dict.fromkeys(("m of water equivalent", "gpm", "meters", "metres"), "m"),
+    "pascal/s": "Pa s-1",
+    "grams/kg": "g kg-1",
+}
+
+# The variable that one on pressure levels becomes at a height in metres.
+AT_HEIGHT = {
+    ("t", 2): "t2m",
+    ("q", 2): "sh2",
+    ("u", 10): "u10",
+    ("v", 10): "v10",
+    ("u", 100): "u100",
+    ("v", 100): "v100",
+}
+
+# Variables that repeat the grid and are no fields.
+GRID_VARIABLES = frozenset({"lat2d", "lon2d", "area", "cell_area", "areacella", "gw"})
+
+
+@dataclass(frozen=True)
+class AxisSpelling:
+    """CF metadata that marks an axis, and the names that do so where a file has none."""
+
+    standard_names: tuple[str, ...]
+    units: str
+    names: str
+
+
+AXES = {
+    "latitude": AxisSpelling(("latitude",), r"degrees?_?n(orth)?", r"lat(itude)?s?|.*\blat\b.*"),
+    "longitude": AxisSpelling(("longitude",), r"degrees?_?e(ast)?", r"lon(gitude)?s?|.*\blon\b.*"),
+    "level": AxisSpelling(
+        ("air_pressure",),
+        r"h?pa|mb|mbar|millibars?|(hecto)?pascals?",
+        r"p?lev(el)?s?|pressure( level)?|isobaric(inhpa)?\d*|lv isbl\d*",
+    ),
+    "height": AxisSpelling(("height",), r"m|met(er|re)s?", r"heightaboveground|height|lv htgl\d*"),
+    "lead": AxisSpelling(
+        ("forecast_period",),
+        r"(?!)",
+        r"prediction timedelta|step|lead( ?time)?|forecast (period|hour|time\d*)",
+    ),
+    "member": AxisSpelling(
+        ("realization",), r"(?!)", r"number|member|realization|ens(emble)?( member)?"
+    ),
+    "version": AxisSpelling((), r"(?!)", r"expver"),
+    "hour": AxisSpelling((), r"(?!)", r"hour"),
+    "dayofyear": AxisSpelling((), r"(?!)", r"dayofyear"),
+}
+VALID_TIME_NAMES = frozenset({"valid_time", "valtime"})
+START_TIME_NAMES = frozenset({"forecast_reference_time", "reftime", "init_time", "initial_time"})
+
+# ARCO-ERA5 allocates its time axis in advance; these attributes bound the real data.
+VALID_RANGE_ATTRIBUTES = ("valid_time_start", "valid_time_stop")
+
+_WEATHERBENCH = "https://storage.googleapis.com/weatherbench2/datasets/era5/1959-2023_01_10-"
+STORES = {
+    "wb2:era5-64x32": f"{_WEATHERBENCH}6h-64x32_equiangular_conservative.zarr",
+    "wb2:era5-240x121": f"{_WEATHERBENCH}6h-240x121_equiangular_with_poles_conservative.zarr",
+    "wb2:era5-1440x721": f"{_WEATHERBENCH}wb13-6h-1440x721_with_derived_variables.zarr",
+}
+
+# NCL's converter, which JRA files come from, writes NAME_GDS0_ISBL or NAME_P0_L100_GLL0.
+_CONVERTED = re.compile(r"([a-z]+)_(?:gds\d+_([a-z]+)(?:_\d+)?|p0_l(100|101)_g[a-z]{2}\d+)")
+_CONVERTED_LEVELS = {"isbl": "", "100": "", "101": "_msl"}
+
+
+def variable_named(name: str) -> Variable | None:
+    """The variable that a producer's name stands for."""
+    name = name.lower()
+    if converted := _CONVERTED.fullmatch(name):
+        level = converted[2] or converted[3]
+        name = converted[1] + _CONVERTED_LEVELS.get(level, f"_{level}")
+    return _BY_ALIAS.get(name)

@@ -1,0 +1,172 @@
+"""Durations, periods and calendars.
+
+A time is an integer: seconds since 1970-01-01 UTC in the calendar of its record. Gaps, leads and
+periods are then plain arithmetic in every calendar.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from fractions import Fraction
+
+import cftime
+import numpy as np
+
+from climate_vit.errors import InputError
+
+MINUTE = 60
+HOUR = 3600
+DAY = 86400
+TIME_UNITS = "seconds since 1970-01-01"
+
+_SECONDS = {"d": DAY, "h": HOUR, "min": MINUTE, "s": 1}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(d|h|min|s)", re.IGNORECASE)
+_MOMENT = re.compile(
+    r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:[T ](\d\d)(?::(\d\d)(?::(\d\d)(?:\.0+)?)?)?)?)?)?"
+    r"(?:Z|\+00(?::?00)?)?",
+    re.IGNORECASE,
+)
+_YEAR_DAYS = {
+    "proleptic_gregorian": 365.2425,
+    "julian": 365.25,
+    "noleap": 365.0,
+    "all_leap": 366.0,
+    "360_day": 360.0,
+}
+_LONGEST = 1000 * 366 * DAY
+
+
+def parse_duration(text: object, name: str) -> int:
+    """Seconds in a duration such as `6h`. `name` is the key or flag, for the message."""
+    if isinstance(text, np.timedelta64):
+        text = f"{text / np.timedelta64(1, 's'):f}s"
+    elif isinstance(text, timedelta):
+        text = f"{text.total_seconds():f}s"
+    match = _DURATION.fullmatch(str(text).strip())
+    if not match:
+        raise InputError(
+            f"{name}: '{text}' is not a duration. Give a number with a unit: 90s, 10min, 6h or 5d."
+        )
+    seconds = Fraction(match[1]) * _SECONDS[match[2].lower()]
+    if not 0 < seconds <= _LONGEST or seconds.denominator != 1:
+        raise InputError(f"{name}: '{text}' must be whole seconds, from 1s up to 1000 years.")
+    return int(seconds)
+
+
+def format_duration(seconds: int) -> str:
+    """The duration in its largest whole unit, as `parse_duration` reads it."""
+    unit = next(unit for unit, size in _SECONDS.items() if seconds % size == 0)
+    return f"{seconds // _SECONDS[unit]}{unit}"
+
+
+def commonest_spacing(times: np.ndarray) -> int | None:
+    """The most frequent distance between sorted times; none for a single time."""
+    spacings, counts = np.unique(np.diff(times), return_counts=True)
+    return int(spacings[counts.argmax()]) if len(spacings) else None
+
+
+@dataclass(frozen=True)
+class Period:
+    """A stretch of time, both ends included, and the text that names it."""
+
+    first: int
+    last: int
+    text: str
+
+    def holds(self, times: np.ndarray) -> np.ndarray:
+        return (times >= self.first) & (times <= self.last)
+
+    def overlaps(self, other: "Period") -> bool:
+        return self.first <= other.last and other.first <= self.last
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """A CF calendar, which turns dates into seconds and back."""
+
+    name: str = "proleptic_gregorian"
+
+    @classmethod
+    def of(cls, dates: np.ndarray) -> "Calendar":
+        """The calendar of decoded dates: datetime64, or cftime objects."""
+        if dates.dtype.kind == "M" or dates.flat[0].calendar == "standard":
+            return cls()
+        return cls(dates.flat[0].calendar)
+
+    @property
+    def is_real(self) -> bool:
+        return self == Calendar()
+
+    @property
+    def year_days(self) -> float:
+        """Mean length of the year."""
+        return _YEAR_DAYS[self.name]
+
+    def seconds(self, dates: np.ndarray) -> np.ndarray:
+        """Rounded, since a time stored as fractional days decodes a little off the hour."""
+        if dates.dtype.kind == "M":
+            exact = dates.astype("datetime64[ms]").astype(np.int64) / 1000
+        else:
+            exact = np.asarray(cftime.date2num(dates, TIME_UNITS), dtype=np.float64)
+        return np.rint(exact).astype(np.int64)
+
+    def dates(self, times: np.ndarray) -> np.ndarray:
+        """What xarray uses for these times."""
+        if not self.is_real:
+            return np.asarray(cftime.num2date(times, TIME_UNITS, self.name))
+        dates = np.asarray(times).astype("datetime64[s]")
+        fits_nanoseconds = np.all(np.abs(times) < 2**63 // 10**9)
+        return dates.astype("datetime64[ns]") if fits_nanoseconds else dates
+
+    def day_of_year(self, times: np.ndarray) -> np.ndarray:
+        """Counted from 1."""
+        if not self.is_real:
+            return np.array([date.dayofyr for date in self.dates(times)], dtype=np.int64)
+        days = (times // DAY).astype("datetime64[D]")
+        return (days - days.astype("datetime64[Y]")).astype(np.int64) + 1
+
+    def format(self, time: int) -> str:
+        """ISO 8601, to the hour unless the time needs more."""
+        text = cftime.num2date(int(time), TIME_UNITS, self.name).isoformat()
+        return str(text).removesuffix(":00").removesuffix(":00")
+
+    def between(self, first: int, last: int) -> Period:
+        ends = dict.fromkeys((self.format(first), self.format(last)))
+        return Period(int(first), int(last), "/".join(ends))
+
+    def period(self, text: object, name: str) -> Period:
+        """Read `2021`, `2022-02-16T12` or `1950/2020`. An end covers all that it spells."""
+        spelt = str(text).strip()
+        ends = [_MOMENT.fullmatch(end.strip()) for end in spelt.split("/")]
+        moments = [[int(part) for part in end.groups() if part] for end in ends if end]
+        if len(moments) != len(ends) or len(ends) > 2:
+            raise InputError(
+                f"{name}: '{spelt}' is not a time or period. Write it in ISO 8601 and UTC: "
+                "2021, 2022-02-16T12 or 1950/2020."
+            )
+        try:
+            first, last = self._span(moments[0])[0], self._span(moments[-1])[1]
+        except ValueError:
+            raise InputError(
+                f"{name}: '{spelt}' names a date that the {self.name} calendar does not have."
+            ) from None
+        if first > last:
+            raise InputError(
+                f"{name}: '{spelt}' is empty: it ends before it begins. Swap the ends."
+            )
+        return Period(first, last, spelt)
+
+    def _span(self, parts: list[int]) -> tuple[int, int]:
+        """First and last second of a year, month, day, hour, minute or second."""
+        first = self._second(*parts)
+        if len(parts) > 2:
+            return first, first + (DAY, HOUR, MINUTE, 1)[len(parts) - 3] - 1
+        month = parts[1] if len(parts) == 2 else 12
+        return first, self._second(parts[0] + month // 12, month % 12 + 1) - 1
+
+    def _second(self, year: int, month: int = 1, day: int = 1, *clock: int) -> int:
+        date = cftime.datetime(year, month, day, *clock, calendar=self.name)
+        return int(cftime.date2num(date, TIME_UNITS))
