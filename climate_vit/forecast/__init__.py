@@ -1,0 +1,1 @@
+"""Rollouts in physical units, and forecast files. No Lightning here."""

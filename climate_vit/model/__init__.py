@@ -1,0 +1,1 @@
+"""The network, its parts, the step function and the model file. Tensors only."""

@@ -1,0 +1,57 @@
+"""Inputs that follow from the valid time alone: hour, season and the height of the sun."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from climate_vit.grid import Grid
+from climate_vit.times import DAY, Calendar
+
+_OBLIQUITY = math.radians(23.44)
+_MARCH_EQUINOX = 79.25 / 365.2425  # as a share of the year
+
+
+class Clock(nn.Module):
+    """Without `season`, the time of year is withheld: a short record could be memorised by it."""
+
+    FEATURES = 4
+    FIELDS = 2
+
+    latitude: Tensor
+    longitude: Tensor
+
+    def __init__(self, grid: Grid, season: bool) -> None:
+        super().__init__()
+        self.season = season
+        latitude, longitude = (
+            torch.tensor(degrees).deg2rad().float() for degrees in (grid.latitude, grid.longitude)
+        )
+        self.register_buffer("latitude", latitude[:, None], persistent=False)
+        self.register_buffer("longitude", longitude, persistent=False)
+
+    def features(self, time: Tensor, calendar: Calendar) -> Tensor:
+        """(batch, 4): sine and cosine of the hour and of the season."""
+        day, year = self._phases(time, calendar)
+        season = torch.stack([year.sin(), year.cos()], 1) * self.season
+        return torch.cat([torch.stack([day.sin(), day.cos()], 1), season], 1)
+
+    def sun(self, time: Tensor, calendar: Calendar) -> Tensor:
+        """(batch, row, column): cosine of the mean sun's zenith angle; negative at night."""
+        day, year = (phase[:, None, None] for phase in self._phases(time, calendar))
+        declination = torch.asin(
+            math.sin(_OBLIQUITY) * torch.sin(year - 2 * math.pi * _MARCH_EQUINOX) * self.season
+        )
+        hour_cosine = -torch.cos(day + self.longitude)
+        return (
+            self.latitude.sin() * declination.sin()
+            + self.latitude.cos() * declination.cos() * hour_cosine
+        )
+
+    def _phases(self, time: Tensor, calendar: Calendar) -> tuple[Tensor, Tensor]:
+        # Remainders are taken on integers: float32 cannot hold seconds since 1970.
+        day, year = (
+            (time % cycle).to(self.latitude.dtype) * (2 * math.pi / cycle)
+            for cycle in (DAY, round(calendar.year_days * DAY))
+        )
+        return day, year

@@ -1,0 +1,1 @@
+"""Fitting a model: samples, loss, optimiser, schedules, validation and the Lightning module."""

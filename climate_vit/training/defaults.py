@@ -1,0 +1,183 @@
+"""Sizes and schedules that suit the data, the budget and the device.
+
+Choices rest on a nominal speed and never on a timing, so the same command makes the same model.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from climate_vit.grid import Grid
+from climate_vit.model.architecture import Architecture
+from climate_vit.model.devices import has_fast_bf16
+from climate_vit.times import DAY, MINUTE
+from climate_vit.training.monitor import VALIDATIONS
+from climate_vit.training.recipe import Recipe
+
+# Width, depth and heads.
+_SIZES = (
+    (64, 3, 2),
+    (96, 3, 3),
+    (128, 4, 4),
+    (192, 6, 6),
+    (256, 8, 8),
+    (384, 10, 6),
+    (512, 12, 8),
+    (768, 16, 12),
+    (1024, 24, 16),
+)
+_UPDATES_PER_WIDTH = 30
+_VALUES_PER_WEIGHT = 8
+_VALIDATION_SHARE = 0.06
+_ROLLOUT_SPAN = 2 * DAY
+_VALIDATION_SPAN = 3 * DAY
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Operations per second that training sustains, and the token counts that suit the device."""
+
+    speed: float
+    batch_tokens: int
+    map_tokens: int
+    workers: int
+
+    @classmethod
+    def of(cls, device: torch.device) -> "Machine":
+        if device.type == "cuda":
+            return cls(3e13 if has_fast_bf16(device) else 5e12, 16384, 4096, 4)
+        if device.type != "cpu":
+            return cls(1e12, 4096, 1024, 0)
+        # Small matrices stop gaining from more threads.
+        speed = 2e10 * min(torch.get_num_threads(), 8) * (1.5 if has_fast_bf16(device) else 1)
+        return cls(speed, 1536, 400, 0)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`times` counts the training times; `step` is in seconds."""
+
+    grid: Grid
+    channels: int
+    times: int
+    step: int
+    machine: Machine
+
+    @property
+    def years(self) -> float:
+        return self.times * self.step / (365 * DAY)
+
+    def tokens(self, patch_size: int) -> int:
+        return math.prod(-(-length // patch_size) for length in self.grid.shape)
+
+    def weights(self, architecture: Architecture) -> float:
+        """Those that every token passes through."""
+        width, side = architecture.width, architecture.patch_size + 2 * architecture.overlap
+        pixels = self.channels * (side**2 * architecture.history + 2 * architecture.patch_size**2)
+        return architecture.depth * (4 + 2 * architecture.mlp_ratio) * width**2 + pixels * width
+
+    def seconds_per_sample(self, architecture: Architecture) -> float:
+        """Of a forward and a backward pass."""
+        tokens = self.tokens(architecture.patch_size)
+        keys = min(tokens, architecture.window**2) if architecture.backbone == "swin" else tokens
+        attention = 12 * keys * architecture.width * architecture.depth
+        return tokens * (6 * self.weights(architecture) + attention) / self.machine.speed
+
+    def batch_size(self, architecture: Architecture) -> int:
+        fitting = self.machine.batch_tokens / self.tokens(architecture.patch_size)
+        return int(min(2 ** max(round(math.log2(fitting)), 0), 64))
+
+
+def default_history(problem: Problem) -> int:
+    """Four states pay where they are cheap; they cost samples in a short record."""
+    return 4 if problem.channels <= 8 and problem.times >= 1000 else 2
+
+
+def choose_architecture(
+    problem: Problem, keys: dict[str, Any], train: dict[str, Any]
+) -> Architecture:
+    """The largest network that the budget can train and the record can fill.
+
+    `keys` and `train` are the `model.*` and `train.*` keys, with None for what is left to choose.
+    """
+    given = {key: value for key, value in keys.items() if value is not None}
+    machine, short = problem.machine, problem.years < 2
+    backbone = given.get("backbone", "vit" if problem.tokens(6) <= machine.map_tokens else "swin")
+    most_tokens = machine.map_tokens * (2 if backbone == "swin" else 1)
+    patches = [4, 6, 8, 12, 16, 24, 32] if machine.map_tokens < 1024 else [2, 4, 6, 8, 12, 16]
+    patch_size = next((p for p in patches if problem.tokens(p) <= most_tokens), patches[-1])
+    chosen = {
+        "backbone": backbone,
+        "patch_size": patch_size,
+        "history": default_history(problem),
+        "season": not short,
+        # On a short global record, a vector for every place would learn the weather that was there.
+        "positions": ("latitude" if short and problem.grid.periodic else "learned", "rotary"),
+    }
+    candidates = []
+    for width, depth, heads in _SIZES:
+        depth += backbone == "swin" and depth < 4
+        size = {"width": width, "depth": depth, "heads": heads} | _fitted(given, width, heads)
+        values = chosen | size | given
+        candidates.append(Architecture(**values | {"positions": tuple(values["positions"])}))
+    values_seen = problem.times * problem.channels * problem.grid.size
+    affordable = [
+        candidate
+        for candidate in candidates
+        if _updates(problem, candidate, train) >= _UPDATES_PER_WIDTH * candidate.width
+        and problem.weights(candidate) * _VALUES_PER_WEIGHT <= values_seen
+    ]
+    return (affordable or candidates[:1])[-1]
+
+
+def _fitted(given: dict[str, Any], width: int, heads: int) -> dict[str, int]:
+    """A width for given heads, or heads for a given width."""
+    if given.get("heads", 0) > 0:
+        return {"width": math.ceil(width / (2 * given["heads"])) * 2 * given["heads"]}
+    if given.get("width", 0) > 0:
+        counts = range(max(given["width"] // 32, 1), 0, -1)
+        return {"heads": next((n for n in counts if given["width"] % (2 * n) == 0), 1)}
+    return {}
+
+
+def _updates(problem: Problem, architecture: Architecture, train: dict[str, Any]) -> float:
+    if train["steps"] is not None:
+        return float(train["steps"])
+    batch_size = max(train["batch_size"] or problem.batch_size(architecture), 1)
+    seconds = train["time"] or default_time(problem, architecture)
+    return float(seconds / (batch_size * problem.seconds_per_sample(architecture)))
+
+
+def default_time(problem: Problem, architecture: Architecture) -> int:
+    """Whole minutes, from 1 to 10, in which the smallest network sees each sample ten times."""
+    width, depth, heads = _SIZES[0]
+    smallest = replace(architecture, width=width, depth=depth, heads=heads)
+    seconds = 10 * problem.times * problem.seconds_per_sample(smallest)
+    return MINUTE * min(math.ceil(seconds / MINUTE), 10)
+
+
+def choose_recipe(
+    problem: Problem, architecture: Architecture, keys: dict[str, Any], reach: tuple[int, int]
+) -> Recipe:
+    """`reach` is the most steps that a good share of training and of validation samples have."""
+    given = {key: value for key, value in keys.items() if value is not None}
+    batch_size = given.get("batch_size", problem.batch_size(architecture))
+    per_sample = problem.seconds_per_sample(architecture)
+    time = None if "steps" in given else given.get("time", default_time(problem, architecture))
+    seconds = time or 1.5 * given["steps"] * batch_size * per_sample
+    val_steps = given.get("val_steps", min(max(_VALIDATION_SPAN // problem.step, 4), 12, reach[1]))
+    per_start = max(val_steps, 1) * per_sample / 3 * (VALIDATIONS + 1)
+    chosen = {
+        "time": time,
+        "steps": None,
+        "batch_size": batch_size,
+        "rollout": min(max(_ROLLOUT_SPAN // problem.step, 3), 8, reach[0]),
+        "rollout_batch_size": batch_size if "batch_size" in given else max(batch_size // 4, 1),
+        "lr": float(f"{5e-3 * (64 / max(architecture.width, 64)) ** 0.75:.2g}"),
+        "val_steps": val_steps,
+        "val_starts": int(min(max(_VALIDATION_SHARE * seconds / per_start, 4), 512)),
+        "workers": problem.machine.workers,
+    }
+    return Recipe(**chosen | given)

@@ -1,0 +1,94 @@
+"""Muon on the matrices of the backbone and AdamW on all else, as one optimiser."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from timm.optim.muon import zeropower_via_newtonschulz
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+from climate_vit.model.network import Network
+
+_BETAS = (0.9, 0.95)
+_MOMENTUM = 0.9
+_NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)]
+
+
+class Muon(torch.optim.Optimizer):
+    """Groups marked `orthogonal` take Muon's step, the others AdamW's.
+
+    torch's and timm's Muon always orthogonalise in bf16, which is many times slower on a processor
+    without bf16 instructions, and one matrix at a time. Here `dtype` is a choice, and matrices of
+    one shape go together.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], lr: float, dtype: torch.dtype) -> None:
+        super().__init__(groups, {"lr": lr, "weight_decay": 0.0, "orthogonal": False})
+        self.dtype = dtype
+
+    def step(self, closure: Callable[[], float] | None = None) -> Any:
+        loss = closure() if closure else None
+        with torch.no_grad():
+            for group in self.param_groups:
+                update = self._orthogonal if group["orthogonal"] else self._adaptive
+                parameters = [p for p in group["params"] if p.grad is not None]
+                update(parameters, group["lr"], group["weight_decay"])
+        return loss
+
+    def _orthogonal(self, parameters: list[Any], lr: float, decay: float) -> None:
+        by_shape = defaultdict(list)
+        for parameter in parameters:
+            by_shape[parameter.shape].append(parameter)
+        for shape, matrices in by_shape.items():
+            gradients = [matrix.grad for matrix in matrices]
+            momenta = self._states(matrices, "momentum", torch.zeros_like)
+            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
+            steps = zeropower_via_newtonschulz(ahead, 5, _NEWTON_SCHULZ, dtype=self.dtype)
+            torch._foreach_mul_(matrices, 1 - lr * decay)
+            # This factor gives the step the size of AdamW's, so that one rate serves both.
+            size = 0.2 * max(shape) ** 0.5
+            torch._foreach_add_(matrices, steps.to(ahead.dtype).unbind(), alpha=-lr * size)
+
+    def _adaptive(self, parameters: list[Any], lr: float, decay: float) -> None:
+        adamw(
+            parameters,
+            [parameter.grad for parameter in parameters],
+            self._states(parameters, "exp_avg", torch.zeros_like),
+            self._states(parameters, "exp_avg_sq", torch.zeros_like),
+            [],
+            self._states(parameters, "step", lambda parameter: parameter.new_zeros(())),
+            fused=True,
+            amsgrad=False,
+            beta1=_BETAS[0],
+            beta2=_BETAS[1],
+            lr=lr,
+            weight_decay=decay,
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def _states(
+        self, parameters: list[Tensor], name: str, initial: Callable[[Tensor], Tensor]
+    ) -> list[Tensor]:
+        for parameter in parameters:
+            if name not in self.state[parameter]:
+                self.state[parameter][name] = initial(parameter)
+        return [self.state[parameter][name] for parameter in parameters]
+
+
+def optimiser(network: Network, name: str, lr: float, decay: float, dtype: torch.dtype) -> Muon:
+    """Only the backbone's matrices decay. With `adamw`, none of them is orthogonalised."""
+    matrices = [
+        layer.weight
+        for path, layer in network.backbone.named_modules()
+        if isinstance(layer, nn.Linear) and not path.endswith("modulation")
+    ]
+    taken = set(matrices)
+    groups: list[dict[str, Any]] = [
+        {"params": matrices, "weight_decay": decay, "orthogonal": name == "muon"},
+        {"params": [parameter for parameter in network.parameters() if parameter not in taken]},
+    ]
+    return Muon(groups, lr, dtype)

@@ -1,0 +1,4 @@
+# @package _global_
+# The best recipe: global attention while the grid is small, shifted windows beyond.
+model:
+  name: auto

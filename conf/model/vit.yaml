@@ -1,0 +1,5 @@
+# @package _global_
+# A vision transformer: every token attends to every other.
+model:
+  name: vit
+  backbone: vit
