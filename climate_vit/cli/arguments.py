@@ -1,0 +1,41 @@
+"""Telling paths from `key=value` among positional arguments."""
+
+import glob
+import os
+import re
+from dataclasses import asdict
+from typing import Any
+
+from climate_vit.errors import InputError
+from climate_vit.reading import Reading
+
+_KEY = re.compile(r"\+{0,2}[A-Za-z_][\w.]*=")
+
+
+def split_keys(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """What exists on disk is a path, even if it holds `=`."""
+    paths: list[str] = []
+    keys: list[str] = []
+    for argument in arguments:
+        is_key = _KEY.match(argument) and not (os.path.exists(argument) or glob.glob(argument))
+        (keys if is_key else paths).append(argument)
+    return paths, keys
+
+
+def split_reading(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """The paths, and the `data.*` keys for reading as keyword arguments."""
+    paths, keys = split_keys(arguments)
+    given: dict[str, Any] = {}
+    for key in keys:
+        name, _, value = key.lstrip("+").partition("=")
+        group, *place = name.split(".", 2)
+        if group != "data" or not place:
+            raise InputError(
+                f"{key}: no such path exists, and this command takes only data.* keys for reading, "
+                "such as data.region=europe."
+            )
+        if len(place) == 2 and place[0] in ("rename", "units"):
+            given.setdefault(place[0], {})[place[1]] = value
+        else:
+            given[".".join(place)] = value
+    return paths, asdict(Reading.parse(given))

@@ -1,0 +1,33 @@
+"""The picture of a run's log."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from climate_vit.report.style import panels, styled, titled
+
+
+def save_loss_curve(log: Path, picture: Path, simulated: bool) -> None:
+    rows = pd.read_csv(log)
+    with styled():
+        figure, (left, right) = panels(2, width=4.6, height=3.0)
+        figure.suptitle(titled("Training", simulated))
+        if "loss" in rows:
+            losses = rows.dropna(subset="loss")
+            left.plot(losses.seconds, losses.loss, color="#0072B2", label="first step")
+            rollouts = losses[losses.rollout > 1]
+            if len(rollouts):
+                left.plot(
+                    rollouts.seconds, rollouts.rollout_loss, color="#D55E00", label="whole rollout"
+                )
+            left.legend()
+        left.set(yscale="log", ylabel="Training MSE / MSE of one step's persistence")
+        left.yaxis.set_major_formatter("{x:g}")
+        left.yaxis.set_minor_formatter("")
+        scores = rows.dropna(subset="val_score")
+        right.plot(scores.seconds, scores.val_score, "o-", color="#0072B2")
+        right.set(ylabel="Validation RMSE / RMSE of persistence")
+        for axes in (left, right):
+            axes.set_xlabel("Time (s)")
+            axes.grid(alpha=0.25, which="both")
+        figure.savefig(picture)

@@ -1,0 +1,88 @@
+"""The look that all figures share."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#D55E00", "#CC79A7", "#56B4E9", "#E69F00", "#882255", "#44AA99")
+_RESERVED = {
+    "forecast": ("#0072B2", "-"),
+    "persistence": ("#777777", "--"),
+    "climatology": ("#009E73", ":"),
+    "truth": ("#000000", "-"),
+}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    settings = {
+        "font.size": 9,
+        "axes.titlesize": 9.5,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.formatter.useoffset": False,
+        "legend.frameon": False,
+        "savefig.dpi": 110,
+        "pdf.fonttype": 42,
+        "text.parse_math": False,  # a $ in a user's name is a dollar sign
+    }
+    with matplotlib.rc_context(settings):  # type: ignore[arg-type]
+        yield
+
+
+def line_style(model: str, models: Sequence[str]) -> dict[str, str]:
+    if model in _RESERVED:
+        colour, line = _RESERVED[model]
+    else:
+        place = [name for name in models if name not in _RESERVED].index(model)
+        colour, line = _COLOURS[place % len(_COLOURS)], "-" if place < len(_COLOURS) else "-."
+    return {"color": colour, "linestyle": line}
+
+
+def pretty_units(units: str) -> str:
+    """`m**2 s**-2` as m² s⁻²."""
+    return (
+        re.sub(r"\*\*(-?\d+)", lambda match: match[1].translate(_SUPERSCRIPTS), units) or "no unit"
+    )
+
+
+def titled(text: str, simulated: bool) -> str:
+    return f"{text} (simulated data)" if simulated else text
+
+
+def panels(
+    count: int, width: float = 3.7, height: float = 2.8, across: int = 3
+) -> tuple[Figure, list[Axes]]:
+    columns = 2 if count == 4 and across == 3 else min(count, across)
+    rows = -(-count // columns)
+    size = (max(width * columns, 5.5), height * rows + 0.7)
+    figure = Figure(figsize=size, layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
+
+
+def lead_axis(axes: Axes, hours: np.ndarray) -> None:
+    axes.set_xlabel("Lead (h)")
+    if hours.max() >= 24:
+        days = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, hours.max() / 24)
+        axes.set_xticks([24 * day for day in days if day * 24 <= hours.max()])
+    axes.set_xlim(0, max(hours.max(), 1) * 1.02)
+    axes.grid(alpha=0.25)
+
+
+def legend(figure: Figure, axes: Axes) -> None:
+    # Passed by hand, since matplotlib would hide a name that begins with an underscore.
+    lines = [line for line in axes.get_lines() if line.get_gid()]
+    names = [str(line.get_gid()).replace("_", "\u200b_", 1) for line in lines]
+    figure.legend(lines, names, loc="outside lower center", ncols=min(len(lines), 4))
+
+
+def file_stem(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name)

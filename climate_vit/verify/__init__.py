@@ -1,0 +1,1 @@
+"""Scores, baselines and significance. No torch here."""

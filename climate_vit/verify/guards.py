@@ -1,0 +1,97 @@
+"""What a reader of the scores must be told."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from climate_vit.console import log
+from climate_vit.data.record import Record
+from climate_vit.errors import InputError, listing
+from climate_vit.times import Period, format_duration
+from climate_vit.verify.scoring import Tally
+
+
+class Cautions:
+    """Each goes to stderr at once, and into the scores and the report."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self.notes: list[str] = []
+
+    def warn(self, text: str) -> None:
+        log.warning(text)
+        self.warnings.append(text)
+
+    def note(self, text: str) -> None:
+        log.info(text)
+        self.notes.append(text)
+
+    def check_periods(self, name: str, periods: Mapping[str, Period], times: np.ndarray) -> None:
+        for split, title in (("train", "training"), ("val", "validation")):
+            if split in periods and (count := periods[split].holds(times).sum()):
+                self.warn(
+                    f"{count:,} of the {len(times):,} scored times overlap the {title} period of "
+                    f"'{name}', {periods[split]}. Its scores are not those of unseen weather."
+                )
+
+    def check_climatology(self, period: Period, times: np.ndarray) -> None:
+        if count := period.holds(times).sum():
+            self.warn(
+                f"{count:,} of the {len(times):,} scored times overlap the climatology's period, "
+                f"{period}. That flatters the climatology and biases the ACC."
+            )
+
+    def check_scores(self, scores: xr.Dataset, tally: Tally) -> None:
+        for name, starts in tally.incomplete.items():
+            if starts:
+                self.warn(
+                    f"'{name}' repeats missing values of the data in {len(starts):,} starts, and "
+                    "is scored on the cells that it has."
+                )
+        if tally.truth_holes:
+            self.note(
+                f"The truth has missing values in {listing(tally.truth_holes)}; those cells are not scored."
+            )
+        doubtful = scores.lead_hours[~scores.reliable_interval].values
+        if len(doubtful):
+            where = (
+                ""
+                if len(doubtful) == scores.sizes["lead_hours"]
+                else (f" at {listing((f'{hours:g}' for hours in doubtful), 6)} h")
+            )
+            self.note(
+                f"There are too few independent starts for reliable 95 % intervals{where}: they "
+                "are too narrow, and no difference there is marked as significant."
+            )
+
+
+def scorable_starts(
+    truth: Record, starts: np.ndarray, leads: np.ndarray, cautions: Cautions
+) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and leads that the truth can verify. What it cannot is counted."""
+    verified = np.isin(starts[:, None] + leads, truth.times)
+    if not verified.any():
+        valid = truth.calendar.between(starts[0] + leads[0], starts[-1] + leads[-1])
+        raise InputError(
+            f"No time in common: the forecast is valid in {valid}, and {truth.label} runs from "
+            f"{truth.span}. Give the truth for those times, or other starts with --start."
+        )
+    if len(unverified := leads[~verified.any(0)]):
+        names = listing((format_duration(int(lead)) for lead in unverified), 6)
+        cautions.note(f"The truth has no valid time for the leads {names}: they are left out.")
+    leads, verified = leads[verified.any(0)], verified[:, verified.any(0)]
+    if short := int((~verified.all(1)).sum()):
+        cautions.warn(
+            f"{short:,} of {len(starts):,} starts reach past the end of the truth or into a gap, "
+            "and are left out at those leads. The column `starts` counts what each lead has."
+        )
+    starts = starts[verified.any(1)]
+    known = np.isin(starts, truth.times)
+    if known.any() and not known.all():
+        cautions.warn(
+            f"{(~known).sum():,} starts are left out, since the truth lacks the start time that "
+            "persistence needs."
+        )
+        starts = starts[known]
+    return starts, leads

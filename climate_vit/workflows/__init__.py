@@ -1,0 +1,1 @@
+"""The sequence of each job, for the command line and Python alike."""

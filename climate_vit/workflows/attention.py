@@ -1,0 +1,81 @@
+"""Maps of where a model looks from one place."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+import xarray as xr
+
+from climate_vit.data.canonical import grid_coordinates
+from climate_vit.data.catalogue import Data
+from climate_vit.data.regrid import covers
+from climate_vit.errors import InputError
+from climate_vit.forecast.forecaster import Forecaster
+from climate_vit.grid import Grid
+from climate_vit.model.gaze import gaze
+from climate_vit.outputs import FORMAT_ATTRIBUTE, require_vacant, staged
+from climate_vit.reading import Reading
+from climate_vit.report.forecast_pictures import save_attention_pictures
+from climate_vit.report.style import styled
+
+
+def map_attention(
+    model: Forecaster,
+    data: Data,
+    start: str | None,
+    at: str,
+    out: Path,
+    reading: Reading,
+    overwrite: bool,
+) -> None:
+    """For the first step from `start`. The numbers behind the pictures go to `attention.nc`."""
+    require_vacant(out, overwrite, _is_ours)
+    stepper, grid = model.stepper, model.stepper.card.grid
+    row, column = _nearest_cell(grid, at)
+    rollout = model.plan(data, start, model.step, None, "float32", reading)
+    history, _ = rollout.history(rollout.starts[:1])
+    time = torch.from_numpy(rollout.starts[:1]).to(history.device)
+    found = gaze(
+        stepper.network,
+        lambda: next(stepper.rollout(history, time, 1, rollout.calendar)),
+        row * grid.shape[1] + column,
+    )
+    layers = [layer.cpu().numpy().reshape(-1, *grid.shape) for layer in found.layers]
+    rolled_up = found.rolled_up.cpu().numpy().reshape(grid.shape)
+    place = float(grid.latitude[row]), float(grid.longitude[column])
+    when = rollout.calendar.format(rollout.starts[0])
+    title = f"Attention from {place[0]:g}, {place[1]:g} at {when}"
+    with staged(out) as stage, styled():
+        stage.mkdir()
+        save_attention_pictures(stage, grid, layers, rolled_up, place, title, rollout.simulated)
+        dataset = _as_dataset(grid, layers, rolled_up).assign_attrs({"title": title})
+        (stage / "attention.nc").write_bytes(dataset.to_netcdf(engine="netcdf4"))
+
+
+def _nearest_cell(grid: Grid, at: str) -> tuple[int, int]:
+    try:
+        latitude, longitude = map(float, at.split(","))
+    except ValueError:
+        raise InputError(f"--at {at} is not LAT,LON in degrees, such as 51.5,-0.1.") from None
+    if not covers(grid, Grid(np.array([latitude]), np.array([longitude]))):
+        raise InputError(f"--at {at} lies outside the model's grid, {grid}.")
+    across = np.abs((grid.longitude - longitude + 180) % 360 - 180)
+    return int(np.abs(grid.latitude - latitude).argmin()), int(across.argmin())
+
+
+def _as_dataset(grid: Grid, layers: list[np.ndarray], rolled_up: np.ndarray) -> xr.Dataset:
+    """Layers with fewer heads than others are padded with NaN."""
+    padded = np.full((len(layers), max(map(len, layers)), *grid.shape), np.nan, dtype=np.float32)
+    for target, heads in zip(padded, layers, strict=True):
+        target[: len(heads)] = heads
+    dims = ("layer", "head", "latitude", "longitude")
+    counts = {dim: np.arange(size) + 1 for dim, size in zip(dims[:2], padded.shape, strict=False)}
+    return xr.Dataset(
+        {"attention": (dims, padded), "rollup": (dims[2:], rolled_up)},
+        counts | grid_coordinates(grid),
+        {FORMAT_ATTRIBUTE: 1},
+    )
+
+
+def _is_ours(folder: Path) -> bool:
+    return all(path.name.startswith("attention") for path in folder.iterdir())

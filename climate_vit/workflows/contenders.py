@@ -1,0 +1,168 @@
+"""What `evaluate` may be given as a forecast, and the starts and leads that all of them share."""
+
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from climate_vit.channels import Channel
+from climate_vit.console import log
+from climate_vit.data.catalogue import paths_of
+from climate_vit.data.record import Record
+from climate_vit.data.stored_forecast import StoredForecast
+from climate_vit.data.windows import Cadence
+from climate_vit.errors import InputError, listing
+from climate_vit.grid import Grid
+from climate_vit.outputs import MODEL_FILE
+from climate_vit.reading import Reading
+from climate_vit.times import DAY, Calendar, Period, format_duration, parse_duration
+from climate_vit.verify.baselines import BASELINES
+
+if TYPE_CHECKING:
+    from climate_vit.forecast.forecaster import Forecaster
+
+_DEFAULT_LEAD = 5 * DAY
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A model, a stored forecast or, with neither, the baseline that `label` names."""
+
+    label: str
+    model: "Forecaster | None" = None
+    stored: StoredForecast | None = None
+
+    @classmethod
+    def of(cls, given: Any, reading: Reading, device: str) -> "Contender":
+        if isinstance(given, str) and given in BASELINES:
+            return cls(given)
+        if hasattr(given, "stepper"):
+            return cls(given.label, model=given)
+        if not isinstance(given, xr.Dataset | xr.DataArray):
+            path = Path(paths_of(given)[0]).expanduser()
+            is_run = any((path / name).exists() for name in (MODEL_FILE, "config.yaml"))
+            if path.suffix == ".safetensors" or is_run:
+                from climate_vit.forecast.forecaster import Forecaster
+
+                return cls(str(path), model=Forecaster.load(path, device))
+        stored = StoredForecast(given, Reading(rename=reading.rename, units=reading.units))
+        return cls(stored.label, stored=stored)
+
+    @property
+    def _facts(self) -> Any:
+        return self.model.stepper.card if self.model else self.stored
+
+    @property
+    def channels(self) -> tuple[Channel, ...] | None:
+        return tuple(self._facts.channels) if self._facts else None
+
+    @property
+    def grid(self) -> Grid | None:
+        return self._facts.grid if self._facts else None
+
+    @property
+    def reading(self) -> Reading:
+        return self._facts.reading if self._facts else Reading()
+
+    def periods(self, calendar: Calendar) -> dict[str, Period]:
+        """Those of the model behind it. In another calendar they name other days, so none."""
+        own = self._facts.calendar if self._facts else None
+        if calendar not in (own, Calendar(own)):
+            return {}
+        return {name: calendar.period(text, name) for name, text in self._facts.periods.items()}
+
+    def cadence(self, truth: Record) -> Cadence:
+        if self.model:
+            from climate_vit.forecast.rollout import cadence_of
+
+            return cadence_of(self.model.stepper.card)
+        if truth.step is None:
+            raise InputError(f"{truth.label} has a single time, so there is nothing to score.")
+        return Cadence(truth.step, int(truth.times[0] % truth.step), 1, "the data's")
+
+
+def common_leads(contenders: list[Contender], truth: Record, lead: object) -> np.ndarray:
+    stored = [c.stored for c in contenders if c.stored]
+    running = [c for c in contenders if c.model] or [c for c in contenders[:1] if not stored]
+    longest = parse_duration(lead, "--lead") if lead is not None else None
+    each = []
+    for forecast in stored:
+        if longest and longest not in forecast.leads and (forecast is stored[0] and not running):
+            raise InputError(
+                f"--lead {format_duration(longest)} is not a lead of {forecast.label}, which has "
+                f"{listing(format_duration(int(n)) for n in forecast.leads[::-1])}."
+            )
+        each.append(forecast.leads[forecast.leads <= (longest or forecast.leads[-1])])
+    for contender in running:
+        cadence = contender.cadence(truth)
+        default = min((int(f.leads[-1]) for f in stored), default=_DEFAULT_LEAD)
+        whole = max(default // cadence.step, 1) * cadence.step
+        each.append(cadence.leads(format_duration(longest or whole)))
+    leads: np.ndarray = reduce(np.intersect1d, each)
+    if not len(leads):
+        raise InputError(f"{listing(c.label for c in contenders)} have no lead in common.")
+    return leads
+
+
+def common_starts(
+    contenders: list[Contender],
+    inputs: list[Record],
+    start: object,
+    every: object,
+    leads: np.ndarray,
+) -> np.ndarray:
+    """`inputs` holds, for each contender, the record that it would start from."""
+    first, calendar = contenders[0], inputs[0].calendar
+    stored = [c.stored for c in contenders if c.stored]
+    when = None if start is None else calendar.period(start, "--start")
+    if when is None and first.model:
+        when = _test_period(first, inputs[0], int(leads[-1]))
+    each = [_stored_starts(f, when, every if f is first.stored else None) for f in stored]
+    for contender, record in zip(contenders, inputs, strict=True):
+        if contender.model or (contender is first and not contender.stored):
+            times = each[0] if stored else record.times
+            period = when or calendar.between(times[0], times[-1])
+            own_every = every if contender is first else None
+            each.append(contender.cadence(record).starts(record, period, own_every))
+    starts: np.ndarray = reduce(np.intersect1d, each)
+    if not len(starts):
+        raise InputError(
+            f"{listing(c.label for c in contenders)} have no start in common. Compare forecasts "
+            "of the same period, or choose it with --start."
+        )
+    if len(starts) < max(map(len, each)):
+        log.info(f"Scoring the {len(starts):,} starts that all forecasts have in common.")
+    return starts
+
+
+def _test_period(contender: Contender, record: Record, lead: int) -> Period:
+    """Its starts whose whole forecast stays inside it, if the period is long enough for any."""
+    test = contender.periods(record.calendar).get("test")
+    if test is None:
+        raise InputError(f"{contender.label} has no test period. Choose the starts with --start.")
+    times = record.times[test.holds(record.times)]
+    if not len(times):
+        raise InputError(
+            f"{record.label} ({record.span}) has no time in the model's test period, {test}. "
+            "Add its files, or choose the starts with --start."
+        )
+    cadence = contender.cadence(record)
+    last = times[-1] - lead
+    if last < times[0] + cadence.history * cadence.step:
+        last = max(times[-1] - cadence.step, times[0])
+    return record.calendar.between(times[0], last)
+
+
+def _stored_starts(forecast: StoredForecast, when: Period | None, every: object) -> np.ndarray:
+    starts = forecast.starts if when is None else forecast.starts[when.holds(forecast.starts)]
+    if not len(starts):
+        raise InputError(
+            f"{forecast.label} has no start in {when}; its starts are in "
+            f"{forecast.calendar.between(*forecast.starts[[0, -1]])}. Change --start."
+        )
+    if every is None:
+        return starts
+    return np.asarray(starts[(starts - starts[0]) % parse_duration(every, "--every") == 0])

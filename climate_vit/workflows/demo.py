@@ -1,0 +1,45 @@
+"""The demo: train, roll out and evaluate on the simulated atmosphere that ships with the package."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import xarray as xr
+
+from climate_vit.console import log
+from climate_vit.outputs import require_vacant, staged
+from climate_vit.reading import Reading
+from climate_vit.resources import DEMO_DATA
+
+_PARTS = ("run", "forecast.nc", "pictures", "scores")
+
+
+@dataclass(frozen=True)
+class Demo:
+    scores: xr.Dataset
+    outputs: dict[str, Path]
+
+
+def run_demo(out: Path, time: str, overwrite: bool) -> Demo:
+    require_vacant(out, overwrite, lambda folder: {p.name for p in folder.iterdir()} <= {*_PARTS})
+    from climate_vit.workflows.evaluation import evaluate
+    from climate_vit.workflows.plotting import plot_forecast
+    from climate_vit.workflows.training import train
+
+    with staged(out) as stage:
+        log.info("1/3 Training on a simulated atmosphere")
+        model = train(DEMO_DATA, [f"train.time={time}"], out=stage / "run")
+        model.label = str(out / "run")
+        log.info("2/3 Forecasting five days from its newest time")
+        model.rollout_to(stage / "forecast.nc", DEMO_DATA, lead="5d")
+        plot_forecast(stage / "forecast.nc", stage / "pictures", None, None, Reading(), False)
+        log.info("3/3 Scoring the test period")
+        scores = evaluate(model, DEMO_DATA, every="12h", lead="5d", out=stage / "scores")
+    outputs = {
+        "Report": out / "scores" / "report.html",
+        "Scores": out / "scores" / "scores.csv",
+        "Error curves": out / "scores" / "rmse.png",
+        "Maps": out / "scores" / "maps-z500.png",
+        "Animation": out / "pictures" / "forecast-z500.gif",
+        "Loss curve": out / "run" / "loss.png",
+    }
+    return Demo(scores, outputs)

@@ -1,0 +1,260 @@
+"""Evaluation: from forecasts and truth to scores, and on to a folder with the report."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from climate_vit.console import log
+from climate_vit.data.catalogue import Catalogue, Data, PathLike, open_catalogue
+from climate_vit.data.fields import close_files
+from climate_vit.data.forecasts import Forecast, Regridded
+from climate_vit.data.record import Record
+from climate_vit.data.sources import is_url
+from climate_vit.data.states import States
+from climate_vit.errors import InputError, listing
+from climate_vit.outputs import FORMAT_ATTRIBUTE, MODEL_FILE, require_vacant
+from climate_vit.reading import Reading
+from climate_vit.report.folder import is_scores_folder, write_scores
+from climate_vit.times import Period
+from climate_vit.verify.areas import Areas, regions_for
+from climate_vit.verify.baselines import BASELINES, ClimateForecast, Persistence
+from climate_vit.verify.climatology import (
+    Climatology,
+    FileClimatology,
+    NoClimatologyError,
+    RecordClimatology,
+)
+from climate_vit.verify.guards import Cautions, scorable_starts
+from climate_vit.verify.metrics import metrics_for
+from climate_vit.verify.results import scores_of
+from climate_vit.verify.scoring import Tally, Task
+from climate_vit.workflows.contenders import Contender, common_leads, common_starts
+from climate_vit.workflows.truth import open_truth
+
+SCORES_FORMAT = 1
+
+
+def evaluate(
+    forecast: Any,
+    fields: Data,
+    start: object = None,
+    every: object = None,
+    lead: object = None,
+    climatology: Any = None,
+    compare: Sequence[Any] | Mapping[str, Any] = (),
+    *,
+    regions: Sequence[str] = (),
+    variables: Sequence[str] | None = None,
+    metrics: Sequence[str] | None = None,
+    regrid: bool | float = False,
+    complete_only: bool = False,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    **keys: Any,
+) -> xr.Dataset:
+    """Score a forecast against `fields`, beside persistence and climatology.
+
+    `forecast` and each of `compare` is a forecast dataset or file, a `Forecaster` or its path, or
+    the word "persistence" or "climatology". Arguments are the flags of `climate-vit evaluate`, and
+    `keys` its `data.*` keys. Each metric is a variable on (model, variable, region, lead_hours).
+    With `out`, the tables, figures and report are written to that folder.
+    """
+    if out is not None:
+        require_vacant(Path(out).expanduser(), overwrite, is_scores_folder)
+    reading = Reading.parse(keys)
+    contenders = _named_contenders(forecast, compare, reading, device)
+    group = list(contenders.values())
+    catalogue = open_catalogue(fields, replace(group[0].reading, step=None).updated(reading))
+    inputs = {name: _input_record(c, catalogue, reading) for name, c in contenders.items()}
+    truth = open_truth(catalogue, group, variables, regrid)
+    areas = Areas(truth.grid, regions_for(truth.grid, regions))
+
+    cautions = Cautions()
+    leads = common_leads(group, truth, lead)
+    starts = common_starts(
+        group, [inputs[name] or truth for name in contenders], start, every, leads
+    )
+    starts, leads = scorable_starts(truth, starts, leads, cautions)
+    valid_times = np.intersect1d(starts[:, None] + leads, truth.all_times)
+    climate = _climatology(climatology, group, truth, valid_times, bool(regrid), cautions)
+    for name, contender in contenders.items():
+        cautions.check_periods(name, contender.periods(truth.calendar), valid_times)
+    if climate and climate.period:
+        cautions.check_climatology(climate.period, valid_times)
+
+    states = States(truth, np.union1d(starts, valid_times))
+    forecasts = _forecasts(contenders, inputs, states, climate, starts, leads, cautions)
+    ensemble = any(each.members > 1 for each in forecasts.values())
+    chosen = metrics_for(metrics, truth.channels, ensemble, climate is not None)
+    task = Task(forecasts, states, climate, starts, leads, areas, chosen, metrics is None)
+    tally = _complete_tally(task, complete_only, cautions)
+    scores = scores_of(tally)
+    cautions.check_scores(scores, tally)
+    close_files()
+
+    simulated = catalogue.simulated or any(each.simulated for each in forecasts.values())
+    scores.attrs |= _provenance(contenders, tally.task, cautions, simulated)
+    if out is not None:
+        write_scores(scores, Path(out).expanduser())
+    return scores
+
+
+def _named_contenders(
+    forecast: Any, compare: Any, reading: Reading, device: str
+) -> dict[str, Contender]:
+    """A compared forecast goes by its file or run folder. The baselines are there anyway."""
+    if not isinstance(compare, list | tuple | dict):
+        compare = [compare]
+    contenders = {"forecast": Contender.of(forecast, reading, device)}
+    pairs = compare.items() if isinstance(compare, dict) else [(None, each) for each in compare]
+    for given_name, given in pairs:
+        contender = Contender.of(given, reading, device)
+        if contender.model or contender.stored:
+            path = Path(contender.label)
+            stem = path.resolve().parent.name if path.name == MODEL_FILE else path.name
+            name = str(
+                given_name
+                or (stem if path.is_dir() and path.suffix != ".zarr" else Path(stem).stem)
+            )
+            names = (name, contender.label, *(f"{name}-{n}" for n in range(2, len(compare) + 3)))
+            taken = (*contenders, *BASELINES, "truth", "")
+            contenders[next(name for name in names if name not in taken)] = contender
+    return contenders
+
+
+def _input_record(contender: Contender, catalogue: Catalogue, reading: Reading) -> Record | None:
+    """What a model starts from: the same files as the truth, on the model's own grid."""
+    if contender.model is None:
+        return None
+    from climate_vit.forecast.rollout import model_record
+
+    own = replace(contender.reading.updated(reading), step=None)
+    return model_record(contender.model.stepper.card, replace(catalogue, reading=own))
+
+
+def _climatology(
+    given: Any,
+    contenders: list[Contender],
+    truth: Record,
+    valid_times: np.ndarray,
+    regrid: bool,
+    cautions: Cautions,
+) -> Climatology | None:
+    text = str(given) if isinstance(given, str | int | os.PathLike) else ""
+    is_period = text[:4].isdecimal() and "." not in text and not os.path.isfile(text)
+    if given is not None and (not is_period or is_url(text)):
+        return FileClimatology(given, truth.channels, truth.grid, truth.calendar, regrid)
+    period: Period | None
+    if given is not None:
+        period = truth.calendar.period(text, "--climatology")
+        if not period.holds(truth.times).any():
+            raise InputError(
+                f"--climatology {period} is empty: {truth.label} runs from {truth.span}."
+            )
+    else:
+        trained = (c.periods(truth.calendar).get("train") for c in contenders)
+        period = next(filter(None, trained), None)
+    try:
+        if period is None:
+            raise NoClimatologyError("the forecast names no training period")
+        return RecordClimatology(truth, period, valid_times)
+    except NoClimatologyError as cause:
+        message = f"There is no climatology: {cause}. Give one with --climatology PERIOD or FILE"
+        if contenders[0].label == "climatology":
+            raise InputError(f"{message}.") from cause
+        cautions.note(f"{message}; without it there is no ACC.")
+        return None
+
+
+def _forecasts(
+    contenders: dict[str, Contender],
+    inputs: dict[str, Record | None],
+    states: States,
+    climate: Climatology | None,
+    starts: np.ndarray,
+    leads: np.ndarray,
+    cautions: Cautions,
+) -> dict[str, Forecast]:
+    truth = states.record
+    baselines: dict[str, Forecast] = {}
+    if np.isin(starts, truth.times).all():
+        baselines["persistence"] = Persistence(states, starts, leads)
+    else:
+        cautions.note(f"There is no persistence: {truth.label} holds none of the start times.")
+    if climate:
+        baselines["climatology"] = ClimateForecast(climate, truth, starts, leads)
+    forecasts = {}
+    for name, contender in contenders.items():
+        forecast: Forecast
+        if contender.model and (record := inputs[name]):
+            from climate_vit.forecast.rollout import Rollout
+
+            stepper = contender.model.stepper
+            forecast = Rollout(stepper, record, starts, leads, contender.label, strict=False)
+        else:
+            forecast = contender.stored or baselines[contender.label]
+        on_grid = forecast.grid.matches(truth.grid)
+        forecasts[name] = forecast if on_grid else Regridded(forecast, truth.grid)
+    return forecasts | baselines
+
+
+def _complete_tally(task: Task, complete_only: bool, cautions: Cautions) -> Tally:
+    """Scores never rest on part of a forecast. Leaving starts out takes a second pass."""
+    tally = Tally(task).run()
+    incomplete = tally.incomplete_forecasts()
+    if not incomplete:
+        return tally
+    holed = sorted(set().union(*incomplete.values()))
+    forecasts = [task.forecasts[name] for name in incomplete]
+    count = f"{len(holed):,} of {len(task.starts):,} starts"
+    if not complete_only or len(holed) == len(task.starts):
+        dates = listing(map(task.truth.record.calendar.format, holed), 3)
+        causes = "".join(f" {each.why_missing()}" for each in forecasts if each.why_missing())
+        fix = "Pass --complete-only to score the other starts."
+        raise InputError(
+            f"{listing(each.label for each in forecasts)} has missing values where the truth has "
+            f"none, in {count} ({dates}).{causes} "
+            + (fix if len(holed) < len(task.starts) else "No start is complete: repair it.")
+        )
+    cautions.warn(f"{count} are left out, because the forecast has missing values there.")
+    log.info("Scoring again without them.")
+    return Tally(replace(task, starts=np.setdiff1d(task.starts, holed))).run()
+
+
+def _provenance(
+    contenders: dict[str, Contender], task: Task, cautions: Cautions, simulated: bool
+) -> dict[str, Any]:
+    truth = task.truth.record
+    forecasts = [
+        f"{name}: {c.label}" + "".join(f"; {k} {v}" for k, v in c.periods(truth.calendar).items())
+        for name, c in contenders.items()
+    ]
+    return {
+        FORMAT_ATTRIBUTE: SCORES_FORMAT,
+        "title": "Scores on simulated data" if simulated else "Scores",
+        "simulated": str(simulated).lower(),
+        "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
+        "version": f"climate-vit {version('climate-vit')}",
+        "forecasts": "\n".join(forecasts),
+        "data": truth.label,
+        "grid": str(truth.grid),
+        "regridded": listing(
+            [name for name, each in task.forecasts.items() if isinstance(each, Regridded)]
+            + ["truth"] * truth.is_regridded
+        ),
+        "starts": f"{len(task.starts):,} in {truth.calendar.between(*task.starts[[0, -1]])}",
+        "climatology": task.climatology.label if task.climatology else "none",
+        "weights": "sin(upper edge) - sin(lower edge) of each row, over cells where the truth exists",
+        "intervals": "95 %, by a circular block bootstrap over starts; differences are paired",
+        "warnings": "\n".join(cautions.warnings),
+        "notes": "\n".join(cautions.notes),
+    }

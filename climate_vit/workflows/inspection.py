@@ -1,0 +1,168 @@
+"""What a set of files holds, what reading does to it, and what is wrong with it."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from climate_vit.channels import Channel
+from climate_vit.data.catalogue import Catalogue, open_catalogue
+from climate_vit.data.conversions import conversions_of
+from climate_vit.data.record import Record
+from climate_vit.data.splits import split_record
+from climate_vit.data.summary import summarise
+from climate_vit.data.windows import complete_starts, gaps
+from climate_vit.errors import InputError
+from climate_vit.reading import Reading
+from climate_vit.times import format_duration
+
+SAMPLE_BYTES = 2 * 10**9
+_REMOTE_SAMPLE_BYTES = 10**8
+_STRETCHES = 8
+
+
+def inspect(paths: Sequence[str], reading: Reading, full: bool = False) -> dict[str, Any]:
+    """The report as plain data. Channels on one grid and time axis form a group."""
+    catalogue = open_catalogue(paths, reading)
+    errors: dict[str, None] = {}
+    records = _groups(catalogue, errors)
+    groups = [_describe(record, full, errors) for record in records]
+    main = max(zip(records, groups, strict=True), key=_worth, default=None)
+    if main:
+        try:
+            main[0].read_statics()
+        except InputError as error:
+            errors[str(error)] = None
+    command, obstacle = _train_command(paths, *main) if main else (None, None)
+    return {
+        "data": list(paths),
+        "files": len({field.source for field in catalogue.fields}),
+        "simulated": catalogue.simulated,
+        "groups": groups,
+        "statics": [{"name": c.name, "units": c.units} for c in catalogue.statics],
+        "conversions": conversions_of(catalogue),
+        "warnings": [warning for group in groups for warning in group.pop("warnings")],
+        "errors": list(errors),
+        "train_command": None if errors else command,
+        "cannot_train": obstacle,
+    }
+
+
+def _worth(pair: tuple[Record, dict[str, Any]]) -> int:
+    return len(pair[0].times) * len(pair[0].channels)
+
+
+def _groups(catalogue: Catalogue, errors: dict[str, None]) -> list[Record]:
+    by_variable: dict[str, list[Channel]] = defaultdict(list)
+    for channel in catalogue.channels:
+        by_variable[channel.variable].append(channel)
+    pending, alike = list(by_variable.values()), defaultdict(list)
+    while pending:
+        channels = pending.pop(0)
+        try:
+            record = Record(catalogue, channels)
+        except InputError as error:
+            errors[str(error)] = None
+            continue
+        if len(record.times) < len(record.all_times) and len(channels) > 1:
+            pending += [[channel] for channel in channels]
+        else:
+            alike[str(record.grid), record.calendar, record.times.tobytes()] += channels
+    return [Record(catalogue, sorted(group, key=lambda c: c.order)) for group in alike.values()]
+
+
+def _describe(record: Record, full: bool, errors: dict[str, None]) -> dict[str, Any]:
+    grid, calendar, times = record.grid, record.calendar, _sample(record, full)
+    channels = [
+        {"name": c.name, "variable": c.variable, "level": c.level, "units": c.units}
+        for c in record.channels
+    ]
+    warnings = []
+    try:
+        chunk = max(field.chunk("time") for field in record.fields)
+        length = max(
+            min(chunk, 2**26 // (len(channels) * grid.size)),
+            2**22 // (len(channels) * grid.size),
+            1,
+        )
+        summary = summarise(
+            record, times, np.ones(len(times), bool), lambda a, b: record.read(times[a:b]), length
+        )
+    except InputError as error:
+        errors[str(error)] = None
+    else:
+        warnings = summary.findings
+        for channel, mean in zip(channels, summary.statistics.mean, strict=True):
+            present = mean[np.isfinite(mean)]
+            channel["mean"] = float(present.mean()) if present.size else None
+            channel["masked_share"] = 1 - present.size / mean.size
+    missing = gaps(record.times, record.step) if record.step else []
+    return {
+        "grid": {
+            "text": str(grid),
+            "shape": grid.shape,
+            "latitude": grid.latitude[[0, -1]].tolist(),
+            "longitude": grid.longitude[[0, -1]].tolist(),
+            "periodic": grid.periodic,
+        },
+        "calendar": calendar.name,
+        "step": record.step and format_duration(record.step),
+        "period": str(calendar.between(*record.times[[0, -1]])) if len(record.times) else None,
+        "times": len(record.times),
+        "times_checked": len(times),
+        "gaps": [str(calendar.between(*gap)) for gap in missing],
+        "missing_times": sum((last - first) // (record.step or 1) + 1 for first, last in missing),
+        "channels": channels,
+        "warnings": warnings,
+    }
+
+
+def _sample(record: Record, full: bool) -> np.ndarray:
+    """All times, or stretches spread over a record that is too large to read in passing."""
+    remote = any(field.source and field.source.format == "remote" for field in record.fields)
+    cells = sum(len(f.naming.channels) * f.axes.layout.grid.size for f in record.fields[:1])
+    per_time = 4 * max(cells, len(record.channels) * record.fields[0].axes.layout.grid.size)
+    count = max((_REMOTE_SAMPLE_BYTES if remote else SAMPLE_BYTES) // per_time, 1)
+    if full or count >= len(record.times):
+        return record.times
+    if remote or count < 3 * _STRETCHES:
+        return record.times[-count:]
+    length = count // _STRETCHES
+    firsts = np.linspace(0, len(record.times) - length, _STRETCHES).astype(int)
+    return np.unique(record.times[firsts[:, None] + np.arange(length)])
+
+
+def _train_command(
+    paths: Sequence[str], record: Record, group: dict[str, Any]
+) -> tuple[str | None, str | None]:
+    """A command that would work, or why none would."""
+    catalogue = record.catalogue
+    if record.step is None:
+        return None, "the data has a single time."
+    try:
+        periods = split_record(record, {})
+    except InputError as error:
+        return None, str(error)
+    for name in ("train", "val"):
+        times = record.times[periods[name].holds(record.times)]
+        if not len(complete_starts(times, record.step, 2, 1)):
+            return None, f"data.{name}={periods[name]} would hold no three times in a row."
+    keys = []
+    if len(record.channels) < len(catalogue.channels):
+        keys.append(f"data.variables=[{','.join(_quoted(c['name']) for c in group['channels'])}]")
+    for key, value in asdict(catalogue.reading).items():
+        if isinstance(value, dict):
+            keys += [f"data.{key}.{name}={entry}" for name, entry in value.items()]
+        elif value is not None:
+            keys.append(f"data.{key}={value}")
+    keys += [f"data.{name}={period}" for name, period in periods.items()]
+    places = [f"./{path}" if path.startswith("-") else path for path in paths]
+    return shlex.join(["climate-vit", "train", *places, *keys, "--out", "runs/first"]), None
+
+
+def _quoted(name: str) -> str:
+    return name if re.fullmatch(r"\w+", name, re.ASCII) else repr(name)

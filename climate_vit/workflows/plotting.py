@@ -1,0 +1,58 @@
+"""Maps and animations of a stored forecast."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from climate_vit.channels import pick
+from climate_vit.data.catalogue import Data
+from climate_vit.data.stored_forecast import StoredForecast
+from climate_vit.errors import InputError
+from climate_vit.outputs import require_vacant, staged
+from climate_vit.reading import Reading
+from climate_vit.report.forecast_pictures import save_forecast_pictures
+from climate_vit.report.style import styled
+from climate_vit.times import HOUR
+from climate_vit.verify.diagnostics import shown_channels
+
+_MOST_FRAMES = 120
+
+
+def plot_forecast(
+    data: Data,
+    out: Path,
+    start: str | None,
+    variables: Sequence[str] | None,
+    reading: Reading,
+    overwrite: bool,
+) -> None:
+    """Draws the first start, or the first in `start`. An ensemble is shown by its mean."""
+    require_vacant(out, overwrite, lambda folder: _holds_only(folder, "forecast-"))
+    forecast = StoredForecast(data, reading)
+    starts = forecast.starts
+    if start is not None:
+        starts = starts[forecast.calendar.period(start, "--start").holds(starts)]
+        if not len(starts):
+            span = forecast.calendar.between(*forecast.starts[[0, -1]])
+            raise InputError(f"--start {start}: the starts of {forecast.label} are in {span}.")
+    names = variables or shown_channels([channel.name for channel in forecast.channels])
+    channels = pick(forecast.channels, names, "--variables")
+    leads = forecast.leads[::-1][:: -(-len(forecast.leads) // _MOST_FRAMES)][::-1]
+    mean = f", mean of {forecast.members} members" * (forecast.members > 1)
+    with staged(out) as stage, styled():
+        stage.mkdir()
+        for channel in channels:
+            stream = forecast.stream(starts[:1], leads, [channel])
+            maps = np.stack([members[0, :, 0].mean(0) for members in stream])
+            title = f"{channel} from {forecast.calendar.format(starts[0])}{mean}"
+            save_forecast_pictures(
+                stage, forecast.grid, channel, maps, leads / HOUR, title, forecast.simulated
+            )
+
+
+def _holds_only(folder: Path, prefix: str) -> bool:
+    return all(
+        path.name.startswith(prefix) and path.suffix in (".png", ".pdf", ".gif")
+        for path in folder.iterdir()
+    )

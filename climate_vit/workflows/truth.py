@@ -1,0 +1,84 @@
+"""The truth that forecasts are scored against: their common channels, on one grid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from climate_vit.channels import Channel, pick
+from climate_vit.console import log
+from climate_vit.data.catalogue import Catalogue
+from climate_vit.data.record import Record
+from climate_vit.data.regrid import covers, is_block, part_within, wanted_grid
+from climate_vit.errors import InputError, listing
+from climate_vit.grid import Grid
+from climate_vit.reading import Reading
+from climate_vit.workflows.contenders import Contender
+
+
+def open_truth(
+    catalogue: Catalogue,
+    contenders: list[Contender],
+    variables: Sequence[str] | None,
+    regrid: bool | float,
+) -> Record:
+    channels = _common_channels(catalogue, contenders)
+    if variables is not None:
+        channels = pick(channels, variables, "--variables")
+    truth = Record(catalogue, channels)
+    for contender in contenders:
+        if contender.stored and contender.stored.calendar != truth.calendar:
+            raise InputError(
+                f"{contender.label} has the {contender.stored.calendar.name} calendar and "
+                f"{truth.label} the {truth.calendar.name} one, so they have no time in common."
+            )
+    grids = {c.label: c.grid for c in contenders if c.grid} | {truth.label: truth.grid}
+    grid = _regridding_target(grids, regrid) if regrid else _shared_grid(grids)
+    if not grid.matches(next(iter(grids.values()))) or not grid.matches(truth.grid):
+        log.info(f"Scoring on {grid}.")
+    return truth if grid.matches(truth.grid) else Record(catalogue, channels, onto=grid)
+
+
+def _common_channels(catalogue: Catalogue, contenders: list[Contender]) -> list[Channel]:
+    channels = catalogue.pick(None, "--variables")
+    for contender in contenders:
+        if contender.channels is None:
+            continue
+        own = {channel.name for channel in contender.channels}
+        shared = [channel for channel in channels if channel.name in own]
+        if not shared:
+            catalogue.ask_about(contender.channels[0].name if own else "")
+            raise InputError(
+                f"No channel in common: {contender.label} has {listing(contender.channels)}, and "
+                f"the truth and any other forecast have {listing(channels)}. Give matching data, "
+                "or say that two names are one field with data.rename.NAME=CHANNEL."
+            )
+        if contender is contenders[0] and len(shared) < len(own):
+            lacking = sorted(own - {channel.name for channel in shared})
+            log.warning(f"{catalogue.label} lacks {listing(lacking)}: not scored.")
+        channels = shared
+    return channels
+
+
+def _shared_grid(grids: dict[str, Grid]) -> Grid:
+    """The first forecast's. The others may be larger, if they hold its very points."""
+    (first, grid), *others = grids.items()
+    for label, other in others:
+        if not is_block(other, grid):
+            raise InputError(
+                f"{first} is on the grid {grid}, but {label} is on {other}. Pass --regrid to score "
+                "on the coarser one where they overlap, or give data on the same grid."
+            )
+    return grid
+
+
+def _regridding_target(grids: dict[str, Grid], regrid: bool | float) -> Grid:
+    label = max(grids, key=lambda name: float(np.diff(grids[name].longitude[:2]).sum().round(4)))
+    target: Grid | None = grids[label]
+    if not isinstance(regrid, bool):
+        target = wanted_grid(grids[label], Reading.parse({"resolution": regrid}), label)
+    for grid in grids.values():
+        target = target and (target if covers(grid, target) else part_within(target, grid))
+    if target is None:
+        each = "; ".join(f"{name} is on {grid}" for name, grid in grids.items())
+        raise InputError(f"The grids have no area in common: {each}.")
+    return target
