@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import binary_propagation
 
 from climate_vit.channels import Channel
-from climate_vit.data.bounds import possible_range
+from climate_vit.data.naming import describe
 from climate_vit.errors import listing
 from climate_vit.grid import Grid
 from climate_vit.times import Calendar
@@ -97,9 +97,8 @@ class Audit:
             if len(self.times) > 1 and self.unchanged[1:, column].all():
                 found.append(f"{channel} is constant in time.")
                 continue
-            # No rain, snow or cloud anywhere is weather; one temperature everywhere is not.
-            low, high = possible_range(channel)
-            may_be_zero = self.grid.size < 4 or (low < 0 and -low <= high / 10) or np.isinf(low)
+            known = describe(channel.variable)
+            may_be_zero = self.grid.size < 4 or known is None or known.may_vanish
             flags = {
                 "has missing values": holes[:, column],
                 "is constant over the whole map": self.flat[:, column] & (not may_be_zero),

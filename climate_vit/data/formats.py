@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import xarray as xr
 
 from climate_vit.data import cache
+from climate_vit.data.naming import describe, variable_of
 from climate_vit.data.sources import DATA_SUFFIXES, Source, find_sources
 from climate_vit.errors import ClimateVitError, InputError
 
@@ -64,7 +65,9 @@ def _open(source: Source) -> list[tuple[Source, xr.Dataset]]:
     if source.format == "grib":
         return [(source, dataset) for dataset in _open_grib(source)]
     if source.format == "zarr":
-        return [(source, xr.open_dataset(source.location, engine="zarr", **_DECODING))]
+        dataset = xr.open_dataset(source.location, engine="zarr", **_DECODING)
+        _require_chunks(source, dataset)
+        return [(source, dataset)]
     dataset = xr.open_dataset(source.location, engine="netcdf4", **_DECODING)
     _require_whole_classic(source, dataset)
     return [(source, dataset)]
@@ -81,6 +84,27 @@ def _open_grib(source: Source) -> list[xr.Dataset]:
         "read_keys": ["startStep", "endStep"],
     }
     return list(open_variable_datasets(source.location, backend_kwargs=options, **_DECODING))
+
+
+def _require_chunks(source: Source, dataset: xr.Dataset) -> None:
+    """A lost chunk reads as the array's fill value, which need not be the one that means missing.
+
+    Zarr also omits chunks that are all fill, so only a field that cannot be all zero is suspect.
+    """
+    import zarr
+
+    for name, variable in dataset.items():
+        array = zarr.open_array(Path(source.location, str(name)), mode="r")
+        fill, encoding = array.fill_value or 0, variable.encoding
+        if variable.ndim < 3 or fill != fill or fill == encoding.get("_FillValue"):
+            continue
+        known = describe(variable_of(str(name)))
+        suspect = encoding.get("add_offset") or (known and not known.may_vanish)
+        if suspect and (lost := array.nchunks - array.nchunks_initialized):
+            raise InputError(
+                f"{source.label}: {name} lacks {lost:,} of its {array.nchunks:,} chunks, which would "
+                "read as a constant. Copy the store again."
+            )
 
 
 def _require_whole_classic(source: Source, dataset: xr.Dataset) -> None:

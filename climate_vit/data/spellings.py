@@ -34,6 +34,12 @@ class Variable:
     bridge: tuple[str, float] | None = None
     accumulation: int | None = None
 
+    @property
+    def may_vanish(self) -> bool:
+        """Whether a map of zeros is weather, as for rain, cloud or ice."""
+        low, high = self.possible
+        return self.kind is not Kind.UPPER and -high / 10 <= low <= 0
+
 
 _UP, _SFC, _FIX = Kind.UPPER, Kind.SURFACE, Kind.STATIC
 _HEIGHT, _WATER = ("m", GRAVITY), ("kg m-2", 1e-3)

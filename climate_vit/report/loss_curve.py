@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.ticker import LogLocator
 
 from climate_vit.report.style import panels, styled, titled
 
@@ -14,16 +15,16 @@ def save_loss_curve(log: Path, picture: Path, simulated: bool) -> None:
         figure.suptitle(titled("Training", simulated))
         if "loss" in rows:
             losses = rows.dropna(subset="loss")
-            left.plot(losses.seconds, losses.loss, color="#0072B2", label="first step")
-            rollouts = losses[losses.rollout > 1]
+            left.plot(losses.seconds, losses.loss, color="#0072B2")
+            rollouts = losses.seconds[losses.rollout > 1]
             if len(rollouts):
-                left.plot(
-                    rollouts.seconds, rollouts.rollout_loss, color="#D55E00", label="whole rollout"
-                )
-            left.legend()
-        left.set(yscale="log", ylabel="Training MSE / MSE of one step's persistence")
-        left.yaxis.set_major_formatter("{x:g}")
-        left.yaxis.set_minor_formatter("")
+                left.axvspan(rollouts.min(), rollouts.max(), color="0.92", label="on rollouts")
+                left.legend()
+            left.set_yscale("log")
+            left.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5), numticks=12))
+            left.yaxis.set_major_formatter("{x:g}")
+            left.yaxis.set_minor_formatter("")
+        left.set_ylabel("Training MSE of the first step (scaled)")
         scores = rows.dropna(subset="val_score")
         right.plot(scores.seconds, scores.val_score, "o-", color="#0072B2")
         right.set(ylabel="Validation RMSE / RMSE of persistence")

@@ -81,7 +81,9 @@ class Atlas:
         axes.set(xlim=self._x[[0, -1]], ylim=self._y[[0, -1]], aspect=self._aspect, title=title)
         axes.set_facecolor("0.8")
         for axis, hemispheres in ((axes.xaxis, "WE"), (axes.yaxis, "SN")):
-            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 3, 4.5, 5, 6, 9, 10]))
+            axis.set_major_locator(
+                MaxNLocator(6 if self.grid.periodic else 5, steps=[1, 2, 3, 5, 6, 10])
+            )
             axis.set_major_formatter(lambda at, _, ends=hemispheres: _degrees(at, ends))
         return mesh
 

@@ -34,14 +34,15 @@ def resampling(series: np.ndarray, overlap: int = 1, seed: int = 0) -> Resamplin
     count, weights = len(used), np.zeros((DRAWS, len(series)))
     if count < 2:
         return Resampling(weights, 1, count)
-    r = _persistence(series[used])
+    correlations = _persistence(series[used])
+    r, typical = correlations.max(), float(np.median(correlations))
     # The length that minimises the error of the variance, for a first-order autoregression.
     best = (2 * r / (1 - r**2)) ** (2 / 3) * (1.5 * count) ** (1 / 3)
     block = min(max(math.ceil(best), overlap), max(count // 3, 1))
     firsts = np.random.default_rng(seed).integers(count, size=(DRAWS, -(-count // block), 1))
     taken = ((firsts + np.arange(block)) % count).reshape(DRAWS, -1)[:, :count]
     np.add.at(weights, (np.arange(DRAWS)[:, None], used[taken]), 1)
-    return Resampling(weights, block, count * (1 - r) / (1 + r))
+    return Resampling(weights, block, count * (1 - typical) / (1 + typical))
 
 
 def interval(draws: np.ndarray) -> np.ndarray:
@@ -49,12 +50,12 @@ def interval(draws: np.ndarray) -> np.ndarray:
     return np.asarray(np.percentile(draws, _PERCENTILES, axis=0))
 
 
-def _persistence(series: np.ndarray) -> float:
-    """The largest lag-one correlation among the series, from 0 to 0.95."""
+def _persistence(series: np.ndarray) -> np.ndarray:
+    """The lag-one correlation of each series that varies, from 0 to 0.95."""
     present = np.isfinite(series)
     values = np.where(present, series, 0)
     anomalies = (values - values.sum(0) / np.maximum(present.sum(0), 1)) * present
     power = np.square(anomalies).sum(0)
     varies = power > 1e-20 * np.square(values).sum(0)
     lagged = (anomalies[1:] * anomalies[:-1]).sum(0)[varies] / power[varies]
-    return float(np.clip(lagged.max(initial=0), 0, 0.95))
+    return np.asarray(lagged.clip(0, 0.95)) if len(lagged) else np.zeros(1)

@@ -62,7 +62,7 @@ class Cautions:
             )
             self.note(
                 f"There are too few independent starts for reliable 95 % intervals{where}: they "
-                "are too narrow, and no difference there is marked as significant."
+                "may be too narrow, and no difference there is marked as significant."
             )
 
 

@@ -1,0 +1,80 @@
+import logging
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import climate_vit as cv
+from climate_vit.cli import main
+from tests.atmosphere import atmosphere, saved
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+logging.getLogger("matplotlib").setLevel(logging.ERROR)
+
+SHARED = Path(__file__).parents[2] / "shared"
+TINY = ["model.width=16", "model.depth=2", "model.heads=2", "train.batch_size=4"]
+SPLIT = [
+    "data.train=2020-01-01/2020-01-20",
+    "data.val=2020-01-21/2020-01-24",
+    "data.test=2020-01-25/2020-01-30",
+]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLIMATE_VIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def real_data():
+    if not (SHARED / "data").is_dir():
+        pytest.skip("the real reanalysis in ../shared/data is not here")
+    return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def weather():
+    return atmosphere(("msl", "t2m", "z500", "t850"), times=120)
+
+
+@pytest.fixture(scope="session")
+def weather_file(weather, tmp_path_factory):
+    return saved(weather, tmp_path_factory.mktemp("data") / "weather.nc")
+
+
+@pytest.fixture(scope="session")
+def run(weather_file, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "tiny"
+    cv.train(weather_file, [*TINY, *SPLIT, "train.steps=60", "train.rollout=2"], out=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(run):
+    return cv.Forecaster.load(run)
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(capsys):
+    def call(*arguments):
+        capsys.readouterr()
+        return Result(main([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return call

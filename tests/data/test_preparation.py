@@ -1,0 +1,178 @@
+import os
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import climate_vit as cv
+from climate_vit.data.catalogue import open_catalogue
+from climate_vit.data.fields import Field
+from climate_vit.data.prepare import prepare
+from climate_vit.data.record import Record
+from climate_vit.data.splits import split_record
+from climate_vit.data.summary import summarise
+from climate_vit.data.windows import complete_starts
+from climate_vit.grid import area_weights
+from climate_vit.reading import Reading
+from tests.atmosphere import GLOBE, atmosphere, saved
+
+
+def record_of(data):
+    catalogue = open_catalogue(data, Reading())
+    return Record(catalogue, catalogue.channels)
+
+
+def prepared_values(data):
+    record = record_of(data)
+    with prepare(record, record.times) as prepared:
+        return np.array(prepared.open())
+
+
+def summary(data, counted=slice(None), length=7):
+    record = record_of(data)
+    flags = np.zeros(len(record.times), bool)
+    flags[counted] = True
+    return summarise(
+        record, record.times, flags, lambda a, b: record.read(record.times[a:b]), length
+    )
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    labels, original = [], Field.read
+    monkeypatch.setattr(Field, "read", lambda f, **at: labels.append(f.label) or original(f, **at))
+    return labels
+
+
+def test_the_array_is_reused_until_a_file_changes(tmp_path, reads):
+    data = atmosphere()
+    path = saved(data, tmp_path / "a.nc")
+    np.testing.assert_array_equal(prepared_values(path), data.to_array().transpose("time", ...))
+    reads.clear()
+    prepared_values(path)
+    prepared_values(cv.open_fields(path))
+    assert not reads
+
+    before = path.stat()
+    shutil.copyfile(saved(data + 1, tmp_path / "b.nc"), path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    np.testing.assert_array_equal(prepared_values(path)[:, 0], data.msl + 1)
+
+
+def test_a_rewritten_zarr_chunk_is_noticed(tmp_path):
+    data = atmosphere().chunk(time=10)
+    data.to_zarr(tmp_path / "a.zarr", zarr_format=2)
+    prepared_values(tmp_path)
+    shutil.copyfile(tmp_path / "a.zarr/msl/0.0.0", tmp_path / "a.zarr/msl/1.0.0")
+    np.testing.assert_array_equal(prepared_values(tmp_path)[10, 0], data.msl[0])
+
+
+def test_an_edited_dataset_is_not_taken_for_its_files(tmp_path):
+    fields = cv.open_fields(saved(atmosphere(), tmp_path / "a.nc"))
+    original = prepared_values(fields)
+    fields["t2m"] += 1
+    np.testing.assert_array_equal(prepared_values(fields)[:, 1], original[:, 1] + 1)
+
+
+def test_an_array_that_cannot_fit_is_refused_before_any_read(tmp_path, reads, monkeypatch):
+    path = saved(atmosphere(), tmp_path / "a.nc")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    with pytest.raises(cv.InputError, match=r"needs .* free.*CLIMATE_VIT_CACHE"):
+        prepared_values(path)
+    assert not reads
+
+
+def test_a_start_reads_only_the_files_that_it_needs(model, weather, tmp_path, reads):
+    for day in range(30):
+        saved(weather.isel(time=slice(4 * day, 4 * day + 4)), tmp_path / f"{day:02}.nc")
+    model.rollout(tmp_path, "2020-01-11T00", "1d")
+    assert {label[-5:] for label in reads} == {"09.nc", "10.nc"}
+
+
+@given(st.sets(st.integers(0, 40)), st.integers(1, 4), st.integers(1, 4))
+def test_samples_are_exactly_the_unbroken_windows(present, history, steps):
+    expected = [t for t in sorted(present) if set(range(t - history + 1, t + steps + 1)) <= present]
+    starts = complete_starts(6 * np.array(sorted(present), dtype=int), 6, history, steps)
+    assert (starts // 6).tolist() == expected
+
+
+def test_statistics_see_only_the_training_period_and_no_gap():
+    data = atmosphere(["t2m"]).drop_isel(time=range(20, 30))
+    data["t2m"][50:] += 20
+    statistics = summary(data, slice(0, 50)).statistics
+    values = data.t2m.values[:50].astype(float)
+    weights = area_weights(data.latitude.values)[:, None]
+    changes = np.delete(np.diff(values, axis=0), 19, axis=0)
+    np.testing.assert_allclose(statistics.mean[0], values.mean(0), rtol=1e-12)
+    assert statistics.spread[0] == pytest.approx(np.sqrt((values.var(0) * weights).mean()))
+    assert statistics.change[0] == pytest.approx(np.sqrt((changes**2 * weights).mean()))
+
+
+def test_a_lasting_mask_and_its_fringe_are_told_from_stray_holes():
+    data = atmosphere(["sst"])
+    data["sst"][:, :3, :3] = np.nan
+    data["sst"][::10, 3, 3] = np.nan
+    data["sst"][40:43, 8, 8] = np.nan
+    data["sst"][60] = np.nan
+    found = summary(data)
+    assert np.isnan(found.statistics.mean).sum() == 10
+    assert np.flatnonzero(found.holes).tolist() == [40, 41, 42, 60]
+    assert found.findings == [
+        "sst has missing values at 4 times: 2020-01-11T00/2020-01-11T12, 2020-01-16T00."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("damage", "finding"),
+    [
+        (lambda maps: maps[:, ::-1], "looks upside down"),
+        (lambda maps: np.roll(maps, 12, -1), "looks shifted by half a globe"),
+        (lambda maps: 0 * maps + 280, "is constant over the whole map"),
+    ],
+)
+def test_a_damaged_day_is_flagged(damage, finding):
+    data = atmosphere(grid=GLOBE)
+    assert summary(data).findings == []
+    data["t2m"][20:24] = damage(data.t2m.values[20:24]).copy()
+    assert summary(data).findings == [f"t2m {finding} at 4 times: 2020-01-06T00/2020-01-06T18."]
+
+
+def test_empty_and_constant_channels_are_flagged():
+    data = atmosphere()
+    data["msl"][:], data["t2m"][:] = np.nan, data.t2m[0].values
+    assert summary(data).findings == [
+        "msl is empty: every value is missing.",
+        "t2m is constant in time.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "every"), [("era5-europe", 4), ("era5-global", 1), ("gfs-global", 1)]
+)
+def test_sound_real_data_raises_no_flag(real_data, name, every):
+    assert (
+        summary(
+            cv.open_fields(real_data / name)[{"time": slice(0, 12000, every)}], length=999
+        ).findings
+        == []
+    )
+
+
+@given(st.integers(16, 4000), st.sampled_from(["h", "6h", "D", "7D"]))
+def test_the_default_split_divides_the_record_in_order(count, freq):
+    record = record_of(atmosphere(["msl"], (np.arange(2.0), np.arange(2.0)), count, freq=freq))
+    train, val, test = (period.holds(record.times) for period in split_record(record, {}).values())
+    assert np.all(train.astype(int) + val + test == 1)
+    assert np.all(np.diff(val + 2 * test) >= 0)
+    assert train.mean() >= 0.5
+    assert min(val.sum(), test.sum()) >= 4
+
+
+def test_missing_periods_follow_a_given_training_period():
+    record = record_of(atmosphere(times=1461, freq="D"))
+    periods = split_record(record, {"train": "2020/2021"})
+    assert [str(periods[name])[:10] for name in ("val", "test")] == ["2022-01-01", "2023-01-01"]
