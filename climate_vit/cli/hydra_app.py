@@ -3,15 +3,22 @@
 import sys
 from pathlib import Path
 
+import hydra
 from omegaconf import DictConfig
 
 from climate_vit.cli import guarded
 from climate_vit.errors import InputError
-from climate_vit.workflows.configuration import as_plain
+from climate_vit.resources import CONF
+from climate_vit.workflows.configuration import OPEN_TABLES, as_plain
 
 
-def train_from(config: DictConfig) -> None:
+def main() -> None:
     """`data.paths` and `out` stand for the command's DATA and --out."""
+    sys.argv[1:] = [f"++{word}" if word.startswith(OPEN_TABLES) else word for word in sys.argv[1:]]
+    hydra.main(str(CONF), "config", version_base="1.3")(_job)()
+
+
+def _job(config: DictConfig) -> None:
     if status := guarded(lambda: _train(config)):
         sys.exit(status)
 

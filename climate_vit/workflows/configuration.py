@@ -80,7 +80,7 @@ class Keys:
 
 ConfigStore.instance().store(name="schema", node=Keys)
 
-_OPEN_TABLES = ("trainer.", "data.rename.", "data.units.")
+OPEN_TABLES = ("trainer.", "data.rename.", "data.units.")
 
 
 def model_names() -> list[str]:
@@ -118,7 +118,7 @@ def _checked(override: str) -> str:
     if key.startswith(("data.rename.", "data.units.")):
         # Units hold characters that Hydra's grammar reserves.
         return f"++{key}='{value.strip(chr(39) + chr(34))}'"
-    if key.startswith(_OPEN_TABLES):
+    if key.startswith(OPEN_TABLES):
         return f"++{key}={value}"
     known = list(_leaves(OmegaConf.to_container(OmegaConf.structured(Keys))))
     if key not in (*known, "model"):
@@ -129,7 +129,7 @@ def _checked(override: str) -> str:
             f"{override}: '{key}' is not a configuration key, and no such path exists.{nearest} "
             "`climate-vit train --help` lists the main keys."
         )
-    return f"++{key}={value}" if f"{key}." in _OPEN_TABLES else f"{key}={value}"
+    return f"++{key}={value}" if f"{key}." in OPEN_TABLES else f"{key}={value}"
 
 
 def _leaves(tree: Any, prefix: str = "") -> Iterator[str]:

@@ -31,9 +31,9 @@ def open_truth(
                 f"{contender.label} has the {contender.stored.calendar.name} calendar and "
                 f"{truth.label} the {truth.calendar.name} one, so they have no time in common."
             )
-    grids = {c.label: c.grid for c in contenders if c.grid} | {truth.label: truth.grid}
+    grids = [(c.label, c.grid) for c in contenders if c.grid] + [(truth.label, truth.grid)]
     grid = _regridding_target(grids, regrid) if regrid else _shared_grid(grids)
-    if not grid.matches(next(iter(grids.values()))) or not grid.matches(truth.grid):
+    if not all(grid.matches(own) for _, own in grids):
         log.info(f"Scoring on {grid}.")
     return truth if grid.matches(truth.grid) else Record(catalogue, channels, onto=grid)
 
@@ -59,9 +59,9 @@ def _common_channels(catalogue: Catalogue, contenders: list[Contender]) -> list[
     return channels
 
 
-def _shared_grid(grids: dict[str, Grid]) -> Grid:
+def _shared_grid(grids: list[tuple[str, Grid]]) -> Grid:
     """The first forecast's. The others may be larger, if they hold its very points."""
-    (first, grid), *others = grids.items()
+    (first, grid), *others = grids
     for label, other in others:
         if not is_block(other, grid):
             raise InputError(
@@ -71,14 +71,14 @@ def _shared_grid(grids: dict[str, Grid]) -> Grid:
     return grid
 
 
-def _regridding_target(grids: dict[str, Grid], regrid: bool | float) -> Grid:
-    label = max(grids, key=lambda name: float(np.diff(grids[name].longitude[:2]).sum().round(4)))
-    target: Grid | None = grids[label]
+def _regridding_target(grids: list[tuple[str, Grid]], regrid: bool | float) -> Grid:
+    label, coarsest = max(grids, key=lambda pair: np.diff(pair[1].longitude[:2]).sum().round(4))
+    target: Grid | None = coarsest
     if not isinstance(regrid, bool):
-        target = wanted_grid(grids[label], Reading.parse({"resolution": regrid}), label)
-    for grid in grids.values():
+        target = wanted_grid(coarsest, Reading.parse({"resolution": regrid}), label)
+    for _, grid in grids:
         target = target and (target if covers(grid, target) else part_within(target, grid))
     if target is None:
-        each = "; ".join(f"{name} is on {grid}" for name, grid in grids.items())
+        each = "; ".join(f"{name} is on {grid}" for name, grid in grids)
         raise InputError(f"The grids have no area in common: {each}.")
     return target

@@ -2,6 +2,7 @@ import os
 import shutil
 from types import SimpleNamespace
 
+import netCDF4
 import numpy as np
 import pytest
 from hypothesis import given
@@ -57,7 +58,8 @@ def test_the_array_is_reused_until_a_file_changes(tmp_path, reads):
     assert not reads
 
     before = path.stat()
-    shutil.copyfile(saved(data + 1, tmp_path / "b.nc"), path)
+    with netCDF4.Dataset(path, "a") as file:
+        file["msl"][:] += 1
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert path.stat().st_size == before.st_size
     np.testing.assert_array_equal(prepared_values(path)[:, 0], data.msl + 1)

@@ -9,7 +9,7 @@ from PIL import Image
 import climate_vit as cv
 from tests.atmosphere import GLOBE, atmosphere, forecast_of, saved
 
-NAME = "=cmd|<img src=x onerror=alert(1)>$\\x$"
+NAME = "=cmd|<img src=x onerror=alert(1)>$^$"
 
 
 @pytest.fixture(scope="module")

@@ -83,7 +83,7 @@ def test_a_calibrated_ensemble_has_spread_skill_one_and_a_flat_histogram(spread,
 
 def test_tied_members_give_a_flat_histogram():
     scores = cv.evaluate(PERFECT.expand_dims(number=range(3)), TRUTH)
-    np.testing.assert_allclose(scores.rank_histogram.sel(model="forecast"), 0.25)
+    np.testing.assert_allclose(scores.rank_histogram.sel(model="forecast", variable="t2m"), 0.25)
 
 
 def test_acc_is_the_mean_of_each_starts_uncentred_correlation():
