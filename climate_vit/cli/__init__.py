@@ -11,7 +11,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     name, args = parse(list(sys.argv[1:] if argv is None else argv))
     from climate_vit.cli import commands
 
-    return guarded(lambda: getattr(commands, name)(args))
+    return guarded(lambda: getattr(commands, "import_" if name == "import" else name)(args))
 
 
 def guarded(job: Callable[[], object]) -> int:

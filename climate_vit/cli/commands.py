@@ -38,20 +38,27 @@ def inspect(args: Namespace) -> None:
 
 def train(args: Namespace) -> None:
     from climate_vit.data.sources import find_sources
-    from climate_vit.workflows.configuration import compose_config
+    from climate_vit.workflows.configuration import compose_config, data_keys
 
     paths, overrides = split_keys(args.data)
-    # Both are checked before the slow import of Lightning.
+    # Keys and paths are checked before the slow import of Lightning.
     config = compose_config(overrides)
+    also = [(others, data_keys(keys)) for others, keys in map(split_keys, args.also)]
     find_sources(paths)
     from climate_vit.workflows.training import run_training
 
-    outcome = run_training(paths, config, args.out)
+    outcome = run_training(paths, config, args.out, also)
     print(
-        f"Trained for {outcome.seconds:.0f} s and {outcome.updates:,} updates. Validation RMSE"
-        f"{' on simulated data' * outcome.simulated} is {outcome.score:.3f} of persistence, at "
-        f"update {outcome.best_update:,}.\nModel: {args.out / MODEL_FILE}"
+        f"Trained for {outcome.seconds:.0f} s and {outcome.updates:,} updates. Validation RMSE is "
+        f"{outcome.score}, at update {outcome.best_update:,}.\nModel: {args.out / MODEL_FILE}"
     )
+
+
+def import_(args: Namespace) -> None:
+    from climate_vit.workflows.importing import import_checkpoint
+
+    arguments = args.checkpoint, args.preset, args.statistics, args.statics, args.out
+    print(f"Model: {import_checkpoint(*arguments, args.overwrite)}")
 
 
 def rollout(args: Namespace) -> None:
@@ -65,6 +72,8 @@ def rollout(args: Namespace) -> None:
         args.lead,
         args.every,
         precision=args.precision,
+        combine=args.combine,
+        variables=args.variables,
         overwrite=args.overwrite,
         **keys,
     )
@@ -89,6 +98,7 @@ def evaluate(args: Namespace) -> None:
         metrics=args.metrics,
         regrid=args.regrid,
         complete_only=args.complete_only,
+        combine=args.combine,
         out=args.out,
         overwrite=args.overwrite,
         device=args.device,

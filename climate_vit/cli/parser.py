@@ -9,13 +9,14 @@ _DATA = "files, folders, patterns, Zarr stores or URLs, and any data.KEY=VALUE f
 _WHEN = "a time or period in UTC, such as 2022-02-16T12 or 2022-01-02/2022-12-26T12"
 _TRAIN_KEYS = """\
 keys (all optional; what is left out is chosen, printed and stored):
-  model=auto                  or vit, swin
+  model=auto                  or vit, swin, climax, stormer, aurora, causal, encoder_decoder
   model.width, model.depth, model.heads, model.patch_size
   data.variables=[z500,t850]  channels to forecast
   data.train=1979/2018 data.val=2019 data.test=2020
   data.step=6h data.region=europe data.resolution=1.5
   train.time=10min            or train.steps=2000
   train.batch_size, train.rollout, train.lr, seed
+  init=MODEL                  fine-tune; train.tune=all, lora or decoder
   trainer.NAME=VALUE          any argument of Lightning's Trainer
 """
 # Their values may begin with a minus sign, which argparse would take for a flag.
@@ -44,6 +45,26 @@ def _device(parser: Parser) -> None:
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N, mps (default: auto)")
 
 
+def _combine(parser: Parser) -> None:
+    text = "for stormer: average equal-step sequences (equal, the default), or the best mixed ones"
+    parser.add_argument("--combine", default="equal", metavar="equal|mixed", help=text)
+
+
+def _import(parser: Parser) -> None:
+    add = parser.add_argument
+    add("checkpoint", type=_path, metavar="CHECKPOINT", help="a published .ckpt file")
+    add(
+        "--preset",
+        required=True,
+        help="climax-5.625, climax-1.40625, stormer-1.40625 or a YAML file",
+    )
+    add("--statistics", type=_path, required=True, metavar="DIR", help="holds normalize_*.npz")
+    add(
+        "--statics", nargs="+", default=[], metavar="DATA", help="static fields, which ClimaX takes"
+    )
+    _output(parser, "MODEL", "a folder, or a file that ends in .safetensors")
+
+
 def _demo(parser: Parser) -> None:
     _output(parser, "DIR", "folder for everything", "climate-vit-demo")
     parser.add_argument("--time", default="1min", help="training budget (default: 1min)")
@@ -60,6 +81,14 @@ def _train(parser: Parser) -> None:
     parser.add_argument(
         "data", nargs="+", metavar="DATA", help="files, folders, patterns, stores; then KEY=VALUE"
     )
+    parser.add_argument(
+        "--also",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar="DATA",
+        help="a further data set to pre-train on, with its own data.* keys; repeatable",
+    )
     parser.add_argument("--out", type=_path, metavar="RUN", required=True, help="the run's folder")
 
 
@@ -70,6 +99,8 @@ def _rollout(parser: Parser) -> None:
     parser.add_argument("--every", help="time between starts (default: the model's step)")
     parser.add_argument("--lead", required=True, help="how far ahead, such as 5d")
     parser.add_argument("--precision", default="float32", help="float32 (default) or bf16")
+    parser.add_argument("--variables", type=_names, metavar="A,B", help="for climax and aurora")
+    _combine(parser)
     _device(parser)
     _output(parser, "FILE", "ends in .nc or .zarr")
 
@@ -98,6 +129,7 @@ def _evaluate(parser: Parser) -> None:
         help="score on the coarsest of the grids, or on one of this spacing",
     )
     add("--complete-only", action="store_true", help="leave out starts with missing values")
+    _combine(parser)
     _device(parser)
     _output(parser, "DIR", "folder for scores, figures and report")
 
@@ -130,6 +162,7 @@ COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "evaluate": ("score a model or any forecast file, beside baselines", _evaluate),
     "plot": ("draw maps and an animation of a forecast file", _plot),
     "attention": ("map where a model looks from one place", _attention),
+    "import": ("turn a published ClimaX or Stormer checkpoint into a model", _import),
     "cache": ("show or empty the cache of prepared data", _cache),
 }
 

@@ -7,8 +7,7 @@ from types import MappingProxyType
 import numpy as np
 
 from climate_vit.channels import Channel
-from climate_vit.data.axes import Layout
-from climate_vit.data.regrid import Mapping as GridMapping
+from climate_vit.data.regrid import regridded
 from climate_vit.grid import Grid
 from climate_vit.reading import Reading
 from climate_vit.times import Calendar
@@ -35,6 +34,7 @@ class Forecast(ABC):
     leads: np.ndarray
     members: int = 1
     simulated: bool = False
+    caveat: str = ""
     reading: Reading = Reading()
     periods: Mapping[str, str] = MappingProxyType({})
     masks: Mapping[str, np.ndarray] = MappingProxyType({})
@@ -62,14 +62,13 @@ class Regridded(Forecast):
     def __init__(self, forecast: Forecast, grid: Grid) -> None:
         vars(self).update({name: getattr(forecast, name) for name in Forecast.__annotations__})
         self._forecast, self.grid = forecast, grid
-        self._onto = GridMapping(Layout(forecast.grid, *map(np.arange, forecast.grid.shape)), grid)
         self.masks = {
             name: np.isnan(self._regrid(np.where(mask, np.nan, 0.0)))
             for name, mask in forecast.masks.items()
         }
 
     def _regrid(self, values: np.ndarray) -> np.ndarray:
-        return self._onto(values[..., self._onto.rows, self._onto.columns]).astype(np.float32)
+        return regridded(values, self._forecast.grid, self.grid)
 
     def stream(
         self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]

@@ -143,3 +143,11 @@ def variable_of(channel: str) -> str:
     """The variable in a channel's name: `z` in `z500`, `tp` in `tp6h`."""
     known = describe(channel) or _with_level(channel, {})[0]
     return known.name if known else channel
+
+
+def channel_named(name: str) -> Channel:
+    """The channel that a name alone stands for, such as `geopotential_500`."""
+    known, level = variable_named(name), None
+    if known is None:
+        known, _, level = _with_level(name, {})
+    return Channel(known.name, level, known.units) if known else Channel(name)

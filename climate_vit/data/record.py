@@ -7,13 +7,13 @@ from functools import cached_property, reduce
 import numpy as np
 
 from climate_vit.channels import Channel
-from climate_vit.console import log
 from climate_vit.data import cache
 from climate_vit.data.catalogue import Catalogue
 from climate_vit.data.fields import Field
 from climate_vit.data.overlaps import merge_overlap
 from climate_vit.data.pieces import Piece, open_question, pieces_of, require_possible, to_units
 from climate_vit.data.regrid import covers, mapping, wanted_grid
+from climate_vit.data.statics import read_statics
 from climate_vit.errors import InputError
 from climate_vit.grid import Grid
 from climate_vit.times import Calendar, commonest_spacing, format_duration
@@ -274,28 +274,7 @@ class Record:
                         )
 
     def read_statics(self) -> tuple[list[Channel], np.ndarray]:
-        """The static fields that can be had on this grid, and their (static, row, column) maps."""
-        found: dict[Channel, tuple[Field, np.ndarray]] = {}
-        wanted = {channel.name: channel for channel in self.catalogue.statics}
-        for field in filter(self.catalogue.is_static, self.catalogue.fields):
-            channels = [wanted[c.name] for c in field.naming.channels if c.name in wanted]
-            if not channels or open_question(field, self.catalogue.reading):
-                continue
-            if not covers(field.axes.layout.grid, self.grid):
-                log.warning(f"{field.name} in {field.label} does not cover the grid: left out.")
-                continue
-            piece = next(pieces_of(field, self.catalogue.reading))
-            for channel, values in zip(
-                channels, piece.read(0, 0, channels, self.grid)[0], strict=True
-            ):
-                maps = values[None]
-                require_possible(field, channel, maps, piece.times)
-                if channel in found:
-                    maps = merge_overlap(channel, found[channel], (field, maps), piece.times[:1])
-                found[channel] = field, maps
-        channels = [channel for channel in wanted.values() if channel in found]
-        empty = np.empty((0, *self.grid.shape), dtype=np.float32)
-        return channels, np.concatenate([empty, *(found[channel][1] for channel in channels)])
+        return read_statics(self.catalogue, self.grid)
 
 
 def _grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

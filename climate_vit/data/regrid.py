@@ -149,6 +149,17 @@ def mapping(layout: Layout, target: Grid) -> Mapping:
     return Mapping(layout, target)
 
 
+def regridded(maps: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
+    """(..., row, column) from one canonical grid to another."""
+    onto = mapping(_plain_layout(source), target)
+    return onto(maps[..., onto.rows, onto.columns]).astype(np.float32, copy=False)
+
+
+@lru_cache(maxsize=64)
+def _plain_layout(grid: Grid) -> Layout:
+    return Layout(grid, np.arange(grid.shape[0]), np.arange(grid.shape[1]))
+
+
 def _block(source: np.ndarray, target: np.ndarray) -> np.ndarray | None:
     """Where the target's coordinates stand in the source's, if they are neighbours there."""
     first = np.abs((source - target[0] + 180) % 360 - 180).argmin()

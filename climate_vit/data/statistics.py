@@ -6,6 +6,8 @@ import numpy as np
 
 from climate_vit.grid import Grid, area_weights
 
+_MOST_PAIRS = 500
+
 
 @dataclass(frozen=True)
 class Statistics:
@@ -64,3 +66,15 @@ def _accumulate(sums: np.ndarray, values: np.ndarray) -> None:
         values = np.where(present, values, 0)
     sums[1] += values.sum(0, dtype=np.float64)
     sums[2] += np.einsum("t...,t...->...", values, values, dtype=np.float64)
+
+
+def sampled_change(
+    array: np.ndarray, pairs: np.ndarray, columns: list[int], weights: np.ndarray
+) -> np.ndarray:
+    """(channel,): the root mean square change between (2, pair) rows, from an even sample of them."""
+    sample = pairs.T[:: pairs.shape[1] // _MOST_PAIRS // 2 * 2 + 1]  # odd, so as to meet all hours
+    total = np.zeros(len(columns))
+    for first, second in sample:
+        change = np.subtract(array[second, columns], array[first, columns], dtype=np.float64)
+        total += np.nansum(weights * change**2, (1, 2))
+    return np.asarray(np.sqrt(total / weights.sum((1, 2)) / max(len(sample), 1)))

@@ -75,6 +75,7 @@ class StoredForecast(Forecast):
             raise InputError(f"{self.label} is of a newer format. Upgrade climate-vit.")
         self.reading = Reading.parse(json.loads(attrs.get("climate_vit_reading", "{}")))
         self.periods = json.loads(attrs.get("climate_vit_periods", "{}"))
+        self.caveat = attrs.get("climate_vit_caveat", "")
         self._listed = json.loads(attrs.get("climate_vit_channels", "null"))
 
     @staticmethod

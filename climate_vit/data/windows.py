@@ -13,14 +13,21 @@ from climate_vit.times import DAY, Period, format_duration, parse_duration
 MOST_LEADS = 100_000
 
 
+def unbroken_runs(times: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each time, how many others lead up to it a step apart, and how many follow it."""
+    order = np.lexsort((times, times % step))
+    begins = np.diff(times[order], prepend=times[order][:1]) != step
+    firsts, run = np.flatnonzero(begins), np.cumsum(begins) - 1
+    behind = np.arange(len(times)) - firsts[run]
+    ahead = np.diff(firsts, append=len(times))[run] - 1 - behind
+    back = np.argsort(order)
+    return behind[back], ahead[back]
+
+
 def complete_starts(times: np.ndarray, step: int, history: int, steps: int) -> np.ndarray:
-    """The times whose `history` states up to it, and `steps` states after it, are all in `times`."""
-    starts = times
-    for shift in range(1 - history, steps + 1):
-        starts = starts[np.isin(starts + shift * step, times)]
-        if not len(starts):
-            break
-    return starts
+    """The times that have `history` states up to them, and `steps` states after them."""
+    behind, ahead = unbroken_runs(times, step)
+    return np.asarray(times[(behind >= history - 1) & (ahead >= steps)])
 
 
 def gaps(times: np.ndarray, step: int) -> list[tuple[int, int]]:

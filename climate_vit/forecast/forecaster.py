@@ -1,18 +1,19 @@
 """A trained model, as users hold it."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from climate_vit.data.catalogue import Data, PathLike, open_catalogue
+from climate_vit.console import log
+from climate_vit.data.catalogue import Data, PathLike
 from climate_vit.data.fields import close_files
-from climate_vit.data.record import Record
 from climate_vit.errors import InputError
+from climate_vit.forecast.binding import bind
 from climate_vit.forecast.files import check_destination, write_forecast
 from climate_vit.forecast.layout import ForecastLayout
-from climate_vit.forecast.rollout import Rollout, cadence_of, model_record
+from climate_vit.forecast.rollout import Rollout, starts_and_leads
 from climate_vit.model.devices import choose_device
 from climate_vit.model.file import load_model
 from climate_vit.model.step import Stepper
@@ -23,13 +24,14 @@ from climate_vit.times import format_duration
 class Forecaster:
     """A trained model. Get one from `climate_vit.train` or `Forecaster.load`."""
 
-    def __init__(self, stepper: Stepper, label: str) -> None:
-        self.stepper, self.label = stepper, label
+    def __init__(self, steppers: Sequence[Stepper], label: str) -> None:
+        self.steppers, self.stepper, self.label = steppers, steppers[0], label
 
     @classmethod
     def load(cls, model: PathLike, device: str = "auto") -> "Forecaster":
         """Load a run folder, or its `model.safetensors`."""
-        return cls(load_model(Path(model).expanduser()).to(choose_device(device)), str(model))
+        steppers, place = load_model(Path(model).expanduser()), choose_device(device)
+        return cls([stepper.to(place) for stepper in steppers], str(model))
 
     @property
     def channels(self) -> list[str]:
@@ -57,17 +59,15 @@ class Forecaster:
         start: object = None,
         lead: object = "5d",
         every: object = None,
-        *,
-        precision: str = "float32",
-        **keys: Any,
+        **options: Any,
     ) -> xr.Dataset:
         """Forecast into memory, at every step up to `lead`.
 
         `fields` is a dataset or paths. `start` is a time or a period, by default the newest time.
-        `keys` are the `data.*` keys for reading, where they differ from those of training.
+        `options` are `precision`, `combine` and `variables`, as the flags of `climate-vit rollout`,
+        and the `data.*` keys for reading, where they differ from those of training.
         """
-        rollout = self.plan(fields, start, lead, every, precision, Reading.parse(keys))
-        forecast = ForecastLayout(rollout).in_memory()
+        forecast = ForecastLayout(self._plan(fields, start, lead, every, **options)).in_memory()
         close_files()
         return forecast
 
@@ -79,38 +79,32 @@ class Forecaster:
         lead: object = "5d",
         every: object = None,
         *,
-        precision: str = "float32",
         overwrite: bool = False,
-        **keys: Any,
+        **options: Any,
     ) -> None:
         """Like `rollout`, but streamed to a `.nc` file or `.zarr` store, in constant memory."""
         path = Path(out).expanduser()
         check_destination(path, overwrite)
-        rollout = self.plan(fields, start, lead, every, precision, Reading.parse(keys))
+        rollout = self._plan(fields, start, lead, every, **options)
         if rollout.reads(path):
             raise InputError(f"--out {path} is part of the data. Choose another name.")
         write_forecast(rollout, path)
         close_files()
 
-    def record(self, fields: Data, reading: Reading) -> Record:
-        """The data, read as it was for training. The model's own step does the thinning."""
-        card = self.stepper.card
-        reading = replace(card.reading.updated(reading), step=None)
-        return model_record(card, open_catalogue(fields, reading))
-
-    def plan(
+    def _plan(
         self,
         fields: Data,
         start: object,
         lead: object,
         every: object,
-        precision: str,
-        reading: Reading,
+        precision: str = "float32",
+        combine: str = "equal",
+        variables: Sequence[str] | None = None,
+        **keys: Any,
     ) -> Rollout:
-        """A checked rollout that has not yet run."""
-        cadence = cadence_of(self.stepper.card)
-        leads = cadence.leads(lead)
-        record = self.record(fields, reading)
-        when = cadence.newest(record) if start is None else record.calendar.period(start, "--start")
-        starts = cadence.starts(record, when, every)
-        return Rollout(self.stepper, record, starts, leads, self.label, precision)
+        stepper, record = bind(self.steppers, fields, Reading.parse(keys), variables)
+        starts, leads = starts_and_leads(stepper.card, record, start, every, lead)
+        rollout = Rollout(stepper, record, starts, leads, self.label, precision, combine)
+        if rollout.caveat:
+            log.warning(rollout.caveat)
+        return rollout

@@ -97,6 +97,7 @@ class ForecastLayout:
             "title": "Forecast of simulated data" if forecast.simulated else "Forecast",
             "source": f"climate-vit {version('climate-vit')}, model {forecast.label}",
             **({"simulated": "true"} if forecast.simulated else {}),
+            **({"climate_vit_caveat": forecast.caveat} if forecast.caveat else {}),
             FORMAT_ATTRIBUTE: FORMAT_VERSION,
             "climate_vit_channels": json.dumps([channel.name for channel in forecast.channels]),
             "climate_vit_periods": json.dumps(dict(forecast.periods)),

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from climate_vit.channels import Channel
-from climate_vit.data.catalogue import Catalogue
 from climate_vit.data.forecasts import Forecast
 from climate_vit.data.record import Record
 from climate_vit.data.states import States
@@ -16,6 +15,7 @@ from climate_vit.data.units import conversion
 from climate_vit.data.windows import Cadence
 from climate_vit.errors import ClimateVitError, InputError
 from climate_vit.model.card import ModelCard
+from climate_vit.model.reach import forecasts, require_reach
 from climate_vit.model.step import Stepper
 from climate_vit.times import format_duration
 
@@ -23,19 +23,16 @@ PRECISIONS = ("float32", "bf16")
 
 
 def cadence_of(card: ModelCard) -> Cadence:
-    return Cadence(card.step, card.offset, card.architecture.history, "the model's")
+    return Cadence(card.step, card.offset, card.architecture.past, "the model's")
 
 
-def model_record(card: ModelCard, catalogue: Catalogue) -> Record:
-    """The model's channels in its order and units, on its grid."""
-    catalogue.require(card.channels, "the model")
-    record = Record(catalogue, card.channels)
-    if not record.grid.matches(card.grid):
-        raise InputError(
-            f"The grid of {catalogue.label} is {record.grid}, but the model's is {card.grid}. "
-            "Give data on the model's grid, or bring it there with data.region and data.resolution."
-        )
-    return record
+def starts_and_leads(
+    card: ModelCard, record: Record, start: object, every: object, lead: object
+) -> tuple[np.ndarray, np.ndarray]:
+    cadence = cadence_of(card)
+    leads = cadence.leads(lead)
+    when = cadence.newest(record) if start is None else record.calendar.period(start, "--start")
+    return cadence.starts(record, when, every), leads
 
 
 class Rollout(Forecast):
@@ -49,11 +46,14 @@ class Rollout(Forecast):
         leads: np.ndarray,
         label: str,
         precision: str = "float32",
+        combine: str = "equal",
         strict: bool = True,
     ) -> None:
         if precision not in PRECISIONS:
             raise InputError(f"--precision {precision} is unknown. Use {' or '.join(PRECISIONS)}.")
         card = stepper.card
+        require_reach(card, int(leads[-1]), combine)
+        self.caveat, self._combine = card.caveat, combine
         self.label, self.starts, self.leads = label, starts, leads
         self.grid, self.calendar, self.channels = card.grid, record.calendar, card.channels
         self.periods = card.periods
@@ -66,7 +66,7 @@ class Rollout(Forecast):
             if not valid.all()
         }
         self.stepper, self._precision, self._strict = stepper, precision, strict
-        self._shifts = card.step * np.arange(1 - card.architecture.history, 1)
+        self._shifts = card.step * np.arange(1 - card.architecture.past, 1)
         self._states = States(record, (starts[:, None] + self._shifts).ravel())
         self._first_hole = ""
 
@@ -74,8 +74,9 @@ class Rollout(Forecast):
         """The (start, history, channel, row, column) states of the starts that have no holes."""
         times = starts[:, None] + self._shifts
         self._states.forget_before(int(times.min()))
-        states = self._states.at(times.ravel()).reshape(*times.shape, *self._valid.shape)
-        holes = (np.isnan(states) & self._valid).sum((3, 4))
+        valid = self._valid[: len(self.stepper.card.inputs)]
+        states = self._states.at(times.ravel()).reshape(*times.shape, *valid.shape)
+        holes = (np.isnan(states) & valid).sum((3, 4))
         if holes.any() and not self._first_hole:
             start, state, column = np.argwhere(holes)[0]
             channel, time = self.channels[column], int(times[start, state])
@@ -103,7 +104,7 @@ class Rollout(Forecast):
         step, wanted = self.stepper.card.step, set(leads.tolist())
         times = torch.from_numpy(starts[whole]).to(history.device)
         steps = int(leads[-1]) // step
-        states = self.stepper.rollout(history, times, steps, self.calendar)
+        states = forecasts(self.stepper, history, times, steps, self.calendar, self._combine)
         for lead in range(step, steps * step + 1, step):
             values = np.full((len(starts), *self._valid.shape), np.nan, dtype=np.float32)
             if whole.any():

@@ -1,51 +1,143 @@
 """The choice and size of a network's parts: the `model.*` keys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 from climate_vit.errors import InputError
 
-BACKBONES = ("vit", "swin")
-POSITIONS = ("sincos", "learned", "latitude", "rotary")
+CHOICES = {
+    "embedding": ("patches", "variables", "placed_variables", "levels"),
+    "positions": ("sincos", "learned", "latitude", "rotary"),
+    "conditioning": ("clock", "added_lead", "interval", "fourier_lead"),
+    "backbone": ("vit", "swin", "swin3d", "causal", "encoder_decoder"),
+    "block": ("adaptive", "plain", "gated", "post"),
+    "head": ("increment", "modulated", "deep", "levels"),
+    "normalisation": ("cell", "channel"),
+    "reach": ("steps", "direct", "intervals"),
+    "accepts": ("subset", "crop", "levels", "resolution"),
+}
+_COUNTS = ("width", "depth", "heads", "patch_size", "window", "stages", "history", "context")
+_MOST = {"width": 2**14, "depth": 2**9, "patch_size": 2**7, "history": 2**7, "context": 2**7}
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """`intervals` and `horizon` count steps of the data."""
+
     name: str
-    backbone: str
     width: int
     depth: int
     heads: int
     patch_size: int
-    overlap: int
-    positions: tuple[str, ...]
-    window: int
-    stages: int
-    mlp_ratio: float
-    history: int
-    season: bool
+    embedding: str = "patches"
+    positions: tuple[str, ...] = ()
+    conditioning: str = "clock"
+    backbone: str = "vit"
+    block: str = "adaptive"
+    head: str = "increment"
+    normalisation: str = "cell"
+    reach: str = "steps"
+    accepts: tuple[str, ...] = ()
+    overlap: int = 0
+    window: int = 6
+    stages: int = 2
+    stage_depths: tuple[int, ...] = ()
+    mlp_ratio: float = 4
+    dropout: float = 0.0
+    drop_path: float = 0.0
+    history: int = 1
+    context: int = 1
+    season: bool = True
+    intervals: tuple[int, ...] = (1,)
+    horizon: int = 1
+
+    @classmethod
+    def of(cls, keys: dict[str, Any]) -> "Architecture":
+        """From configuration or JSON, which have lists for tuples."""
+        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in keys.items()})
+
+    def as_keys(self) -> dict[str, Any]:
+        values = {key.name: getattr(self, key.name) for key in fields(self)}
+        return {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
+
+    @property
+    def past(self) -> int:
+        """The states that a start needs."""
+        return self.history + self.context - 1
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The intervals that one pass of the network can span."""
+        return tuple(range(1, self.horizon + 1)) if self.reach == "direct" else self.intervals
+
+    @property
+    def predicts_state(self) -> bool:
+        return self.head in ("deep", "levels")
+
+    @property
+    def forced_steps(self) -> int:
+        """The future states in a sample when all positions are trained at once."""
+        return self.context if self.backbone == "encoder_decoder" else 1
 
     def __post_init__(self) -> None:
-        for key in ("width", "depth", "heads", "patch_size", "window", "stages", "history"):
-            if getattr(self, key) < 1:
-                raise InputError(f"model.{key} is {getattr(self, key)}; it must be 1 or more.")
-        if not 0 <= self.overlap <= self.patch_size:
-            raise InputError(
-                f"model.overlap is {self.overlap}; it must be from 0 to model.patch_size "
-                f"({self.patch_size})."
-            )
-        if self.mlp_ratio * self.width < 1:
-            raise InputError(f"model.mlp_ratio is {self.mlp_ratio}; it must be above 0.")
-        if self.width % (2 * self.heads):
-            raise InputError(
-                f"model.width ({self.width}) must be a multiple of twice model.heads "
-                f"({self.heads}). Change one of them."
-            )
-        if self.backbone not in BACKBONES:
-            raise InputError(
-                f"model.backbone: '{self.backbone}' is unknown. Choose {' or '.join(BACKBONES)}."
-            )
-        for position in self.positions:
-            if position not in POSITIONS:
+        for key in (*_COUNTS, "horizon"):
+            if not 1 <= getattr(self, key) <= _MOST.get(key, 2**12):
                 raise InputError(
-                    f"model.positions: '{position}' is unknown. Choose from {', '.join(POSITIONS)}."
+                    f"model.{key} is {getattr(self, key)}; it must be from 1 to "
+                    f"{_MOST.get(key, 2**12)}."
                 )
+        for key, choices in CHOICES.items():
+            value = getattr(self, key)
+            for name in value if isinstance(value, tuple) else [value]:
+                if name not in choices:
+                    raise InputError(
+                        f"model.{key}: '{name}' is unknown. Choose from {', '.join(choices)}."
+                    )
+        for holds, message in self._rules():
+            if not holds:
+                raise InputError(message)
+
+    def _rules(self) -> list[tuple[bool, str]]:
+        levels = [self.embedding == "levels", self.backbone == "swin3d", self.head == "levels"]
+        return [
+            (
+                0 <= self.overlap <= self.patch_size,
+                f"model.overlap must be from 0 to model.patch_size ({self.patch_size}).",
+            ),
+            (1 <= self.mlp_ratio * self.width < 2**20, "model.mlp_ratio must be above 0."),
+            (
+                0 <= self.dropout < 1 and 0 <= self.drop_path < 1,
+                "model.dropout and model.drop_path must be from 0 to under 1.",
+            ),
+            (
+                self.width % (2 * self.heads) == 0,
+                f"model.width ({self.width}) must be a multiple of twice model.heads "
+                f"({self.heads}). Change one of them.",
+            ),
+            (
+                all(levels) or not any(levels),
+                "model.embedding=levels, model.backbone=swin3d and model.head=levels go together.",
+            ),
+            (
+                not any(levels) or (self.patch_size > 1 and self.width % 4 == 0),
+                "Fourier codes need model.patch_size of 2 or more, and a model.width that is a "
+                "multiple of 4.",
+            ),
+            (all(n > 0 for n in self.stage_depths), "model.stage_depths must all be 1 or more."),
+            (
+                self.context == 1 or self.backbone in ("causal", "encoder_decoder"),
+                "model.context above 1 needs model=causal or model=encoder_decoder.",
+            ),
+            (
+                self.intervals[:1] == (1,) and list(self.intervals) == sorted(set(self.intervals)),
+                "model.intervals counts steps of the data, ascending from 1, such as [1,2,4].",
+            ),
+            (
+                self.reach == "intervals" or self.intervals == (1,),
+                "model.intervals needs model.reach=intervals, as in model=stormer.",
+            ),
+            (
+                self.reach == "steps" or (self.past == 1 and self.conditioning != "clock"),
+                f"model.reach={self.reach} needs model.history=1 and a conditioning on the lead.",
+            ),
+        ]

@@ -1,48 +1,121 @@
-"""Multi-head self-attention, over all tokens or within windows."""
+"""Multi-head attention: within a state, over the states before it, or to an encoder's memory."""
+
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
+from climate_vit.model.named import small
+from climate_vit.model.patches import Lattice
 from climate_vit.model.positions import Rotary
 from climate_vit.model.windows import Windows
 
+Carry = dict[nn.Module, tuple[Tensor, ...]]
 
-class Attention(nn.Module):
-    def __init__(
-        self, width: int, heads: int, rotary: Rotary | None, windows: Windows | None
-    ) -> None:
+
+@dataclass(frozen=True)
+class Frames:
+    """The batch axis of the tokens holds `count` consecutive states of each sample.
+
+    `carry` is what layers keep from one step to the next. `memory` is an encoder's output.
+    """
+
+    count: int = 1
+    carry: Carry = field(default_factory=dict)
+    memory: Tensor | None = None
+
+
+class Mixer(nn.Module):
+    """The attention-weighted mean of values. All are (batch, token, head, head width)."""
+
+    def __init__(self, lattice: Lattice, windows: Windows | None = None) -> None:
         super().__init__()
-        self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width)
-        self.out = nn.Linear(width, width)
-        self.rotary = rotary
-        self.windows = windows
+        self.lattice, self.windows = lattice, windows
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """(batch, token, width) in and out."""
-        result: Tensor = self.out(self.mix(*self.project(tokens)).flatten(2))
-        return result
-
-    def project(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Queries, keys and values, each (batch, token, head, head width)."""
-        query, key, value = self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).unbind(2)
-        if self.rotary:
-            query, key = self.rotary(query), self.rotary(key)
-        return query, key, value
-
-    def mix(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """The attention-weighted mean of the values, in their shape."""
-        mask = None
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
         if self.windows:
             mask = self.windows.key_mask(len(query))
             query, key, value = map(self.windows.split, (query, key, value))
-        heads = [part.transpose(1, 2) for part in (query, key, value)]
-        if query.is_cpu and query.dtype == torch.bfloat16:
+        query, key, value = (part.transpose(1, 2) for part in (query, key, value))
+        if query.is_cpu and torch.is_autocast_enabled("cpu"):
             # On a processor, attention over few tokens is slower in bf16 than in float32.
             with torch.autocast("cpu", enabled=False):
-                mixed = scaled_dot_product_attention(*(part.float() for part in heads), mask)
+                mixed = scaled_dot_product_attention(
+                    query.float(), key.float(), value.float(), mask
+                )
         else:
-            mixed = scaled_dot_product_attention(*heads, mask)
+            mixed = scaled_dot_product_attention(query, key, value, mask)
         mixed = mixed.transpose(1, 2)
         return self.windows.merge(mixed) if self.windows else mixed
+
+
+class Attention(nn.Module):
+    """Self-attention among the tokens of one state, or within its windows."""
+
+    def __init__(self, width: int, heads: int, rotary: Rotary | None, mixer: Mixer) -> None:
+        super().__init__()
+        self.heads, self.rotary, self.mixer = heads, rotary, mixer
+        self.qkv = nn.Linear(width, 3 * width)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, frames: Frames) -> Tensor:
+        """(batch, token, width) in and out."""
+        query, key, value = self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).unbind(2)
+        if self.rotary:
+            query, key = self.rotary(query), self.rotary(key)
+        result: Tensor = self.out(self.mixer(query, *self.seen(key, value, frames)).flatten(2))
+        return result
+
+    def seen(self, key: Tensor, value: Tensor, _: Frames) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The keys and values that each state attends to, and which of them exist."""
+        return key, value, None
+
+
+class CausalAttention(Attention):
+    """Each state attends to itself and the `context - 1` before it, never to a later one.
+
+    Keys and values of earlier steps wait in the carry. A key learns its age only when it is used,
+    so a cached rollout of any length equals an uncached one.
+    """
+
+    def __init__(
+        self, width: int, heads: int, rotary: Rotary | None, mixer: Mixer, context: int
+    ) -> None:
+        super().__init__(width, heads, rotary, mixer)
+        self.ages = nn.Parameter(small(context, 1, heads, width // heads))
+
+    def seen(self, key: Tensor, value: Tensor, frames: Frames) -> tuple[Tensor, Tensor, Tensor]:
+        context, tokens = len(self.ages), key.shape[1]
+        pairs = torch.stack([key, value]).unflatten(1, (-1, frames.count))
+        pairs = torch.cat([*frames.carry.get(self, ()), pairs], 2)
+        frames.carry[self] = (pairs[:, :, max(pairs.shape[2] - context + 1, 0) :],)
+        absent = context - 1 + frames.count - pairs.shape[2]
+        window = torch.arange(frames.count)[:, None] + torch.arange(context)
+        window = window.to(key.device)
+        padded = pad(pairs, (0, 0, 0, 0, 0, 0, absent, 0))
+        keys, values = padded.index_select(2, window.flatten()).view(2, -1, context, *key.shape[1:])
+        exists = (window >= absent).repeat_interleave(tokens, 1).repeat(pairs.shape[1], 1)
+        keys = keys + self.ages.to(keys.dtype)
+        return keys.flatten(1, 2), values.flatten(1, 2), exists[:, None, None]
+
+
+class CrossAttention(nn.Module):
+    """From the tokens of each state to the encoder's memory."""
+
+    def __init__(self, width: int, heads: int, rotary: Rotary | None, mixer: Mixer) -> None:
+        super().__init__()
+        self.heads, self.rotary, self.mixer = heads, rotary, mixer
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, frames: Frames) -> Tensor:
+        query = self.query(tokens).view(
+            len(tokens) // frames.count, -1, self.heads, tokens.shape[-1] // self.heads
+        )
+        key, value = self.key_value(frames.memory).unflatten(-1, (2, self.heads, -1)).unbind(2)
+        if self.rotary:
+            query, key = self.rotary(query), self.rotary(key)
+        result: Tensor = self.out(self.mixer(query, key, value, None).reshape(tokens.shape))
+        return result

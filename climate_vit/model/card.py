@@ -13,7 +13,12 @@ from climate_vit.reading import Reading
 
 @dataclass(frozen=True)
 class ModelCard:
-    """`step` is in seconds. The model has seen the times `offset + n * step`, for whole n."""
+    """`step` is in seconds. The model has seen the times `offset + n * step`, for whole n.
+
+    channels: all that it forecasts; the last `decoded` of them come from light decoders alone
+    caveat: what whoever forecasts with it must be told
+    ranking: for each lead, the mixed sequences of intervals that did best in validation
+    """
 
     architecture: Architecture
     grid: Grid
@@ -21,11 +26,19 @@ class ModelCard:
     statics: tuple[Channel, ...]
     step: int
     offset: int = 0
+    decoded: int = 0
     reading: Reading = field(default_factory=Reading)
     periods: dict[str, str] = field(default_factory=dict)
     calendar: str = "proleptic_gregorian"
     simulated: bool = False
+    objective: str = "forecast"
+    caveat: str = ""
+    ranking: list[list[int]] = field(default_factory=list)
     config: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def inputs(self) -> tuple[Channel, ...]:
+        return self.channels[: len(self.channels) - self.decoded]
 
     def to_json(self) -> dict[str, Any]:
         grid = {"latitude": self.grid.latitude.tolist(), "longitude": self.grid.longitude.tolist()}
@@ -33,11 +46,8 @@ class ModelCard:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ModelCard":
-        architecture = stored["architecture"]
         parts = {
-            "architecture": Architecture(
-                **architecture | {"positions": tuple(architecture["positions"])}
-            ),
+            "architecture": Architecture.of(stored["architecture"]),
             "reading": Reading(**stored["reading"]),
             "grid": Grid(**{axis: np.array(values) for axis, values in stored["grid"].items()}),
             "channels": tuple(Channel(**channel) for channel in stored["channels"]),

@@ -1,22 +1,38 @@
 """Inputs that follow from the valid time alone: hour, season and the height of the sun."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from climate_vit.grid import Grid
-from climate_vit.times import DAY, Calendar
+from climate_vit.times import DAY, HOUR, Calendar
 
 _OBLIQUITY = math.radians(23.44)
 _MARCH_EQUINOX = 79.25 / 365.2425  # as a share of the year
+
+
+@dataclass(frozen=True)
+class Moment:
+    """For each sample, the valid `time` and the `interval` that leads to it, in int64 seconds."""
+
+    time: Tensor
+    interval: Tensor
+    calendar: Calendar
+
+    @property
+    def hours(self) -> Tensor:
+        return self.interval / HOUR
+
+    def at(self, samples: Tensor) -> "Moment":
+        return Moment(self.time[samples], self.interval[samples], self.calendar)
 
 
 class Clock(nn.Module):
     """Without `season`, the time of year is withheld: a short record could be memorised by it."""
 
     FEATURES = 4
-    FIELDS = 2
 
     latitude: Tensor
     longitude: Tensor

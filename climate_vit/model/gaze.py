@@ -2,35 +2,42 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from climate_vit.model.attention import Attention
-from climate_vit.model.backbones import Stack, SwinStage
+from climate_vit.model.attention import Mixer
 from climate_vit.model.network import Network
-from climate_vit.model.patches import Patches
 
 
 @dataclass(frozen=True)
 class Gaze:
-    """Shares of attention over cells; each map sums to 1.
+    """Shares of attention; each map sums to 1. Levels and earlier states are summed over.
 
-    layers: for each layer in the order it runs, (head, cell)
-    rolled_up: (cell,), through all layers, with half of each passing along its residual path
+    layers: for each attention in the order it runs, (head, cell)
+    rolled_up: (cell,), through all layers, with half of each passing along the residual path
+    gates: (head, item), the weights over the variables or levels in `labels`, if the model has any
     """
 
     layers: list[Tensor]
     rolled_up: Tensor
+    gates: Tensor | None
+    labels: list[str]
 
 
 def gaze(network: Network, run: Callable[[], object], cell: int) -> Gaze:
     """`run` makes one forward pass of `network` with a batch of one."""
-    inputs: dict[nn.Module, Tensor] = {}
+    calls: list[tuple[Any, Any]] = []
+    gates: list[Tensor] = []
     hooks = [
-        module.register_forward_pre_hook(lambda module, args: inputs.update({module: args[0]}))
+        module.register_forward_pre_hook(lambda module, args: calls.append((module, args)))
         for module in network.modules()
-        if isinstance(module, Attention)
+        if isinstance(module, Mixer)
+    ] + [
+        module.register_forward_hook(lambda _, __, output: gates.append(output))
+        for module in network.embedding.modules()
+        if isinstance(module, nn.Softmax)
     ]
     try:
         with torch.no_grad():
@@ -38,56 +45,35 @@ def gaze(network: Network, run: Callable[[], object], cell: int) -> Gaze:
     finally:
         for hook in hooks:
             hook.remove()
-    place = torch.zeros(len(network.patches.scatter), device=network.patches.scatter.device)
-    place[cell] = 1
-    token = _pool(network.patches, place)
-    layers, rolled_up = _trace(network.backbone, inputs, token, token)
-    return Gaze(
-        [_spread(network.patches, layer) for layer in layers], _spread(network.patches, rolled_up)
-    )
+    patches = network.patches
+    owner = patches.scatter // patches.owned
+    row, column = owner // patches.tokens.columns, owner % patches.tokens.columns
+    place = shares = (torch.arange(len(owner), device=owner.device) == cell).float()
+    layers: list[Tensor] = []
+    for mixer, arguments in reversed(calls):
+        lattice = mixer.lattice
+        token = row // lattice.merged * lattice.columns + column // lattice.merged
+        layers.insert(0, _attended(mixer, arguments, token, place))
+        shares = (shares + _attended(mixer, arguments, token, shares).mean(0)) / 2
+    if not gates:
+        return Gaze(layers, shares, None, [])
+    here = gates[0][-1, int(owner[cell])]
+    over_items = here.reshape(len(here), -1, here.shape[-1]).mean(1)
+    return Gaze(layers, shares, over_items, list(network.embedding.labels))  # type: ignore[arg-type]
 
 
-def _trace(
-    part: nn.Module, inputs: dict[nn.Module, Tensor], place: Tensor, shares: Tensor
-) -> tuple[list[Tensor], Tensor]:
-    """Each layer's attention from `place`, and `shares` carried back to the part's input."""
-    if isinstance(part, Stack):
-        layers = []
-        for attention in reversed([m for m in part.modules() if isinstance(m, Attention)]):
-            layers.insert(0, _attended(attention, inputs[attention], place))
-            shares = (shares + _attended(attention, inputs[attention], shares).mean(0)) / 2
-        return layers, shares
-    assert isinstance(part, SwinStage)
-    after, shares = _trace(part.after, inputs, place, shares)
-    coarse: list[Tensor] = []
-    if part.coarser:
-        pooled = (_pool(part.patches, weights) for weights in (place, shares))
-        coarse, through = _trace(part.coarser, inputs, *pooled)
-        coarse = [_spread(part.patches, layer) for layer in coarse]
-        shares = (shares + _spread(part.patches, through)) / 2
-    before, shares = _trace(part.before, inputs, place, shares)
-    return before + coarse + after, shares
+def _attended(mixer: Mixer, arguments: tuple[Any, ...], token: Tensor, shares: Tensor) -> Tensor:
+    """(head, cell): the weighted sum of rows of the attention matrix, which is never built.
 
-
-def _attended(attention: Attention, tokens: Tensor, shares: Tensor) -> Tensor:
-    """(head, token): the weighted sum of rows of the attention matrix, which is never built.
-
-    Attention is linear in its values, so that sum is the gradient with respect to them.
+    Attention is linear in its values, so that sum is the gradient with respect to them. `token`
+    gives each cell's token.
     """
-    query, key, value = (part.detach() for part in attention.project(tokens))
+    query, key, value, mask = arguments
+    count = mixer.lattice.size
+    weights = shares.new_zeros(count).index_add(0, token, shares)
+    weights = weights.repeat(query.shape[1] // count) * count / query.shape[1]
     probe = torch.zeros_like(value, requires_grad=True)
     with torch.enable_grad():
-        total = (attention.mix(query, key, probe)[0, :, :, 0] * shares[:, None]).sum()
-    return torch.autograd.grad(total, probe)[0][0, :, :, 0].T
-
-
-def _pool(patches: Patches, shares: Tensor) -> Tensor:
-    """From shares of cells to shares of the tokens that own them."""
-    owner = patches.scatter // patches.owned
-    return shares.new_zeros(patches.tokens.size).index_add(0, owner, shares)
-
-
-def _spread(patches: Patches, shares: Tensor) -> Tensor:
-    """Each token's share, divided evenly among its cells."""
-    owner = patches.scatter // patches.owned
-    return (shares / owner.bincount())[..., owner]
+        total = (mixer(query, key, probe, mask)[-1, :, :, 0] * weights[:, None]).sum()
+    by_token = torch.autograd.grad(total, probe)[0][-1, :, :, 0].unflatten(0, (-1, count)).sum(0)
+    return (by_token.T / token.bincount())[:, token]

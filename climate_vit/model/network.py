@@ -1,49 +1,97 @@
 """The one network: embedding, position code, conditioning, backbone, head."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
-from climate_vit.model.architecture import Architecture
-from climate_vit.model.backbones import backbone
-from climate_vit.model.head import IncrementHead
+from climate_vit.model.attention import Frames
+from climate_vit.model.backbones import Swin, Swin3d, vit
+from climate_vit.model.card import ModelCard
+from climate_vit.model.clock import Moment
+from climate_vit.model.conditioning import Conditioning
+from climate_vit.model.embeddings import PatchEmbedding, VariableEmbedding
+from climate_vit.model.heads import DeepHead, IncrementHead, LightDecoder, ModulatedHead
+from climate_vit.model.levels import LevelEmbedding, LevelHead, latent_layers
+from climate_vit.model.named import key_of
 from climate_vit.model.patches import Lattice, Patches
 from climate_vit.model.positions import added_position
+from climate_vit.model.sequences import EncoderDecoder, causal
 
-_CONDITION_WIDTH = 32
+Parts = dict[str, Callable[..., nn.Module]]
+
+EMBEDDINGS: Parts = {
+    "patches": PatchEmbedding,
+    "variables": VariableEmbedding,
+    "placed_variables": VariableEmbedding,
+    "levels": LevelEmbedding,
+}
+BACKBONES: Parts = {
+    "vit": vit,
+    "swin": Swin,
+    "swin3d": Swin3d,
+    "causal": causal,
+    "encoder_decoder": EncoderDecoder,
+}
+HEADS: Parts = {
+    "increment": IncrementHead,
+    "modulated": ModulatedHead,
+    "deep": DeepHead,
+    "levels": LevelHead,
+}
 
 
 class Network(nn.Module):
-    def __init__(
-        self, architecture: Architecture, cells: Lattice, channels: int, forcings: int, clocks: int
-    ) -> None:
+    def __init__(self, card: ModelCard) -> None:
         super().__init__()
-        width, history = architecture.width, architecture.history
-        self.patches = Patches(cells, architecture.patch_size, architecture.overlap)
-        self.forcing_patches = Patches(cells, architecture.patch_size)
-        tokens = self.patches.tokens
-        self.embed_states = nn.Linear(self.patches.seen * history * channels, width)
-        self.embed_forcings = nn.Linear(self.patches.owned * forcings, width, bias=False)
+        architecture, (rows, columns) = card.architecture, card.grid.shape
+        cells = Lattice(rows, columns, columns if card.grid.periodic else None)
+        self.patches = patches = Patches(cells, architecture.patch_size, architecture.overlap)
+        tokens, latent_width = patches.tokens, architecture.width
+        if architecture.embedding == "levels":
+            tokens = replace(tokens, layers=latent_layers(card))
+            latent_width *= 2 * tokens.layers
         added = [name for name in architecture.positions if name != "rotary"]
-        self.position = nn.Sequential(*(added_position(name, tokens, width) for name in added))
-        self.conditioning = nn.Sequential(nn.Linear(clocks, _CONDITION_WIDTH), nn.SiLU())
-        self.backbone = backbone(architecture, tokens, _CONDITION_WIDTH)
-        self.head = IncrementHead(self.patches, channels, history, width, _CONDITION_WIDTH)
+        self.embedding = EMBEDDINGS[architecture.embedding](card, patches)
+        self.position = nn.Sequential(
+            *(added_position(n, tokens, architecture.width) for n in added)
+        )
+        self.conditioning = Conditioning(card)
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.backbone = BACKBONES[architecture.backbone](
+            architecture, tokens, self.conditioning.width
+        )
+        self.head = HEADS[architecture.head](card, patches, self.conditioning.width)
+        decoded = card.channels[len(card.inputs) :]
+        self.decoders = nn.ModuleDict(
+            {key_of(channel): LightDecoder(card, patches, latent_width) for channel in decoded}
+        )
 
-    def forward(self, states: Tensor, forcings: Tensor, clock: Tensor) -> Tensor:
-        """Normalised in and out. Returns the change as (batch, channel, row, column).
+    def forward(self, states: Tensor, statics: Tensor, moment: Moment, frames: Frames) -> Tensor:
+        """Normalised in and out.
 
-        states: (batch, history, channel, row, column)
-        forcings: (batch, forcing, row, column), fields that are given and not forecast
-        clock: (batch, clock)
+        states: (batch x frame, history, channel, row, column)
+        statics: (static, row, column)
+        Returns (batch, frame, channel, row, column) for the last frames, those that are decoded.
         """
-        patches = self.patches.cut(_by_cell(states.flatten(1, 2)))
-        given = self.forcing_patches.cut(_by_cell(forcings))
-        tokens = self.embed_states(patches.flatten(2)) + self.embed_forcings(given.flatten(2))
-        condition = self.conditioning(clock)
+        patches = self.patches.cut(_by_cell(states.flatten(1, 2))).unflatten(-1, states.shape[1:3])
+        tokens = self.embedding(patches, self.patches.cut(_by_cell(statics[None]))[0], moment)
         # The residual stream keeps the precision of the inputs under autocast.
-        tokens = self.backbone(self.position(tokens.to(states.dtype)), condition)
-        change = self.head(tokens, patches.unflatten(-1, states.shape[1:3]), condition)
-        return torch.unflatten(self.patches.join(change).transpose(1, 2), 2, states.shape[-2:])
+        tokens, condition = self.conditioning(self.position(tokens.to(states.dtype)), moment)
+        tokens = self.backbone(self.dropout(tokens), condition, frames)
+
+        batch = len(states) // frames.count
+        if len(tokens) < len(states):
+            kept = torch.arange(len(states)).view(batch, -1)[:, -(len(tokens) // batch) :].flatten()
+            patches, condition, moment = patches[kept], condition[kept], moment.at(kept)
+        outputs = self.head(tokens, patches, condition).to(states.dtype)
+        if self.decoders:
+            latents = tokens.unflatten(1, (-1, self.patches.tokens.size)).transpose(1, 2).flatten(2)
+            decoded = [decoder(latents, moment) for decoder in self.decoders.values()]
+            outputs = torch.cat([outputs, torch.stack(decoded, -1)], -1)
+        maps = self.patches.join(outputs.flatten(2)).transpose(1, 2)
+        return maps.reshape(batch, -1, maps.shape[1], *states.shape[-2:])
 
 
 def _by_cell(maps: Tensor) -> Tensor:

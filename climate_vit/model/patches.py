@@ -1,6 +1,6 @@
 """Cutting maps into patches and joining them again, for any grid size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -11,20 +11,27 @@ class Lattice:
     """A grid of cells or tokens.
 
     `circumference` counts the columns once round the globe, and is None for a region. It is
-    fractional where the last patch reaches past the first meridian.
+    fractional where the last patch reaches past the first meridian. Tokens may come in `layers`,
+    one after the other, and each may be `merged` from that many of the finest along each side.
     """
 
     rows: int
     columns: int
     circumference: float | None
+    layers: int = 1
+    merged: int = 1
 
     @property
     def size(self) -> int:
+        """Of one layer."""
         return self.rows * self.columns
 
     def coarsened(self, factor: int) -> "Lattice":
         ring = self.circumference and self.circumference / factor
         return Lattice(-(-self.rows // factor), -(-self.columns // factor), ring)
+
+    def halved(self) -> "Lattice":
+        return replace(self.coarsened(2), layers=self.layers, merged=2 * self.merged)
 
 
 class Patches(nn.Module):
@@ -38,7 +45,7 @@ class Patches(nn.Module):
 
     def __init__(self, cells: Lattice, size: int, overlap: int = 0) -> None:
         super().__init__()
-        self.tokens = cells.coarsened(size)
+        self.cells, self.tokens = cells, cells.coarsened(size)
         self.seen, self.owned = (size + 2 * overlap) ** 2, size**2
         reach = torch.arange(-overlap, size + overlap)
         rows = (torch.arange(self.tokens.rows)[:, None] * size + reach).clamp(0, cells.rows - 1)

@@ -3,9 +3,11 @@
 import math
 
 import torch
-from timm.layers import trunc_normal_
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
+from climate_vit.model.architecture import Architecture
+from climate_vit.model.named import small
 from climate_vit.model.patches import Lattice
 
 _SHORTEST_WAVE = 4.0  # in tokens
@@ -31,6 +33,12 @@ def angles(lattice: Lattice, waves: int) -> Tensor:
     )
 
 
+def index_code(indexes: Tensor, width: int) -> Tensor:
+    """(..., width): the Transformer's sines, then cosines, as ClimaX and Stormer start from."""
+    phases = indexes[..., None] * 10000 ** (-torch.arange(width // 2) / (width // 2))
+    return pad(torch.cat([phases.sin(), phases.cos()], -1), (0, width % 2))
+
+
 class SineCosine(nn.Module):
     """A fixed table, added to the tokens."""
 
@@ -39,7 +47,7 @@ class SineCosine(nn.Module):
     def __init__(self, lattice: Lattice, width: int) -> None:
         super().__init__()
         phases = angles(lattice, width // 2)
-        table = torch.cat([phases.sin(), phases.cos()], 1).float()
+        table = torch.cat([phases.sin(), phases.cos()], 1).float().repeat(lattice.layers, 1)
         self.register_buffer("table", table, persistent=False)
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -51,13 +59,20 @@ class Learned(nn.Module):
 
     def __init__(self, lattice: Lattice, width: int, by_latitude: bool = False) -> None:
         super().__init__()
-        columns = 1 if by_latitude else lattice.columns
-        self.table = nn.Parameter(
-            trunc_normal_(torch.empty(lattice.rows, columns, width), std=0.02)
-        )
+        self.shape = lattice.rows, lattice.columns
+        self.table = nn.Parameter(small(lattice.rows, 1 if by_latitude else lattice.columns, width))
+
+    @classmethod
+    def from_index_code(cls, lattice: Lattice, width: int) -> "Learned":
+        """Half of the width starts as the code of the column, and half as that of the row."""
+        learned = cls(lattice, width)
+        row, column = torch.meshgrid(*map(torch.arange, learned.shape), indexing="ij")
+        codes = [index_code(index, width // 2) for index in (column, row)]
+        learned.table = nn.Parameter(torch.cat(codes, -1))
+        return learned
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return (tokens.unflatten(1, (len(self.table), -1)) + self.table).flatten(1, 2)
+        return (tokens.unflatten(1, (-1, *self.shape)) + self.table).flatten(1, 3)
 
 
 class Rotary(nn.Module):
@@ -72,10 +87,17 @@ class Rotary(nn.Module):
         self.register_buffer("turns", turns[:, None], persistent=False)
 
     def forward(self, heads: Tensor) -> Tensor:
-        """`heads` is (batch, token, head, head width)."""
-        pairs = torch.view_as_complex(heads.to(self.turns.dtype).unflatten(-1, (-1, 2)))
-        turned = pairs * torch.view_as_complex(self.turns)
-        return torch.view_as_real(turned).flatten(-2).to(heads.dtype)
+        """`heads` is (batch, token, head, head width), with any number of layers of tokens."""
+        pairs = (
+            heads.to(self.turns.dtype).unflatten(-1, (-1, 2)).unflatten(1, (-1, len(self.turns)))
+        )
+        turned = torch.view_as_complex(pairs) * torch.view_as_complex(self.turns)
+        return torch.view_as_real(turned).reshape(heads.shape).to(heads.dtype)
+
+
+def rotary_for(architecture: Architecture, lattice: Lattice) -> Rotary | None:
+    head_width = architecture.width // architecture.heads
+    return Rotary(lattice, head_width) if "rotary" in architecture.positions else None
 
 
 def added_position(name: str, lattice: Lattice, width: int) -> nn.Module:

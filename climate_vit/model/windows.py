@@ -16,7 +16,7 @@ def _runs(length: int, window: int, shifted: bool, wraps: bool) -> Tensor:
         cuts = [cut + length // count // 2 for cut in cuts]
         if not wraps:
             cuts = [0, *cuts[:-1], length]
-    runs = [torch.arange(a, b) % length for a, b in pairwise(cuts) if b > a]
+    runs = [torch.arange(a, b, device="cpu") % length for a, b in pairwise(cuts) if b > a]
     return nn.utils.rnn.pad_sequence(runs, batch_first=True, padding_value=-1)
 
 
@@ -27,12 +27,16 @@ class Windows(nn.Module):
     places: Tensor
     occupied: Tensor
 
-    def __init__(self, lattice: Lattice, window: int, shifted: bool) -> None:
+    def __init__(self, lattice: Lattice, window: tuple[int, int, int], shifted: bool) -> None:
+        """`window` is the most layers, rows and columns in one."""
         super().__init__()
-        rows = _runs(lattice.rows, window, shifted, wraps=False)[:, None, :, None]
-        columns = _runs(lattice.columns, window, shifted, bool(lattice.circumference))[:, None]
-        occupied = ((rows >= 0) & (columns >= 0)).flatten(2).flatten(0, 1)
-        members = (rows * lattice.columns + columns).flatten().clamp(min=0)
+        # (layer run, row run, column run, layer, row, column)
+        layers = _runs(lattice.layers, window[0], shifted, False)[:, None, None, :, None, None]
+        rows = _runs(lattice.rows, window[1], shifted, False)[:, None, None, :, None]
+        columns = _runs(lattice.columns, window[2], shifted, bool(lattice.circumference))
+        columns = columns[:, None, None, :]
+        occupied = ((layers >= 0) & (rows >= 0) & (columns >= 0)).flatten(3).flatten(0, 2)
+        members = (layers * lattice.size + rows * lattice.columns + columns).flatten().clamp(min=0)
         taken = occupied.flatten().nonzero()[:, 0]
         self.register_buffer("members", members, persistent=False)
         self.register_buffer("places", taken[members[taken].argsort()], persistent=False)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.animation import PillowWriter
+from matplotlib.figure import Figure
 
 from climate_vit.channels import Channel
 from climate_vit.grid import Grid
@@ -79,3 +80,20 @@ def save_attention_pictures(
         atlas.figure.suptitle(titled(title, simulated))
         for suffix in ("png", "pdf"):
             atlas.figure.savefig(folder / f"{stem}.{suffix}")
+
+
+def save_gate_picture(
+    folder: Path, gates: np.ndarray, labels: list[str], title: str, simulated: bool
+) -> None:
+    """`gates` is (head, input): the weights over variables or levels at one place."""
+    figure = Figure(
+        figsize=(max(0.25 * len(labels) + 2, 6), 0.25 * len(gates) + 2.2), layout="constrained"
+    )
+    axes = figure.subplots()
+    image = axes.imshow(100 * gates, "magma_r", vmin=0, aspect="auto")
+    axes.set_xticks(range(len(labels)), labels, rotation=90 * (len(labels) > 6))
+    axes.set_yticks(range(len(gates)), [f"Head {n + 1}" for n in range(len(gates))])
+    figure.colorbar(image, label="Weight (%)")
+    figure.suptitle(titled(title, simulated))
+    for suffix in ("png", "pdf"):
+        figure.savefig(folder / f"attention-inputs.{suffix}")

@@ -4,14 +4,18 @@ Choices rest on a nominal speed and never on a timing, so the same command makes
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
+from climate_vit.channels import Channel
+from climate_vit.errors import InputError
 from climate_vit.grid import Grid
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.devices import has_fast_bf16
+from climate_vit.model.levels import LATENT_LEVELS
 from climate_vit.times import DAY, MINUTE
 from climate_vit.training.monitor import VALIDATIONS
 from climate_vit.training.recipe import Recipe
@@ -31,6 +35,9 @@ _SIZES = (
 _UPDATES_PER_WIDTH = 30
 _VALUES_PER_WEIGHT = 8
 _VALIDATION_SHARE = 0.06
+_DIRECT_SPAN = 7 * DAY
+_LONGEST_WITHOUT_REPLAY = 12
+_FINE_TUNING_RATE = 0.3
 _ROLLOUT_SPAN = 2 * DAY
 _VALIDATION_SPAN = 3 * DAY
 
@@ -57,12 +64,13 @@ class Machine:
 
 @dataclass(frozen=True)
 class Problem:
-    """`times` counts the training times; `step` is in seconds."""
+    """`times` counts the training times, and `reach` the steps that they allow in a row."""
 
     grid: Grid
-    channels: int
+    channels: Sequence[Channel]
     times: int
     step: int
+    reach: int
     machine: Machine
 
     @property
@@ -72,27 +80,36 @@ class Problem:
     def tokens(self, patch_size: int) -> int:
         return math.prod(-(-length // patch_size) for length in self.grid.shape)
 
+    def all_tokens(self, architecture: Architecture) -> int:
+        """Of one sample, with its earlier states and latent levels."""
+        upper = architecture.embedding == "levels" and any(c.level for c in self.channels)
+        layers = architecture.context + architecture.forced_steps - 1 + LATENT_LEVELS * upper
+        return layers * self.tokens(architecture.patch_size)
+
     def weights(self, architecture: Architecture) -> float:
         """Those that every token passes through."""
         width, side = architecture.width, architecture.patch_size + 2 * architecture.overlap
-        pixels = self.channels * (side**2 * architecture.history + 2 * architecture.patch_size**2)
-        return architecture.depth * (4 + 2 * architecture.mlp_ratio) * width**2 + pixels * width
+        pixels = side**2 * architecture.history + 2 * architecture.patch_size**2
+        blocks = architecture.depth * (4 + 2 * architecture.mlp_ratio) * width**2
+        return blocks + len(self.channels) * pixels * width
 
     def seconds_per_sample(self, architecture: Architecture) -> float:
         """Of a forward and a backward pass."""
-        tokens = self.tokens(architecture.patch_size)
-        keys = min(tokens, architecture.window**2) if architecture.backbone == "swin" else tokens
-        attention = 12 * keys * architecture.width * architecture.depth
+        tokens = self.all_tokens(architecture)
+        window = {"swin": 1, "swin3d": 4}.get(
+            architecture.backbone, tokens
+        ) * architecture.window**2
+        attention = 12 * min(tokens, window) * architecture.width * architecture.depth
         return tokens * (6 * self.weights(architecture) + attention) / self.machine.speed
 
     def batch_size(self, architecture: Architecture) -> int:
-        fitting = self.machine.batch_tokens / self.tokens(architecture.patch_size)
+        fitting = self.machine.batch_tokens / self.all_tokens(architecture)
         return int(min(2 ** max(round(math.log2(fitting)), 0), 64))
 
 
 def default_history(problem: Problem) -> int:
     """Four states pay where they are cheap; they cost samples in a short record."""
-    return 4 if problem.channels <= 8 and problem.times >= 1000 else 2
+    return 4 if len(problem.channels) <= 8 and problem.times >= 1000 else 2
 
 
 def choose_architecture(
@@ -108,7 +125,7 @@ def choose_architecture(
     most_tokens = machine.map_tokens * (2 if backbone == "swin" else 1)
     patches = [4, 6, 8, 12, 16, 24, 32] if machine.map_tokens < 1024 else [2, 4, 6, 8, 12, 16]
     patch_size = next((p for p in patches if problem.tokens(p) <= most_tokens), patches[-1])
-    chosen = {
+    chosen: dict[str, Any] = {
         "backbone": backbone,
         "patch_size": patch_size,
         "history": default_history(problem),
@@ -116,13 +133,16 @@ def choose_architecture(
         # On a short global record, a vector for every place would learn the weather that was there.
         "positions": ("latitude" if short and problem.grid.periodic else "learned", "rotary"),
     }
+    if given.get("reach") == "direct":
+        chosen["horizon"] = min(max(_DIRECT_SPAN // problem.step, 1), problem.reach)
+    if given.get("reach") == "intervals":
+        chosen["intervals"] = [stride for stride in (1, 2, 4) if stride <= problem.reach]
     candidates = []
     for width, depth, heads in _SIZES:
-        depth += backbone == "swin" and depth < 4
+        depth += backbone in ("swin", "swin3d") and depth < 4
         size = {"width": width, "depth": depth, "heads": heads} | _fitted(given, width, heads)
-        values = chosen | size | given
-        candidates.append(Architecture(**values | {"positions": tuple(values["positions"])}))
-    values_seen = problem.times * problem.channels * problem.grid.size
+        candidates.append(Architecture.of(chosen | size | given))
+    values_seen = problem.times * len(problem.channels) * problem.grid.size
     affordable = [
         candidate
         for candidate in candidates
@@ -135,7 +155,7 @@ def choose_architecture(
 def _fitted(given: dict[str, Any], width: int, heads: int) -> dict[str, int]:
     """A width for given heads, or heads for a given width."""
     if given.get("heads", 0) > 0:
-        return {"width": math.ceil(width / (2 * given["heads"])) * 2 * given["heads"]}
+        return {"width": math.ceil(width / (4 * given["heads"])) * 4 * given["heads"]}
     if given.get("width", 0) > 0:
         counts = range(max(given["width"] // 32, 1), 0, -1)
         return {"heads": next((n for n in counts if given["width"] % (2 * n) == 0), 1)}
@@ -159,7 +179,11 @@ def default_time(problem: Problem, architecture: Architecture) -> int:
 
 
 def choose_recipe(
-    problem: Problem, architecture: Architecture, keys: dict[str, Any], reach: tuple[int, int]
+    problem: Problem,
+    architecture: Architecture,
+    keys: dict[str, Any],
+    reach: tuple[int, int],
+    fine_tuning: bool = False,
 ) -> Recipe:
     """`reach` is the most steps that a good share of training and of validation samples have."""
     given = {key: value for key, value in keys.items() if value is not None}
@@ -167,17 +191,40 @@ def choose_recipe(
     per_sample = problem.seconds_per_sample(architecture)
     time = None if "steps" in given else given.get("time", default_time(problem, architecture))
     seconds = time or 1.5 * given["steps"] * batch_size * per_sample
-    val_steps = given.get("val_steps", min(max(_VALIDATION_SPAN // problem.step, 4), 12, reach[1]))
-    per_start = max(val_steps, 1) * per_sample / 3 * (VALIDATIONS + 1)
+    rollout = min(max(_ROLLOUT_SPAN // problem.step, 3), 8 if architecture.reach == "steps" else 4)
+    val_steps = min(max(_VALIDATION_SPAN // problem.step, 4), 12, reach[1])
+    if architecture.reach == "direct":
+        rollout, val_steps = 1, min(val_steps, architecture.horizon)
+    if given.get("objective") == "masked":
+        rollout = val_steps = 1
+    rollout, val_steps = (
+        given.get("rollout", min(rollout, reach[0])),
+        given.get("val_steps", val_steps),
+    )
+    passes = sum(1 / stride for stride in architecture.intervals)
+    per_start = max(val_steps, 1) * passes * per_sample / 3 * (VALIDATIONS + 1)
+    rate = 5e-3 * (64 / max(architecture.width, 64)) ** 0.75
+    if fine_tuning and given.get("tune", "all") == "all":
+        rate *= _FINE_TUNING_RATE
+    replays = rollout > _LONGEST_WITHOUT_REPLAY and architecture.reach == "steps"
     chosen = {
         "time": time,
         "steps": None,
         "batch_size": batch_size,
-        "rollout": min(max(_ROLLOUT_SPAN // problem.step, 3), 8, reach[0]),
+        "rollout": rollout,
         "rollout_batch_size": batch_size if "batch_size" in given else max(batch_size // 4, 1),
-        "lr": float(f"{5e-3 * (64 / max(architecture.width, 64)) ** 0.75:.2g}"),
+        "replay": 8 * batch_size * replays,
+        "lr": float(f"{rate:.2g}"),
         "val_steps": val_steps,
         "val_starts": int(min(max(_VALIDATION_SHARE * seconds / per_start, 4), 512)),
         "workers": problem.machine.workers,
     }
-    return Recipe(**chosen | given)
+    recipe = Recipe(**chosen | given)
+    if architecture.reach == "direct" and (rollout > 1 or val_steps > architecture.horizon):
+        raise InputError(
+            f"model={architecture.name} forecasts directly: train.rollout must be 1, and "
+            f"train.val_steps at most model.horizon ({architecture.horizon})."
+        )
+    if recipe.replay and architecture.reach != "steps":
+        raise InputError(f"train.replay needs equal steps, which model={architecture.name} lacks.")
+    return recipe

@@ -1,40 +1,69 @@
-"""Area-weighted errors, and the loss that balances them over channels and leads."""
+"""Area-weighted errors, and the ways to weigh channels and steps into one loss."""
+
+from collections import defaultdict
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from climate_vit.channels import Channel
 from climate_vit.grid import area_weights
 from climate_vit.model.step import Stepper
-from climate_vit.times import Calendar
-from climate_vit.training.samples import Batch
 
 _MEMORY = 0.95
+_AURORA = {"t2m": 3.5, "u10": 0.77, "v10": 0.66, "msl": 1.6} | {
+    "z": 3.5,
+    "q": 0.8,
+    "t": 1.7,
+    "u": 0.87,
+    "v": 0.6,
+}
 
 
-class RolloutError(nn.Module):
-    """Mean squared error over unmasked cells, in units of each channel's typical one-step change."""
+def channel_weights(channels: Sequence[Channel], kind: str) -> Tensor:
+    """They sum to 1.
 
+    pressure (Stormer): a variable's levels share a weight of 1 in proportion to their pressure;
+        `t2m` has 1, and any other surface field 0.1
+    aurora: a weight for each variable, shared among its levels, and a quarter of it at the surface
+    """
+    levels = defaultdict(list)
+    for channel in channels:
+        levels[channel.variable].append(channel.level or 0)
+
+    def weight(channel: Channel) -> float:
+        name, level = channel.variable, channel.level
+        if kind == "pressure":
+            return level / sum(levels[name]) if level else 1.0 if name == "t2m" else 0.1
+        if kind == "aurora":
+            return _AURORA.get(name, 1.0) / (len(levels[name]) if level else 4)
+        return 1.0
+
+    weights = torch.tensor([weight(channel) for channel in channels])
+    return weights / weights.sum()
+
+
+class AreaError(nn.Module):
+    """The mean squared or absolute error over the cells that are not masked."""
+
+    valid: Tensor
     weights: Tensor
 
-    def __init__(self, stepper: Stepper, calendar: Calendar) -> None:
+    def __init__(self, stepper: Stepper) -> None:
         super().__init__()
-        self.calendar = calendar
         rows = torch.tensor(area_weights(stepper.card.grid.latitude), dtype=torch.float32)
         weights = rows[:, None] * stepper.valid
+        self.register_buffer("valid", stepper.valid.clone(), persistent=False)
         self.register_buffer("weights", weights / weights.sum((1, 2), keepdim=True), False)
 
-    def forward(self, stepper: Stepper, batch: Batch) -> Tensor:
-        """(sample, step, channel)."""
-        states = stepper.rollout(batch.history, batch.starts, batch.future.shape[1], self.calendar)
-        errors = []
-        for state, truth in zip(states, batch.future.unbind(1), strict=True):
-            error = torch.where(stepper.valid, state - truth, 0.0) / stepper.change[:, None, None]
-            errors.append((error.square() * self.weights).sum((2, 3)))
-        return torch.stack(errors, 1)
+    def forward(self, difference: Tensor, unit: Tensor, absolute: bool = False) -> Tensor:
+        """(..., channel, row, column) to (..., channel), in units of (..., channel) `unit`."""
+        error = torch.where(self.valid, difference, 0.0) / unit[..., None, None]
+        return ((error.abs() if absolute else error.square()) * self.weights).sum((-2, -1))
 
 
-class BalancedLoss(nn.Module):
-    """Each channel's error at each step, divided by its own running mean.
+class Balance(nn.Module):
+    """Divides each channel's error at each step by its own running mean.
 
     A gain of 1 % then counts the same at every lead and in every channel, however easy it is.
     """
@@ -46,7 +75,7 @@ class BalancedLoss(nn.Module):
         self.register_buffer("running", torch.zeros(steps, channels))
 
     def forward(self, errors: Tensor) -> Tensor:
-        """`errors` is (step, channel)."""
+        """(step, channel) in and out."""
         running, now = self.running[: len(errors)], errors.detach()
         running.copy_(torch.where(running > 0, running.lerp(now, 1 - _MEMORY), now))
-        return (errors / running.clamp(min=1e-8)).mean()
+        return errors / running.clamp(min=1e-8)

@@ -1,16 +1,16 @@
 """The Lightning module: one update, and the running average of the weights."""
 
-import copy
+from collections.abc import Sequence
 from typing import Any
 
 import lightning
 import torch
 from timm.utils import ModelEmaV3
+from torch import nn
 
 from climate_vit.model.devices import has_fast_bf16
 from climate_vit.model.step import Stepper
-from climate_vit.times import Calendar
-from climate_vit.training.loss import BalancedLoss, RolloutError
+from climate_vit.training.objective import Objective
 from climate_vit.training.optimiser import optimiser
 from climate_vit.training.recipe import Recipe
 from climate_vit.training.samples import Batch
@@ -19,35 +19,38 @@ _AVERAGED_SHARE = 0.04  # the average reaches back over this share of the update
 
 
 class Forecasting(lightning.LightningModule):
-    """`averaged` is the model that is validated and saved."""
+    """A stepper and an objective for each data set. The steppers share their weights."""
 
-    def __init__(self, stepper: Stepper, recipe: Recipe, calendar: Calendar) -> None:
+    def __init__(
+        self, steppers: Sequence[Stepper], objectives: Sequence[Objective], recipe: Recipe
+    ) -> None:
         super().__init__()
-        self.stepper, self.recipe = stepper, recipe
-        self.error = RolloutError(stepper, calendar)
-        self.loss = BalancedLoss(recipe.rollout, len(stepper.card.channels))
+        self.steppers, self.objectives = nn.ModuleList(steppers), nn.ModuleList(objectives)
+        self.recipe = recipe
         self.average = ModelEmaV3(
-            stepper.network,
+            self.steppers,
             use_warmup=True,
             warmup_gamma=1 / _AVERAGED_SHARE,
             warmup_power=1.0,
             exclude_buffers=True,
         ).requires_grad_(False)
-        self.averaged = copy.deepcopy(stepper, {id(stepper.network): self.average.module})
+
+    @property
+    def averaged(self) -> list[Stepper]:
+        """The model that is validated and saved."""
+        return list(self.average.module)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         dtype = torch.bfloat16 if has_fast_bf16(self.device) else torch.float32
-        recipe = self.recipe
-        return optimiser(
-            self.stepper.network, recipe.optimizer, recipe.lr, recipe.weight_decay, dtype
-        )
+        return optimiser(self.steppers, self.recipe, dtype)
 
     def training_step(self, batch: Batch, _: int) -> dict[str, torch.Tensor]:
         for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = self.recipe.rate_at(batch.progress)
-        errors = self.error(self.stepper, batch).mean(0)
-        return {"loss": self.loss(errors), "errors": errors.detach()}
+            group["lr"] = self.recipe.rate_at(batch.occasion.progress)
+        number = batch.occasion.data_set
+        loss, errors = self.objectives[number](self.steppers[number], batch)
+        return {"loss": loss, "errors": errors}
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
-        self.average.update(self.stepper.network, step=self.global_step)
+        self.average.update(self.steppers, step=self.global_step)

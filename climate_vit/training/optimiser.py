@@ -1,4 +1,4 @@
-"""Muon on the matrices of the backbone and AdamW on all else, as one optimiser."""
+"""Muon on the hidden matrices and AdamW on all else, as one optimiser."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,10 +9,21 @@ from timm.optim.muon import zeropower_via_newtonschulz
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from climate_vit.model.network import Network
+from climate_vit.training.recipe import Recipe
 
 _BETAS = (0.9, 0.95)
 _MOMENTUM = 0.9
+# Layers that read a code or a condition, and not tokens.
+_NOT_HIDDEN = {
+    "modulation",
+    "conditioning",
+    "position",
+    "scale",
+    "lead",
+    "time",
+    "pressure",
+    "when",
+}
 _NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)]
 
 
@@ -79,16 +90,20 @@ class Muon(torch.optim.Optimizer):
         return [self.state[parameter][name] for parameter in parameters]
 
 
-def optimiser(network: Network, name: str, lr: float, decay: float, dtype: torch.dtype) -> Muon:
-    """Only the backbone's matrices decay. With `adamw`, none of them is orthogonalised."""
-    matrices = [
+def optimiser(model: nn.Module, recipe: Recipe, dtype: torch.dtype) -> Muon:
+    """Only hidden matrices decay. With `adamw`, none of them is orthogonalised."""
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    hidden = {
         layer.weight
-        for path, layer in network.backbone.named_modules()
-        if isinstance(layer, nn.Linear) and not path.endswith("modulation")
-    ]
-    taken = set(matrices)
+        for path, layer in model.named_modules()
+        if isinstance(layer, nn.Linear) and not _NOT_HIDDEN & set(path.split("."))
+    }
     groups: list[dict[str, Any]] = [
-        {"params": matrices, "weight_decay": decay, "orthogonal": name == "muon"},
-        {"params": [parameter for parameter in network.parameters() if parameter not in taken]},
+        {
+            "params": [parameter for parameter in trained if parameter in hidden],
+            "weight_decay": recipe.weight_decay,
+            "orthogonal": recipe.optimizer == "muon",
+        },
+        {"params": [parameter for parameter in trained if parameter not in hidden]},
     ]
-    return Muon(groups, lr, dtype)
+    return Muon([group for group in groups if group["params"]], recipe.lr, dtype)

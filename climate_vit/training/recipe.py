@@ -5,9 +5,18 @@ from dataclasses import dataclass
 
 from climate_vit.errors import InputError
 
-OPTIMIZERS = ("muon", "adamw")
+CHOICES = {
+    "objective": ("forecast", "masked"),
+    "loss": ("balanced", "mse", "mae"),
+    "channel_weights": ("equal", "pressure", "aurora"),
+    "target": ("state", "increment"),
+    "optimizer": ("muon", "adamw"),
+    "schedule": ("linear", "cosine"),
+    "tune": ("all", "lora", "decoder"),
+}
+_COUNTS = ("steps", "batch_size", "rollout", "rollout_batch_size", "val_steps", "val_starts")
+_AMOUNTS = ("weight_decay", "workers", "one_step_share", "rollout_lr_share", "lead_decay", "replay")
 _WARM_UP = 0.03
-_RATE_AT_ROLLOUTS = 0.4
 _GROWING_SHARE = 2 / 3  # of the rollout phase, during which rollouts grow to their full length
 
 
@@ -20,32 +29,55 @@ class Recipe:
     batch_size: int
     rollout: int
     rollout_batch_size: int
-    one_step_share: float
-    optimizer: str
     lr: float
-    weight_decay: float
     val_steps: int
     val_starts: int
-    workers: int
+    workers: int = 0
+    one_step_share: float = 0.5
+    rollout_lr_share: float = 0.4
+    replay: int = 0
+    objective: str = "forecast"
+    mask_share: float = 0.5
+    loss: str = "balanced"
+    channel_weights: str = "equal"
+    target: str = "state"
+    lead_decay: float = 0.0
+    optimizer: str = "muon"
+    weight_decay: float = 0.05
+    schedule: str = "linear"
+    tune: str = "all"
+    lora_rank: int = 8
 
     def __post_init__(self) -> None:
-        least = dict.fromkeys(
-            ("steps", "batch_size", "rollout", "rollout_batch_size", "val_steps", "val_starts"), 1
-        ) | {"weight_decay": 0, "workers": 0, "one_step_share": 0}
+        least = dict.fromkeys((*_COUNTS, "lora_rank"), 1) | dict.fromkeys(_AMOUNTS, 0)
         for key, bound in least.items():
             value = getattr(self, key)
             if value is not None and not bound <= value < math.inf:
                 raise InputError(f"train.{key} is {value}; it must be {bound} or more.")
-        if not 0 < self.lr < math.inf:
-            raise InputError(f"train.lr is {self.lr}; it must be above 0.")
-        if self.one_step_share >= 1:
-            raise InputError(
-                "train.one_step_share must be under 1. For no rollouts, train.rollout=1."
-            )
-        if self.optimizer not in OPTIMIZERS:
-            raise InputError(
-                f"train.optimizer: '{self.optimizer}' is unknown. Use {' or '.join(OPTIMIZERS)}."
-            )
+        for key, choices in CHOICES.items():
+            if getattr(self, key) not in choices:
+                raise InputError(
+                    f"train.{key}: '{getattr(self, key)}' is unknown. Use {' or '.join(choices)}."
+                )
+        rules = (
+            (0 < self.lr < math.inf, f"train.lr is {self.lr}; it must be above 0."),
+            (0 < self.mask_share < 1, "train.mask_share must be between 0 and 1."),
+            (
+                self.one_step_share < 1,
+                "train.one_step_share must be under 1. For no rollouts, set train.rollout=1.",
+            ),
+            (
+                self.objective == "forecast" or (self.rollout == 1 and self.tune != "decoder"),
+                "train.objective=masked reconstructs one state: it has no rollouts or decoders.",
+            ),
+            (
+                not self.replay or self.replay >= self.batch_size,
+                f"train.replay must hold a batch ({self.batch_size}), or be 0 for none.",
+            ),
+        )
+        for holds, message in rules:
+            if not holds:
+                raise InputError(message)
 
     def rollout_at(self, progress: float) -> int:
         if progress < self.one_step_share:
@@ -55,15 +87,20 @@ class Recipe:
 
     def batch_size_at(self, rollout: int) -> int:
         """The batch shrinks as rollouts grow, so that updates stay frequent."""
-        if rollout == 1:
+        if rollout == 1 or self.replay:
             return self.batch_size
-        return max(
-            min(round(2 * self.batch_size / rollout), self.batch_size), self.rollout_batch_size
-        )
+        shrunk = min(round(2 * self.batch_size / rollout), self.batch_size)
+        return max(shrunk, self.rollout_batch_size)
 
     def rate_at(self, progress: float) -> float:
-        """A warm-up, a gentle fall through one-step training, then a straight line to zero."""
-        warm = min(0.01 + progress / _WARM_UP, 1)
-        if progress < self.one_step_share:
-            return self.lr * warm * (1 - (1 - _RATE_AT_ROLLOUTS) * progress / self.one_step_share)
-        return self.lr * warm * _RATE_AT_ROLLOUTS * max(1 - progress, 0) / (1 - self.one_step_share)
+        """After a warm-up, the rate falls to its share for rollouts, and from there to zero."""
+        turn, share = self.one_step_share, self.rollout_lr_share
+        if self.schedule == "cosine" and self.rollout == 1:
+            turn, share = 0.0, 1.0
+        if progress < turn:
+            high, low, left = 1.0, share, 1 - progress / turn
+        else:
+            high, low, left = share, 0.0, max(1 - progress, 0) / (1 - turn)
+        if self.schedule == "cosine":
+            left = (1 - math.cos(math.pi * left)) / 2
+        return self.lr * min(0.01 + progress / _WARM_UP, 1) * (low + (high - low) * left)

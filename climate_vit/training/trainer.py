@@ -3,7 +3,7 @@
 import inspect
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,12 +20,12 @@ from climate_vit.errors import DivergedError, InputError, suggestion
 from climate_vit.model.devices import has_fast_bf16
 from climate_vit.model.step import Stepper
 from climate_vit.outputs import MODEL_FILE
-from climate_vit.times import Calendar
 from climate_vit.training.budget import Budget
 from climate_vit.training.module import Forecasting
 from climate_vit.training.monitor import Monitor
+from climate_vit.training.objective import Objective
 from climate_vit.training.recipe import Recipe
-from climate_vit.training.samples import Draws, Samples
+from climate_vit.training.samples import Batches, Draws, Samples
 from climate_vit.training.validation import Validation
 
 LOG_FILE = "metrics.csv"
@@ -48,8 +48,19 @@ class Outcome:
     updates: int
     seconds: float
     best_update: int
-    score: float
-    simulated: bool
+    score: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """The first three hold an entry for each data set. Channels before `learnt` are frozen."""
+
+    steppers: Sequence[Stepper]
+    training: Sequence[Samples]
+    validation: Sequence[Samples]
+    recipe: Recipe
+    seed: int
+    learnt: int
 
 
 def make_trainer(keys: dict[str, Any], run: Path) -> lightning.Trainer:
@@ -80,39 +91,34 @@ def make_trainer(keys: dict[str, Any], run: Path) -> lightning.Trainer:
     return trainer
 
 
-def fit(
-    trainer: lightning.Trainer,
-    stepper: Stepper,
-    recipe: Recipe,
-    samples: tuple[Samples, Samples],
-    calendar: Calendar,
-    seed: int,
-    budget: Budget,
-    run: Path,
-) -> Outcome:
-    """Train on the first of `samples`, validate on the second, and leave the model in `run`."""
-    module = Forecasting(stepper, recipe, calendar)
-    validation = Validation(samples[1], recipe.val_steps, recipe.val_starts, 2 * recipe.batch_size)
+def fit(trainer: lightning.Trainer, job: Job, budget: Budget, run: Path) -> Outcome:
+    """Train, and leave the model in `run`."""
+    recipe, card = job.recipe, job.steppers[0].card
+    objectives = [
+        Objective(stepper, samples, recipe, job.seed, job.learnt)
+        for stepper, samples in zip(job.steppers, job.training, strict=True)
+    ]
+    module = Forecasting(job.steppers, objectives, recipe)
+    validations = [Validation(*pair) for pair in zip(job.validation, objectives, strict=True)]
     loader = DataLoader(
-        samples[0],
+        Batches(job.training),
         batch_size=None,
-        sampler=Draws(samples[0], recipe, budget, seed),
+        sampler=Draws(job.training, card.architecture, recipe, budget, job.seed),
         num_workers=recipe.workers,
         pin_memory=trainer.strategy.root_device.type == "cuda",
     )
     with progress("Training", 1.0) as show, _quiet():
-        monitor = Monitor(module, validation, budget, run / MODEL_FILE, show)
+        monitor = Monitor(module, validations, budget, run / MODEL_FILE, show)
         trainer.callbacks.append(monitor)  # type: ignore[attr-defined]
         trainer.fit(module, loader)
+    score = f"{monitor.best:.3f} of {monitor.baseline}" + " on simulated data" * card.simulated
     if monitor.diverged_at is not None:
         raise DivergedError(
-            f"The loss became NaN or infinite by update {monitor.diverged_at}, so training stopped. "
-            f"{run / MODEL_FILE} holds the last good state (validation RMSE {monitor.best:.3f} of "
-            f"persistence). Train again with a lower train.lr than {recipe.lr:g}."
+            f"The loss became NaN or infinite by update {monitor.diverged_at}, and training "
+            f"stopped. {run / MODEL_FILE} holds the last good state (validation RMSE {score}). "
+            f"Train again with a lower train.lr than {recipe.lr:g}."
         )
-    return Outcome(
-        trainer.global_step, budget.elapsed, monitor.best_step, monitor.best, stepper.card.simulated
-    )
+    return Outcome(trainer.global_step, budget.elapsed, monitor.best_step, score)
 
 
 @contextmanager

@@ -28,11 +28,14 @@ class Cautions:
         self.notes.append(text)
 
     def check_periods(self, name: str, periods: Mapping[str, Period], times: np.ndarray) -> None:
-        for split, title in (("train", "training"), ("val", "validation")):
-            if split in periods and (count := periods[split].holds(times).sum()):
+        titles = {"train": "training", "val": "validation"}
+        for split, period in periods.items():
+            *stage, kind = split.split()
+            if kind in titles and (count := period.holds(times).sum()):
+                title = "earlier " * bool(stage) + titles[kind]
                 self.warn(
                     f"{count:,} of the {len(times):,} scored times overlap the {title} period of "
-                    f"'{name}', {periods[split]}. Its scores are not those of unseen weather."
+                    f"'{name}', {period}. Its scores are not those of unseen weather."
                 )
 
     def check_climatology(self, period: Period, times: np.ndarray) -> None:

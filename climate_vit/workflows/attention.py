@@ -10,13 +10,16 @@ from climate_vit.data.canonical import grid_coordinates
 from climate_vit.data.catalogue import Data
 from climate_vit.data.regrid import covers
 from climate_vit.errors import InputError
+from climate_vit.forecast.binding import bind
 from climate_vit.forecast.forecaster import Forecaster
+from climate_vit.forecast.rollout import Rollout, starts_and_leads
 from climate_vit.grid import Grid
 from climate_vit.model.gaze import gaze
 from climate_vit.outputs import FORMAT_ATTRIBUTE, require_vacant, staged
 from climate_vit.reading import Reading
-from climate_vit.report.forecast_pictures import save_attention_pictures
+from climate_vit.report.forecast_pictures import save_attention_pictures, save_gate_picture
 from climate_vit.report.style import styled
+from climate_vit.times import format_duration
 
 
 def map_attention(
@@ -30,9 +33,12 @@ def map_attention(
 ) -> None:
     """For the first step from `start`. The numbers behind the pictures go to `attention.nc`."""
     require_vacant(out, overwrite, _is_ours)
-    stepper, grid = model.stepper, model.stepper.card.grid
+    stepper, record = bind(model.steppers, data, reading)
+    grid = stepper.card.grid
     row, column = _nearest_cell(grid, at)
-    rollout = model.plan(data, start, model.step, None, "float32", reading)
+    step = format_duration(stepper.card.step)
+    starts, leads = starts_and_leads(stepper.card, record, start, None, step)
+    rollout = Rollout(stepper, record, starts, leads, model.label)
     history, _ = rollout.history(rollout.starts[:1])
     time = torch.from_numpy(rollout.starts[:1]).to(history.device)
     found = gaze(
@@ -49,6 +55,12 @@ def map_attention(
         stage.mkdir()
         save_attention_pictures(stage, grid, layers, rolled_up, place, title, rollout.simulated)
         dataset = _as_dataset(grid, layers, rolled_up).assign_attrs({"title": title})
+        if found.gates is not None:
+            gates = found.gates.cpu().numpy()
+            save_gate_picture(stage, gates, found.labels, title, rollout.simulated)
+            dataset["input_weights"] = xr.DataArray(
+                gates, {"input": found.labels}, ("input_head", "input")
+            )
         (stage / "attention.nc").write_bytes(dataset.to_netcdf(engine="netcdf4"))
 
 

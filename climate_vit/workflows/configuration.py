@@ -3,18 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, make_dataclass
+from typing import Any, get_args, get_origin, get_type_hints
 
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
-from omegaconf import MISSING, DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from climate_vit.errors import InputError, listing, suggestion
+from climate_vit.model.architecture import Architecture
 from climate_vit.resources import CONF
+from climate_vit.training.recipe import Recipe
 
 # None means: choose it to suit the data, the budget and the device.
 # Periods and durations are Any, since Hydra reads 2021 as an integer.
@@ -35,46 +37,29 @@ class DataKeys:
     units: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass
-class ModelKeys:
-    name: str = MISSING
-    backbone: str | None = None
-    width: int | None = None
-    depth: int | None = None
-    heads: int | None = None
-    patch_size: int | None = None
-    overlap: int = MISSING
-    positions: list[str] | None = None
-    window: int = MISSING
-    stages: int = MISSING
-    mlp_ratio: float = MISSING
-    history: int | None = None
-    season: bool | None = None
+def _optional_keys(name: str, settings: type, **types: Any) -> type:
+    """A schema with the fields of a settings class, each of which may be left to choose."""
+    kinds = {
+        key: list[get_args(kind)[0]] if get_origin(kind) is tuple else kind  # type: ignore[misc]
+        for key, kind in get_type_hints(settings).items()
+    }
+    optional = {key: kind | None for key, kind in kinds.items()} | types
+    return make_dataclass(name, [(key, kind, None) for key, kind in optional.items()])
 
 
-@dataclass
-class TrainKeys:
-    time: Any = None
-    steps: int | None = None
-    batch_size: int | None = None
-    rollout: int | None = None
-    rollout_batch_size: int | None = None
-    one_step_share: float = MISSING
-    optimizer: str = MISSING
-    lr: float | None = None
-    weight_decay: float = MISSING
-    val_steps: int | None = None
-    val_starts: int | None = None
-    workers: int | None = None
+ModelKeys = _optional_keys("ModelKeys", Architecture)
+TrainKeys = _optional_keys("TrainKeys", Recipe, time=Any)
 
 
 @dataclass
 class Keys:
     data: DataKeys = field(default_factory=DataKeys)
-    model: ModelKeys = field(default_factory=ModelKeys)
-    train: TrainKeys = field(default_factory=TrainKeys)
+    also: list[Any] = field(default_factory=list)
+    model: Any = field(default_factory=ModelKeys)
+    train: Any = field(default_factory=TrainKeys)
     trainer: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
+    init: str | None = None
     out: str | None = None
 
 
@@ -91,12 +76,38 @@ def compose_config(overrides: Sequence[str]) -> dict[str, Any]:
     """The configuration as plain data. Every mistake names the override that holds it."""
     if isinstance(overrides, str):
         overrides = overrides.split()
+    # A path must not pass through Hydra's grammar.
+    inits = [key.removeprefix("init=") for key in overrides if key.startswith("init=")]
+    overrides = [key for key in overrides if not key.startswith("init=")]
     spelt = [_checked(override) for override in overrides]
     with _own_hydra():
         try:
-            return as_plain(compose("config", spelt))
+            return as_plain(compose("config", spelt)) | {"init": inits[-1] if inits else None}
         except (HydraException, OmegaConfBaseException) as error:
             raise _blame(overrides, spelt, error) from error
+
+
+def data_keys(overrides: Sequence[str]) -> dict[str, Any]:
+    """The `data.*` keys of a further data set."""
+    for override in overrides:
+        if not override.lstrip("+").startswith("data."):
+            raise InputError(
+                f"{override} follows --also, where only paths and data.* keys belong. Move it before."
+            )
+    keys: dict[str, Any] = compose_config(overrides)["data"]
+    return keys
+
+
+def listed_data_keys(entry: object) -> dict[str, Any]:
+    """An entry of the key `also`, such as {paths: other, variables: [msl]}."""
+    try:
+        merged = OmegaConf.merge(OmegaConf.structured(DataKeys), entry)  # type: ignore[arg-type]
+    except (OmegaConfBaseException, TypeError, ValueError) as error:
+        raise InputError(
+            f"also: {entry} is not a set of data keys, such as {{paths: other}}."
+        ) from error
+    assert isinstance(merged, DictConfig)
+    return as_plain(merged)
 
 
 def as_plain(config: DictConfig) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What `evaluate` may be given as a forecast, and the starts and leads that all of them share."""
 
+import os
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -10,7 +11,7 @@ import xarray as xr
 
 from climate_vit.channels import Channel
 from climate_vit.console import log
-from climate_vit.data.catalogue import paths_of
+from climate_vit.data.catalogue import Data
 from climate_vit.data.record import Record
 from climate_vit.data.stored_forecast import StoredForecast
 from climate_vit.data.windows import Cadence
@@ -22,38 +23,41 @@ from climate_vit.times import DAY, Calendar, Period, format_duration, parse_dura
 from climate_vit.verify.baselines import BASELINES
 
 if TYPE_CHECKING:
-    from climate_vit.forecast.forecaster import Forecaster
+    from climate_vit.model.step import Stepper
 
 _DEFAULT_LEAD = 5 * DAY
 
 
 @dataclass(frozen=True)
 class Contender:
-    """A model, a stored forecast or, with neither, the baseline that `label` names."""
+    """A model, a stored forecast or, with neither, the baseline that `label` names.
+
+    `inputs` is what a model starts from: the same files as the truth, on the model's own grid.
+    """
 
     label: str
-    model: "Forecaster | None" = None
+    model: "Stepper | None" = None
+    inputs: Record | None = None
     stored: StoredForecast | None = None
 
     @classmethod
-    def of(cls, given: Any, reading: Reading, device: str) -> "Contender":
+    def of(cls, given: Any, data: Data, reading: Reading, device: str) -> "Contender":
         if isinstance(given, str) and given in BASELINES:
             return cls(given)
-        if hasattr(given, "stepper"):
-            return cls(given.label, model=given)
-        if not isinstance(given, xr.Dataset | xr.DataArray):
-            path = Path(paths_of(given)[0]).expanduser()
-            is_run = any((path / name).exists() for name in (MODEL_FILE, "config.yaml"))
-            if path.suffix == ".safetensors" or is_run:
-                from climate_vit.forecast.forecaster import Forecaster
+        if isinstance(given, str | os.PathLike) and _is_model(Path(given).expanduser()):
+            from climate_vit.forecast.forecaster import Forecaster
 
-                return cls(str(path), model=Forecaster.load(path, device))
+            given = Forecaster.load(given, device)
+        if not isinstance(given, xr.Dataset) and hasattr(given, "steppers"):
+            from climate_vit.forecast.binding import bind
+
+            return cls(given.label, *bind(given.steppers, data, reading))
         stored = StoredForecast(given, Reading(rename=reading.rename, units=reading.units))
         return cls(stored.label, stored=stored)
 
     @property
     def _facts(self) -> Any:
-        return self.model.stepper.card if self.model else self.stored
+        return self.model.card if self.model else self.stored
 
     @property
     def channels(self) -> tuple[Channel, ...] | None:
@@ -78,10 +82,15 @@ class Contender:
         if self.model:
             from climate_vit.forecast.rollout import cadence_of
 
-            return cadence_of(self.model.stepper.card)
+            return cadence_of(self.model.card)
         if truth.step is None:
             raise InputError(f"{truth.label} has a single time, so there is nothing to score.")
         return Cadence(truth.step, int(truth.times[0] % truth.step), 1, "the data's")
+
+
+def _is_model(path: Path) -> bool:
+    is_run = any((path / name).exists() for name in (MODEL_FILE, "config.yaml"))
+    return is_run or path.suffix == ".safetensors"
 
 
 def common_leads(contenders: list[Contender], truth: Record, lead: object) -> np.ndarray:
@@ -99,6 +108,8 @@ def common_leads(contenders: list[Contender], truth: Record, lead: object) -> np
     for contender in running:
         cadence = contender.cadence(truth)
         default = min((int(f.leads[-1]) for f in stored), default=_DEFAULT_LEAD)
+        if contender.model and contender.model.card.architecture.reach == "direct":
+            default = min(default, contender.model.card.architecture.horizon * cadence.step)
         whole = max(default // cadence.step, 1) * cadence.step
         each.append(cadence.leads(format_duration(longest or whole)))
     leads: np.ndarray = reduce(np.intersect1d, each)
@@ -109,12 +120,12 @@ def common_leads(contenders: list[Contender], truth: Record, lead: object) -> np
 
 def common_starts(
     contenders: list[Contender],
-    inputs: list[Record],
+    truth: Record,
     start: object,
     every: object,
     leads: np.ndarray,
 ) -> np.ndarray:
-    """`inputs` holds, for each contender, the record that it would start from."""
+    inputs = [contender.inputs or truth for contender in contenders]
     first, calendar = contenders[0], inputs[0].calendar
     stored = [c.stored for c in contenders if c.stored]
     when = None if start is None else calendar.period(start, "--start")

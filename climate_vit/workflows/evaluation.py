@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from climate_vit.console import log
-from climate_vit.data.catalogue import Catalogue, Data, PathLike, open_catalogue
+from climate_vit.data.catalogue import Data, PathLike, open_catalogue
 from climate_vit.data.fields import close_files
 from climate_vit.data.forecasts import Forecast, Regridded
 from climate_vit.data.record import Record
@@ -56,6 +56,7 @@ def evaluate(
     metrics: Sequence[str] | None = None,
     regrid: bool | float = False,
     complete_only: bool = False,
+    combine: str = "equal",
     out: PathLike | None = None,
     overwrite: bool = False,
     device: str = "auto",
@@ -71,18 +72,20 @@ def evaluate(
     if out is not None:
         require_vacant(Path(out).expanduser(), overwrite, is_scores_folder)
     reading = Reading.parse(keys)
-    contenders = _named_contenders(forecast, compare, reading, device)
+    contenders = _named_contenders(
+        forecast, compare, lambda given: Contender.of(given, fields, reading, device)
+    )
     group = list(contenders.values())
-    catalogue = open_catalogue(fields, replace(group[0].reading, step=None).updated(reading))
-    inputs = {name: _input_record(c, catalogue, reading) for name, c in contenders.items()}
+    own = replace(group[0].reading, step=None).updated(reading)
+    first = group[0].inputs
+    same = first is not None and first.catalogue.reading == own
+    catalogue = first.catalogue if first and same else open_catalogue(fields, own)
     truth = open_truth(catalogue, group, variables, regrid)
     areas = Areas(truth.grid, regions_for(truth.grid, regions))
 
     cautions = Cautions()
     leads = common_leads(group, truth, lead)
-    starts = common_starts(
-        group, [inputs[name] or truth for name in contenders], start, every, leads
-    )
+    starts = common_starts(group, truth, start, every, leads)
     starts, leads = scorable_starts(truth, starts, leads, cautions)
     valid_times = np.intersect1d(starts[:, None] + leads, truth.all_times)
     climate = _climatology(climatology, group, truth, valid_times, bool(regrid), cautions)
@@ -92,7 +95,7 @@ def evaluate(
         cautions.check_climatology(climate.period, valid_times)
 
     states = States(truth, np.union1d(starts, valid_times))
-    forecasts = _forecasts(contenders, inputs, states, climate, starts, leads, cautions)
+    forecasts = _forecasts(contenders, states, climate, starts, leads, combine, cautions)
     ensemble = any(each.members > 1 for each in forecasts.values())
     chosen = metrics_for(metrics, truth.channels, ensemble, climate is not None)
     task = Task(forecasts, states, climate, starts, leads, areas, chosen, metrics is None)
@@ -109,15 +112,15 @@ def evaluate(
 
 
 def _named_contenders(
-    forecast: Any, compare: Any, reading: Reading, device: str
+    forecast: Any, compare: Any, contender_of: Callable[[Any], Contender]
 ) -> dict[str, Contender]:
     """A compared forecast goes by its file or run folder. The baselines are there anyway."""
     if not isinstance(compare, list | tuple | dict):
         compare = [compare]
-    contenders = {"forecast": Contender.of(forecast, reading, device)}
+    contenders = {"forecast": contender_of(forecast)}
     pairs = compare.items() if isinstance(compare, dict) else [(None, each) for each in compare]
     for given_name, given in pairs:
-        contender = Contender.of(given, reading, device)
+        contender = contender_of(given)
         if contender.model or contender.stored:
             path = Path(contender.label)
             stem = path.resolve().parent.name if path.name == MODEL_FILE else path.name
@@ -129,16 +132,6 @@ def _named_contenders(
             taken = (*contenders, *BASELINES, "truth", "")
             contenders[next(name for name in names if name not in taken)] = contender
     return contenders
-
-
-def _input_record(contender: Contender, catalogue: Catalogue, reading: Reading) -> Record | None:
-    """What a model starts from: the same files as the truth, on the model's own grid."""
-    if contender.model is None:
-        return None
-    from climate_vit.forecast.rollout import model_record
-
-    own = replace(contender.reading.updated(reading), step=None)
-    return model_record(contender.model.stepper.card, replace(catalogue, reading=own))
 
 
 def _climatology(
@@ -177,11 +170,11 @@ def _climatology(
 
 def _forecasts(
     contenders: dict[str, Contender],
-    inputs: dict[str, Record | None],
     states: States,
     climate: Climatology | None,
     starts: np.ndarray,
     leads: np.ndarray,
+    combine: str,
     cautions: Cautions,
 ) -> dict[str, Forecast]:
     truth = states.record
@@ -195,13 +188,22 @@ def _forecasts(
     forecasts = {}
     for name, contender in contenders.items():
         forecast: Forecast
-        if contender.model and (record := inputs[name]):
+        if contender.model and contender.inputs:
             from climate_vit.forecast.rollout import Rollout
 
-            stepper = contender.model.stepper
-            forecast = Rollout(stepper, record, starts, leads, contender.label, strict=False)
+            forecast = Rollout(
+                contender.model,
+                contender.inputs,
+                starts,
+                leads,
+                contender.label,
+                combine=combine if name == "forecast" else "equal",
+                strict=False,
+            )
         else:
             forecast = contender.stored or baselines[contender.label]
+        if forecast.caveat:
+            cautions.warn(f"'{name}': {forecast.caveat}")
         on_grid = forecast.grid.matches(truth.grid)
         forecasts[name] = forecast if on_grid else Regridded(forecast, truth.grid)
     return forecasts | baselines

@@ -2,3 +2,12 @@
 # The best recipe: global attention while the grid is small, shifted windows beyond.
 model:
   name: auto
+  embedding: patches
+  conditioning: clock
+  block: adaptive
+  head: increment
+  normalisation: cell
+  overlap: 1
+  mlp_ratio: 2
+train:
+  loss: balanced

@@ -1,0 +1,47 @@
+"""Weights that belong to a channel or variable, and are stored under its name.
+
+Subsets, other orders, fine-tuning and sharing between data sets then all come down to matching
+the names in a state dict.
+"""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from timm.layers import trunc_normal_
+from torch import Tensor, nn
+
+MARK = "@"
+
+
+def key_of(name: object) -> str:
+    """torch forbids dots in a name, and names that a module uses itself."""
+    return MARK + str(name).replace(".", ",")
+
+
+class Named(nn.Module):
+    """`initial` takes the place of a name in `names`."""
+
+    def __init__(self, names: Iterable[object], initial: Callable[[int], Tensor]) -> None:
+        super().__init__()
+        for place, name in enumerate(names):
+            self.register_parameter(key_of(name), nn.Parameter(initial(place)))
+
+    def forward(self, dim: int = 0) -> Tensor:
+        """All of them, stacked along `dim`."""
+        return torch.stack(list(self.parameters()), dim)
+
+
+def small(*shape: int) -> Tensor:
+    result: Tensor = trunc_normal_(torch.empty(shape), std=0.02)
+    return result
+
+
+def uniform(fan_in: int, *shape: int) -> Tensor:
+    """As torch starts a linear layer with that many inputs."""
+    return torch.empty(shape).uniform_(-(fan_in**-0.5), fan_in**-0.5)
+
+
+def zeroed(layer: nn.Linear) -> nn.Linear:
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer

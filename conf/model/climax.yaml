@@ -1,0 +1,17 @@
+# @package _global_
+# The ClimaX network, sized for the budget. Short leads are drawn more often than long ones.
+model:
+  name: climax
+  embedding: variables
+  positions: []
+  conditioning: added_lead
+  backbone: vit
+  block: plain
+  head: deep
+  normalisation: channel
+  reach: direct
+  accepts: [subset, crop]
+  history: 1
+train:
+  loss: mse
+  lead_decay: 1

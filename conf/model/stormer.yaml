@@ -1,0 +1,17 @@
+# @package _global_
+# The Stormer network and loss, sized for the budget.
+model:
+  name: stormer
+  embedding: placed_variables
+  positions: []
+  conditioning: interval
+  backbone: vit
+  block: gated
+  head: modulated
+  normalisation: channel
+  reach: intervals
+  history: 1
+train:
+  loss: mse
+  channel_weights: pressure
+  one_step_share: 0.75
