@@ -44,7 +44,7 @@ def _of_values(field: Field) -> Iterator[str]:
     known = describe(channel.variable)
     if known and known.accumulation and channel.variable == known.name:
         period = format_duration(known.accumulation)
-        yield f"{field.name}: taken as the sum over the {period} before each time, whatever the step"
+        yield f"{field.name}: taken as the sum over the {period} before each time, at any step"
 
 
 def _of_axes(field: Field) -> Iterator[str]:

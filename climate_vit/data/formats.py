@@ -102,8 +102,8 @@ def _require_chunks(source: Source, dataset: xr.Dataset) -> None:
         suspect = encoding.get("add_offset") or (known and not known.may_vanish)
         if suspect and (lost := array.nchunks - array.nchunks_initialized):
             raise InputError(
-                f"{source.label}: {name} lacks {lost:,} of its {array.nchunks:,} chunks, which would "
-                "read as a constant. Copy the store again."
+                f"{source.label}: {name} lacks {lost:,} of its {array.nchunks:,} chunks, which "
+                "would read as a constant. Copy the store again."
             )
 
 

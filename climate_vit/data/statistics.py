@@ -71,7 +71,7 @@ def _accumulate(sums: np.ndarray, values: np.ndarray) -> None:
 def sampled_change(
     array: np.ndarray, pairs: np.ndarray, columns: list[int], weights: np.ndarray
 ) -> np.ndarray:
-    """(channel,): the root mean square change between (2, pair) rows, from an even sample of them."""
+    """(channel,): the root mean square change between (2, pair) rows, from an even sample."""
     sample = pairs.T[:: pairs.shape[1] // _MOST_PAIRS // 2 * 2 + 1]  # odd, so as to meet all hours
     total = np.zeros(len(columns))
     for first, second in sample:

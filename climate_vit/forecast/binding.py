@@ -60,8 +60,8 @@ def _channels(card: ModelCard, catalogue: Catalogue, names: Sequence[str] | None
         channels = pick(usable, names, "--variables: for this model")
         if "subset" not in accepts and channels != usable:
             raise InputError(
-                f"--variables: this model needs all of {listing(usable, 40)}. Only climax and aurora "
-                "take a subset."
+                f"--variables: this model needs all of {listing(usable, 40)}. Only climax and "
+                "aurora take a subset."
             )
     elif "subset" in accepts:
         channels = [channel for channel in usable if channel.name in have] or usable

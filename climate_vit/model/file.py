@@ -55,8 +55,8 @@ def load_model(model: Path) -> list[Stepper]:
                 )
             if "cards" not in metadata:
                 raise InputError(
-                    f"{path} holds tensors, but is not a climate-vit model. For a ClimaX or Stormer "
-                    "checkpoint, see `climate-vit import`."
+                    f"{path} holds tensors, but is not a climate-vit model. For a ClimaX or "
+                    "Stormer checkpoint, see `climate-vit import`."
                 )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if _digest(tensors) != metadata["sha256"]:

@@ -79,7 +79,7 @@ class DeepHead(nn.Module):
 
 
 class LightDecoder(nn.Module):
-    """One more channel from a frozen model's tokens, its place and the clock: (batch, token, cell)."""
+    """One more channel from a frozen model's tokens, place and clock: (batch, token, cell)."""
 
     def __init__(self, card: ModelCard, patches: Patches, latent_width: int) -> None:
         super().__init__()

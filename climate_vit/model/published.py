@@ -60,7 +60,7 @@ class Checkpoint:
         return len({match[0] for name in self.tensors if (match := re.match(pattern, name))})
 
     def renamed(self, fields: Sequence[object], rows: int) -> dict[str, Tensor]:
-        """`fields` names the checkpoint's fields in its order. A weight with no rule keeps its name."""
+        """`fields` are the checkpoint's, in its order. A weight with no rule keeps its name."""
         ours: dict[str, Tensor] = {}
         for name, tensor in self.tensors.items():
             ours |= self._translated(name, tensor, [key_of(field) for field in fields], rows)

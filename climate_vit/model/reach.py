@@ -26,8 +26,8 @@ def require_reach(card: ModelCard, lead: int, combine: str) -> None:
     if architecture.reach == "direct" and lead > architecture.horizon * card.step:
         longest = format_duration(architecture.horizon * card.step)
         raise InputError(
-            f"--lead {format_duration(lead)} is out of reach: this model forecasts directly, and was "
-            f"trained on leads up to {longest}. Use --lead {longest}, or raise model.horizon."
+            f"--lead {format_duration(lead)} is out of reach: this model forecasts directly, and "
+            f"was trained on leads up to {longest}. Use --lead {longest}, or raise model.horizon."
         )
     if combine not in COMBINATIONS:
         raise InputError(f"--combine {combine} is unknown. Use {' or '.join(COMBINATIONS)}.")
@@ -71,9 +71,9 @@ def mixed_ends(
 ) -> Iterator[list[Tensor]]:
     """At each lead, the end state of every mixed sequence of intervals.
 
-    A sequence is an endless seeded draw. A lead between two of its stops is reached from the earlier
-    one in the longest intervals that fit. All leads so share their beginnings, and a rollout costs
-    passes in proportion to its length.
+    A sequence is an endless seeded draw. A lead between two of its stops is reached from the
+    earlier one in the longest intervals that fit. All leads so share their beginnings, and a
+    rollout costs passes in proportion to its length.
     """
     strides, step = stepper.card.architecture.intervals, stepper.card.step
     draws = [np.random.default_rng(n) for n in range(MIXED_SEQUENCES)]

@@ -88,8 +88,8 @@ class Stepper(nn.Module):
         carry: what a sequence model keeps between steps; it is updated in place
         hidden: (batch, row, column); withhold these cells, and reconstruct the newest state instead
 
-        Returns (batch, time, channel, row, column), NaN under a lasting mask. A sequence model gives
-        the successor of each state that it decodes, and any other model one state.
+        Returns (batch, time, channel, row, column), NaN under a lasting mask. A sequence model
+        gives the successor of each state that it decodes, and any other model one state.
         """
         architecture, inputs = self.card.architecture, len(self.card.inputs)
         mean, spread = self.mean, self.spread[:, None, None]

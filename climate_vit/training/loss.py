@@ -11,13 +11,8 @@ from climate_vit.grid import area_weights
 from climate_vit.model.step import Stepper
 
 _MEMORY = 0.95
-_AURORA = {"t2m": 3.5, "u10": 0.77, "v10": 0.66, "msl": 1.6} | {
-    "z": 3.5,
-    "q": 0.8,
-    "t": 1.7,
-    "u": 0.87,
-    "v": 0.6,
-}
+_AURORA_SURFACE = {"t2m": 3.5, "u10": 0.77, "v10": 0.66, "msl": 1.6}
+_AURORA = _AURORA_SURFACE | {"z": 3.5, "q": 0.8, "t": 1.7, "u": 0.87, "v": 0.6}
 
 
 def channel_weights(channels: Sequence[Channel], kind: str) -> Tensor:

@@ -46,7 +46,7 @@ class Replay:
         return batch, torch.tensor(ages, device=device)
 
     def put_back(self, states: Tensor) -> None:
-        """The forecasts from the last `take`. One ends where its truth would cross a gap or split."""
+        """The forecasts from the last `take`. One ends before it would cross a gap or split."""
         step, times = self.samples.step, self.samples.times
         for (slot, entry), state in zip(self._taken.items(), states.detach(), strict=True):
             following = entry.time + 2 * step

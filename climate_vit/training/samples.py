@@ -29,7 +29,7 @@ class Occasion(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """Which samples make a batch. Each has `steps` future states, its stride of data steps apart."""
+    """The samples of a batch. Each has `steps` future states, its stride of data steps apart."""
 
     starts: np.ndarray
     steps: int

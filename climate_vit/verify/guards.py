@@ -54,7 +54,8 @@ class Cautions:
                 )
         if tally.truth_holes:
             self.note(
-                f"The truth has missing values in {listing(tally.truth_holes)}; those cells are not scored."
+                f"The truth has missing values in {listing(tally.truth_holes)}; those cells are "
+                "not scored."
             )
         doubtful = scores.lead_hours[~scores.reliable_interval].values
         if len(doubtful):

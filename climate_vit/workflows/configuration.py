@@ -92,7 +92,8 @@ def data_keys(overrides: Sequence[str]) -> dict[str, Any]:
     for override in overrides:
         if not override.lstrip("+").startswith("data."):
             raise InputError(
-                f"{override} follows --also, where only paths and data.* keys belong. Move it before."
+                f"{override} follows --also, where only paths and data.* keys belong. Move it "
+                "before."
             )
     keys: dict[str, Any] = compose_config(overrides)["data"]
     return keys

@@ -1,4 +1,4 @@
-"""The demo: train, roll out and evaluate on the simulated atmosphere that ships with the package."""
+"""The demo: train, roll out and evaluate on the simulated atmosphere in the package."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -255,7 +255,7 @@ def _provenance(
         ),
         "starts": f"{len(task.starts):,} in {truth.calendar.between(*task.starts[[0, -1]])}",
         "climatology": task.climatology.label if task.climatology else "none",
-        "weights": "sin(upper edge) - sin(lower edge) of each row, over cells where the truth exists",
+        "weights": "sin(upper edge) - sin(lower edge) of each row, where the truth exists",
         "intervals": "95 %, by a circular block bootstrap over starts; differences are paired",
         "warnings": "\n".join(cautions.warnings),
         "notes": "\n".join(cautions.notes),

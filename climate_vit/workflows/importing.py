@@ -64,7 +64,7 @@ class Preset:
 
     @property
     def grid(self) -> Grid:
-        """WeatherBench's: from longitude 0, and with rows at the poles only if their count is odd."""
+        """WeatherBench's: from longitude 0, with rows at the poles only if their count is odd."""
         edge = 90 if self.rows % 2 else 90 - 90 / self.rows
         longitude = np.arange(self.columns) * 360 / self.columns
         return Grid.ordered(np.linspace(-edge, edge, self.rows), longitude)[0]
@@ -210,8 +210,8 @@ def _load(stepper: Stepper, weights: dict[str, torch.Tensor], path: Path) -> Non
         )
     stepper.network.load_state_dict(weights)
     log.info(
-        f"Imported {sum(map(torch.numel, weights.values())):,} weights. Left out, as they affect no "
-        "forecast: the key bias of the aggregation"
+        f"Imported {sum(map(torch.numel, weights.values())):,} weights. Left out, as they affect "
+        "no forecast: the key bias of the aggregation"
         + ", and the outputs for static fields" * bool(outputs)
         + "."
     )

@@ -49,8 +49,8 @@ class Request:
             asked = value != plain["model"][key] or (key == "name" and value != "auto")
             if asked and value != architecture[key]:
                 raise InputError(
-                    f"model.{key} is {value}, but the model in init= has {architecture[key]}, and its "
-                    "weights fit no other. Leave model keys out when fine-tuning."
+                    f"model.{key} is {value}, but the model in init= has {architecture[key]}, and "
+                    "its weights fit no other. Leave model keys out when fine-tuning."
                 )
         # The recipe is that of the source's model, with the user's changes.
         name = architecture["name"] if architecture["name"] in model_names() else "auto"

@@ -156,8 +156,8 @@ def _announce(steppers: Sequence[Stepper], recipe: Recipe, machine: str) -> None
     _tell(
         (
             "Model",
-            f"{a.name} ({a.backbone}), width {a.width}, depth {a.depth}, heads {a.heads}, patch size "
-            f"{a.patch_size}, history {a.past}: {total / 1e6:.2f} M weights"
+            f"{a.name} ({a.backbone}), width {a.width}, depth {a.depth}, heads {a.heads}, patch "
+            f"size {a.patch_size}, history {a.past}: {total / 1e6:.2f} M weights"
             + f", {trained:,} of them trained"
             * (trained < total),
         ),

@@ -65,7 +65,8 @@ class Selection:
         ):
             raise InputError(
                 f"A light decoder needs its model's grid, {frozen.card.grid}, and step, "
-                f"{format_duration(frozen.card.step)}. Set data.region, data.resolution or data.step."
+                f"{format_duration(frozen.card.step)}. Set data.region, data.resolution or "
+                "data.step."
             )
         if lost := len(record.all_times) - len(record.times):
             log.warning(f"{lost:,} times lack one of the channels, and are not used.")
@@ -81,9 +82,9 @@ class Selection:
         if not len(complete_starts(times[period.holds(times)], self.step, history, steps)):
             keys = "train.rollout" if split == "train" else "train.val_steps"
             raise InputError(
-                f"data.{split}={period} holds no sample: one needs {history + steps} times in a row, "
-                f"{format_duration(self.step)} apart and without missing values. Give a longer "
-                f"period, or lower model.history, model.context, model.horizon or {keys}."
+                f"data.{split}={period} holds no sample: one needs {history + steps} times in a "
+                f"row, {format_duration(self.step)} apart and without missing values. Give a "
+                f"longer period, or lower model.history, model.context, model.horizon or {keys}."
             )
 
 

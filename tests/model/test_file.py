@@ -5,15 +5,15 @@ from safetensors.torch import save_file
 
 from climate_vit.errors import InputError
 from climate_vit.model.file import load_model, save_model
-from tests.model.networks import first_step, history_for, stepper_of
+from tests.model.networks import MODELS, UPPER, first_step, history_for, stepper_of
 
 
-@pytest.mark.parametrize("backbone", ["vit", "swin"])
-def test_a_saved_and_reloaded_model_forecasts_the_same(backbone, tmp_path):
-    stepper = stepper_of(backbone=backbone)
-    save_model(stepper, tmp_path / "model.safetensors")
+@pytest.mark.parametrize("model", MODELS)
+def test_a_saved_and_reloaded_model_forecasts_the_same(model, tmp_path):
+    stepper = stepper_of(model=model, channels=UPPER)
+    save_model([stepper], tmp_path / "model.safetensors")
     history = history_for(stepper)
-    assert torch.equal(first_step(load_model(tmp_path), history), first_step(stepper, history))
+    assert torch.equal(first_step(load_model(tmp_path)[0], history), first_step(stepper, history))
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_a_saved_and_reloaded_model_forecasts_the_same(backbone, tmp_path):
 )
 def test_a_damaged_model_is_refused(damage, tmp_path):
     path = tmp_path / "model.safetensors"
-    save_model(stepper_of(), path)
+    save_model([stepper_of()], path)
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match="damaged"):
         load_model(path)
@@ -30,7 +30,7 @@ def test_a_damaged_model_is_refused(damage, tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     path = tmp_path / "model.safetensors"
-    save_model(stepper_of(), path)
+    save_model([stepper_of()], path)
     with safe_open(path, "pt") as file:
         metadata = file.metadata()
     save_file({}, tmp_path / "newer.safetensors", metadata | {"format_version": "99"})

@@ -8,7 +8,7 @@ from climate_vit.model.gaze import gaze
 from climate_vit.model.patches import Lattice, Patches
 from climate_vit.model.windows import Windows
 from climate_vit.times import Calendar
-from tests.model.networks import first_step, grid_of, history_for, stepper_of
+from tests.model.networks import MODELS, UPPER, first_step, grid_of, history_for, stepper_of
 
 BACKBONES = ["vit", "swin"]
 
@@ -17,12 +17,13 @@ BACKBONES = ["vit", "swin"]
     st.integers(1, 23),
     st.integers(3, 33),
     st.booleans(),
-    st.sampled_from(BACKBONES),
+    st.sampled_from(MODELS),
     st.integers(1, 5),
     st.sampled_from(["sincos", "learned", "rotary"]),
 )
-def test_any_grid_comes_out_as_it_went_in(rows, columns, periodic, backbone, patch_size, position):
-    keys = {"backbone": backbone, "patch_size": patch_size, "positions": (position,)}
+def test_any_grid_comes_out_as_it_went_in(rows, columns, periodic, model, patch_size, position):
+    keys = {"model": model, "patch_size": patch_size + (model == "aurora")}
+    keys["positions"] = (position,)
     stepper = stepper_of(rows, columns, periodic, **keys)
     state = first_step(stepper, history_for(stepper))
     assert state.shape == (2, 2, rows, columns)
@@ -36,9 +37,9 @@ def test_joining_undoes_cutting(rows, columns, size, periodic):
     assert torch.equal(patches.join(patches.cut(cells).flatten(2)), cells)
 
 
-@pytest.mark.parametrize("backbone", BACKBONES)
-def test_the_untrained_model_is_persistence(backbone):
-    stepper = stepper_of(random=False, backbone=backbone)
+@pytest.mark.parametrize("model", sorted({*MODELS} - {"climax", "aurora"}))
+def test_the_untrained_model_is_persistence(model):
+    stepper = stepper_of(random=False, model=model)
     history = history_for(stepper)
     assert torch.equal(first_step(stepper, history), history[:, -1])
 
@@ -46,17 +47,18 @@ def test_the_untrained_model_is_persistence(backbone):
 @pytest.mark.parametrize("backbone", BACKBONES)
 def test_rotating_the_globe_rotates_the_forecast(backbone):
     stepper = stepper_of(9, 48, True, backbone=backbone)
-    network, states = stepper.network, history_for(stepper)
-    forcings, clock = torch.randn(2, 4, 9, 48), torch.randn(2, 4)
-    turned = network(states.roll(12, -1), forcings.roll(12, -1), clock)
-    torch.testing.assert_close(
-        turned, network(states, forcings, clock).roll(12, -1), atol=1e-4, rtol=0
-    )
+    history = history_for(stepper)
+    # A quarter turn to the east brings the sun six hours earlier.
+    stepper.network.conditioning.layers.weight.data.zero_()
+    turned = first_step(stepper, history.roll(12, -1), hours=18)
+    torch.testing.assert_close(turned, first_step(stepper, history).roll(12, -1), atol=1e-4, rtol=0)
 
 
 @given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 7), st.booleans(), st.booleans())
 def test_windows_hold_each_token_once_and_only_neighbours(rows, columns, size, shifted, periodic):
-    windows = Windows(Lattice(rows, columns, columns if periodic else None), size, shifted)
+    windows = Windows(
+        Lattice(rows, columns, columns if periodic else None), (1, size, size), shifted
+    )
     tokens = torch.arange(rows * columns)[None]
     assert torch.equal(windows.merge(windows.split(tokens)), tokens)
     assert windows.occupied.sum() == rows * columns
@@ -67,9 +69,10 @@ def test_windows_hold_each_token_once_and_only_neighbours(rows, columns, size, s
         assert (torch.minimum(apart, columns - apart) if periodic else apart).max() < size
 
 
+@pytest.mark.parametrize("model", ["swin", "aurora"])
 @pytest.mark.parametrize("periodic", [False, True])
-def test_attention_crosses_longitude_zero_only_on_a_globe_and_never_a_pole(periodic):
-    stepper = stepper_of(48, 48, periodic, backbone="swin", overlap=0)
+def test_attention_crosses_longitude_zero_only_on_a_globe_and_never_a_pole(periodic, model):
+    stepper = stepper_of(48, 120, periodic, model=model, overlap=0)
     history = history_for(stepper, 1).requires_grad_()
     first_step(stepper, history)[0, 0, 0, 0].backward()
     reach = history.grad.abs().sum((0, 1, 2))
@@ -95,24 +98,26 @@ def test_the_sun_stands_over_the_tropic_at_the_solstice(calendar, day):
     assert (grid.latitude[row], grid.longitude[column]) == (23, 90)
 
 
-@pytest.mark.parametrize("backbone", BACKBONES)
-def test_attention_maps_sum_to_one_and_leave_no_hook(backbone):
-    stepper = stepper_of(13, 25, backbone=backbone)
+@pytest.mark.parametrize("model", MODELS)
+def test_attention_maps_sum_to_one_and_leave_no_hook(model):
+    stepper = stepper_of(13, 25, model=model, channels=UPPER)
     history = history_for(stepper, 1)
     found = gaze(stepper.network, lambda: first_step(stepper, history), cell=0)
-    assert len(found.layers) == 4
-    for shares in (*found.layers, found.rolled_up):
+    assert len(found.layers) >= 4
+    inputs = {"climax": 7, "stormer": 7, "aurora": 3}.get(model, 0)
+    assert len(found.labels) == inputs
+    for shares in (*found.layers, found.rolled_up, *[found.gates] * bool(inputs)):
         torch.testing.assert_close(shares.sum(-1), torch.ones(shares.shape[:-1]))
-    assert bool(found.layers[0][:, -1].any()) == (backbone == "vit")
+    assert bool(found.layers[0][:, -1].any()) == (model not in ("swin", "aurora"))
     assert not any(module._forward_pre_hooks for module in stepper.modules())
 
 
 def test_an_attention_map_is_a_row_of_the_softmax():
     stepper = stepper_of(5, 6, patch_size=1)
     history, seen = history_for(stepper, 1), []
-    attention = stepper.network.backbone.blocks[0].attention
+    attention = stepper.network.backbone.blocks[0].attentions[0].layer
     attention.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
     found = gaze(stepper.network, lambda: first_step(stepper, history), cell=7)
-    query, key, _ = attention.project(seen[0])
+    query, key, _ = map(attention.rotary, attention.qkv(seen[0]).view(1, -1, 3, 2, 8).unbind(2))
     expected = (torch.einsum("hd,thd->ht", query[0, 7], key[0]) / 8**0.5).softmax(-1)
     torch.testing.assert_close(found.layers[0], expected)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import climate_vit as cv
 from climate_vit.training import budget
-from climate_vit.training.loss import RolloutError
+from climate_vit.training.loss import AreaError
 from climate_vit.training.optimiser import Muon
 from climate_vit.training.recipe import Recipe
 from climate_vit.training.samples import Samples
@@ -82,13 +82,13 @@ def test_no_sample_crosses_a_gap_a_hole_or_a_split(train, monkeypatch):
 
 def test_a_time_budget_ends_by_the_clock(tmp_path, weather, monkeypatch):
     """On a clock that moves only as errors are computed: 1 s for each pass."""
-    clock, original = [0.0], RolloutError.forward
+    clock, original = [0.0], AreaError.forward
 
     def slow(*arguments):
         clock[0] += 1
         return original(*arguments)
 
-    monkeypatch.setattr(RolloutError, "forward", slow)
+    monkeypatch.setattr(AreaError, "forward", slow)
     monkeypatch.setattr(budget, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
     cv.train(weather, [*TINY, "train.time=1min", "train.rollout=3"], out=tmp_path / "run")
     assert clock[0] == pytest.approx(60, abs=3)
@@ -98,13 +98,13 @@ def test_a_time_budget_ends_by_the_clock(tmp_path, weather, monkeypatch):
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_state(
     command, weather_file, tmp_path, monkeypatch
 ):
-    calls, original = [], RolloutError.forward
+    calls, original = [], AreaError.forward
 
     def failing(*arguments):
         calls.append(torch.is_grad_enabled())
         return original(*arguments) * (np.nan if calls[-1] and sum(calls) > 35 else 1)
 
-    monkeypatch.setattr(RolloutError, "forward", failing)
+    monkeypatch.setattr(AreaError, "forward", failing)
     result = command("train", weather_file, *TINY, "train.steps=500", "--out", tmp_path / "run")
     assert result.status == 1
     assert "NaN" in result.err
@@ -176,7 +176,7 @@ def test_a_gpu_forecasts_what_the_processor_does(run, weather):
 
 @given(st.integers(1, 12), st.floats(0, 0.9))
 def test_schedules_fill_the_budget(rollout, share):
-    recipe = Recipe(None, 1, 8, rollout, 2, share, "muon", 1.0, 0.0, 1, 1, 0)
+    recipe = Recipe(None, 1, 8, rollout, 2, 1.0, 1, 1, one_step_share=share)
     lengths = [recipe.rollout_at(progress) for progress in np.linspace(0, 0.999, 200)]
     assert lengths == sorted(lengths)
     assert lengths[-1] == rollout
