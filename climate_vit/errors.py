@@ -20,6 +20,14 @@ class DivergedError(ClimateVitError):
     """Training produced a loss that is not finite."""
 
 
+class StoppedError(ClimateVitError):
+    """A signal stopped training, after its state was saved."""
+
+    def __init__(self, message: str, signal: int = 0) -> None:
+        super().__init__(message)
+        self.status = 128 + signal
+
+
 def listing(names: Iterable[object], most: int = 12) -> str:
     """Names joined for a message, cut short when there are many."""
     texts = [str(name) for name in names]

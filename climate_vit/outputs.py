@@ -14,6 +14,8 @@ from climate_vit.errors import InputError
 # The attribute that marks a forecast or scores file as ours, and holds its format version.
 FORMAT_ATTRIBUTE = "climate_vit_format"
 MODEL_FILE = "model.safetensors"
+LOG_FILE = "metrics.csv"
+CHECKPOINTS = "checkpoints"
 
 
 def is_vacant(path: Path) -> bool:

@@ -49,7 +49,7 @@ def train(args: Namespace) -> None:
 
     outcome = run_training(paths, config, args.out, also)
     print(
-        f"Trained for {outcome.seconds:.0f} s and {outcome.updates:,} updates. Validation RMSE is "
+        f"Trained for {outcome.seconds:.0f} s and {outcome.updates:,} updates. Validation "
         f"{outcome.score}, at update {outcome.best_update:,}.\nModel: {args.out / MODEL_FILE}"
     )
 

@@ -1,4 +1,4 @@
-"""Values that cannot be right for their unit."""
+"""The values that a channel can take, by its name and unit."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from climate_vit.channels import Channel
 from climate_vit.data.naming import describe
-from climate_vit.data.spellings import GRAVITY
+from climate_vit.data.spellings import GRAVITY, LIMITS, SKEWED
 
 _SCALE_HEIGHT = 7300.0  # metres
 
@@ -20,6 +20,17 @@ def possible_range(channel: Channel) -> tuple[float, float]:
         height = _SCALE_HEIGHT * math.log(1013.25 / channel.level)
         return GRAVITY * (0.72 * height - 1500), GRAVITY * (1.25 * height + 1200)
     return known.possible
+
+
+def limits_of(channel: Channel) -> list[float]:
+    """The bounds that a forecast keeps: none, the lower one, or both."""
+    known = describe(channel.variable)
+    return list(LIMITS.get(known.name, ())) if known and known.units == channel.units else []
+
+
+def is_skewed(channel: Channel) -> bool:
+    known = describe(channel.variable)
+    return known is not None and known.name in SKEWED
 
 
 def first_impossible(maps: np.ndarray, channel: Channel) -> tuple[int, float] | None:

@@ -14,6 +14,7 @@ from climate_vit.data import cache
 from climate_vit.data.fields import close_files
 from climate_vit.data.record import Block, Record
 from climate_vit.outputs import require_space, writing
+from climate_vit.parallel.team import SOLO, Team
 
 _LAYOUT = 1  # raise it when the same files would give another array
 _SHRINK_ADVICE = (
@@ -45,14 +46,14 @@ class Prepared:
 
 
 @contextmanager
-def prepare(record: Record, times: np.ndarray) -> Iterator[Prepared]:
+def prepare(record: Record, times: np.ndarray, team: Team = SOLO) -> Iterator[Prepared]:
     """Reuses, continues or begins the array. That of data in memory lasts only for the block."""
     shape = (len(times), len(record.channels), *record.grid.shape)
     if record.fingerprint is None:
         with tempfile.TemporaryDirectory(dir=cache.section("scratch")) as name:
-            prepared = Prepared(Path(name), times, shape)
-            _fill(prepared, record)
-            yield prepared
+            if team.local_rank == 0:
+                _fill(Prepared(Path(name), times, shape), record)
+            yield Prepared(Path(team.gather(name)[team.rank - team.local_rank]), times, shape)
         return
     with cache.entry("prepared", cache.key(_LAYOUT, record.fingerprint, times.tobytes())) as folder:
         prepared = Prepared(folder, times, shape)

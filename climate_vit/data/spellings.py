@@ -115,6 +115,14 @@ VARIABLES = {variable.name: variable for variable in (
 )}
 # fmt: on
 
+# The least value that a bounded quantity can take and, if it has one, the greatest. Relative
+# humidity has none: air over ice can be supersaturated.
+LIMITS = {
+    **dict.fromkeys(("q", "r", "sh2", "tcwv", "si10", "tp", "tprate", "tisr", "ssrd"), (0.0,)),
+    **dict.fromkeys(("tcc", "siconc"), (0.0, 1.0)),
+}
+SKEWED = frozenset({"tp", "tprate"})
+
 _BY_ALIAS = {
     alias: variable
     for variable in VARIABLES.values()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from filelock import FileLock
 
 from climate_vit.console import progress
 from climate_vit.data import cache
@@ -11,7 +12,7 @@ from climate_vit.data.audit import Audit
 from climate_vit.data.prepare import Prepared
 from climate_vit.data.record import Record
 from climate_vit.data.statistics import Moments, Statistics
-from climate_vit.outputs import staged
+from climate_vit.outputs import staged, writing
 
 _BLOCK_CELLS = 4 * 2**20
 
@@ -55,11 +56,12 @@ def summarise(
 def summary_of(prepared: Prepared, record: Record, training: np.ndarray) -> Summary:
     """Kept beside the array, for each training period."""
     path = prepared.folder / f"{cache.key(training.tobytes(), record.step)}.npz"
-    if not path.exists():
-        summary = summarise(record, prepared.times, training, prepared.open)
-        findings = np.array(summary.findings, dtype=str)
-        with staged(path) as stage:
-            np.savez(stage, holes=summary.holes, findings=findings, **vars(summary.statistics))
+    with writing(path), FileLock(f"{path}.lock"):
+        if not path.exists():
+            summary = summarise(record, prepared.times, training, prepared.open)
+            findings = np.array(summary.findings, dtype=str)
+            with staged(path) as stage:
+                np.savez(stage, holes=summary.holes, findings=findings, **vars(summary.statistics))
     with np.load(path) as stored:
         statistics = Statistics(stored["mean"], stored["spread"], stored["change"])
         return Summary(statistics, stored["holes"], stored["findings"].tolist())

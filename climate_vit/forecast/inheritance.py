@@ -4,6 +4,7 @@ Weights mean something only with the statistics that they were trained with.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -67,6 +68,18 @@ def inherit(source: Stepper, card: ModelCard, own: Scales) -> Scales:
         if source.card.step == card.step:
             change[:, column] = theirs.change[:, place]
     return Scales(mean, spread, change, own.statics, own.static_scales)
+
+
+def inherit_cycle(source: Stepper, card: ModelCard, own: Scales) -> Scales:
+    """`own`, with the source's cycle for each channel that it has, if it was at the same hours."""
+    old, cycle = source.card, own.cycle.clone()
+    if not (len(cycle) and len(source.cycle)) or (old.step, old.offset) != (card.step, card.offset):
+        return own
+    maps = _moved(source.scales.cycle, old.grid, card.grid)
+    for column, channel in enumerate(card.channels):
+        if maps is not None and channel in old.channels:
+            cycle[:, column] = maps[:, old.channels.index(channel)] * own.mean[column].isfinite()
+    return replace(own, cycle=cycle)
 
 
 def scales_without_data(source: Stepper, card: ModelCard, statics: tuple[Tensor, Tensor]) -> Scales:

@@ -12,7 +12,7 @@ CHOICES = {
     "backbone": ("vit", "swin", "swin3d", "causal", "encoder_decoder"),
     "block": ("adaptive", "plain", "gated", "post"),
     "head": ("increment", "modulated", "deep", "levels"),
-    "normalisation": ("cell", "channel"),
+    "normalisation": ("cycle", "cell", "channel"),
     "reach": ("steps", "direct", "intervals"),
     "accepts": ("subset", "crop", "levels", "resolution"),
 }
@@ -50,11 +50,12 @@ class Architecture:
     season: bool = True
     intervals: tuple[int, ...] = (1,)
     horizon: int = 1
+    noise: int = 0
 
     @classmethod
     def of(cls, keys: dict[str, Any]) -> "Architecture":
         """From configuration or JSON, which have lists for tuples."""
-        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in keys.items()})
+        return cls(**keys | {key: tuple(v) for key, v in keys.items() if isinstance(v, list)})
 
     def as_keys(self) -> dict[str, Any]:
         values = {key.name: getattr(self, key.name) for key in fields(self)}
@@ -122,6 +123,16 @@ class Architecture:
                 not any(levels) or (self.patch_size > 1 and self.width % 4 == 0),
                 "Fourier codes need model.patch_size of 2 or more, and a model.width that is a "
                 "multiple of 4.",
+            ),
+            (
+                not self.accepts or self.normalisation == "channel",
+                "model.accepts needs model.normalisation=channel.",
+            ),
+            (0 <= self.noise <= 2**10, "model.noise must be from 0 to 1024."),
+            (
+                not self.noise or self.reach != "intervals",
+                "train.ensemble=true needs single trajectories, and this model averages over "
+                "intervals. Use model=auto, or add model.reach=steps.",
             ),
             (all(n > 0 for n in self.stage_depths), "model.stage_depths must all be 1 or more."),
             (

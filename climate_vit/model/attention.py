@@ -91,8 +91,7 @@ class CausalAttention(Attention):
         pairs = torch.cat([*frames.carry.get(self, ()), pairs], 2)
         frames.carry[self] = (pairs[:, :, max(pairs.shape[2] - context + 1, 0) :],)
         absent = context - 1 + frames.count - pairs.shape[2]
-        window = torch.arange(frames.count)[:, None] + torch.arange(context)
-        window = window.to(key.device)
+        window = torch.arange(frames.count + context - 1, device=key.device).unfold(0, context, 1)
         padded = pad(pairs, (0, 0, 0, 0, 0, 0, absent, 0))
         keys, values = padded.index_select(2, window.flatten()).view(2, -1, context, *key.shape[1:])
         exists = (window >= absent).repeat_interleave(tokens, 1).repeat(pairs.shape[1], 1)

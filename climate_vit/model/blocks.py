@@ -1,14 +1,17 @@
 """Transformer blocks, and the four ways in which a layer can join the residual stream."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 from timm.layers import DropPath, Mlp
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
+from torch.utils.checkpoint import checkpoint
 
 from climate_vit.model.architecture import Architecture
-from climate_vit.model.attention import Frames
+from climate_vit.model.attention import Carry, Frames
 from climate_vit.model.named import zeroed
 
 
@@ -71,10 +74,10 @@ class Block(nn.Module):
     ) -> None:
         super().__init__()
         style = architecture.block
-        gelu = partial(nn.GELU, "tanh" if style == "gated" else "none")
+        gelu: Any = partial(nn.GELU, "tanh" if style == "gated" else "none")
         mlp = Mlp(
             width, int(width * architecture.mlp_ratio), act_layer=gelu, drop=architecture.dropout
-        )  # type: ignore[arg-type]
+        )
         self.attentions = nn.ModuleList(
             Joint(layer, style, width, condition_width, drop_path) for layer in attentions
         )
@@ -88,7 +91,12 @@ class Block(nn.Module):
 
 
 class Stack(nn.Module):
-    """Blocks in a row. Stochastic depth rises linearly along it."""
+    """Blocks in a row. Stochastic depth rises linearly along it.
+
+    With `recompute`, a block keeps only its inputs, and runs again in the backward pass.
+    """
+
+    recompute = False
 
     def __init__(
         self,
@@ -106,5 +114,21 @@ class Stack(nn.Module):
 
     def forward(self, tokens: Tensor, condition: Tensor, frames: Frames) -> Tensor:
         for block in self.blocks:
-            tokens = block(tokens, condition, frames)
+            if self.recompute and torch.is_grad_enabled():
+                tokens = _recomputed(block, tokens, condition, frames)
+            else:
+                tokens = block(tokens, condition, frames)
         return tokens
+
+
+def _recomputed(block: nn.Module, tokens: Tensor, condition: Tensor, frames: Frames) -> Tensor:
+    """The second run must find the carry as the first did, and leave no trace in it."""
+    before = dict(frames.carry)
+
+    def run(tokens: Tensor, condition: Tensor) -> tuple[Tensor, Carry]:
+        carry = dict(before)
+        return block(tokens, condition, replace(frames, carry=carry)), carry
+
+    tokens, carry = checkpoint(run, tokens, condition, use_reentrant=False)
+    frames.carry.update(carry)
+    return tokens

@@ -18,6 +18,10 @@ class ModelCard:
     channels: all that it forecasts; the last `decoded` of them come from light decoders alone
     caveat: what whoever forecasts with it must be told
     ranking: for each lead, the mixed sequences of intervals that did best in validation
+    blend: for each channel and lead, the shares of the state and of the rollout's mean so far
+    trend: the first and last time of the cycle's trend, if it has one
+    limits: for each bounded channel, its least value and, if it has one, its greatest
+    skewed: the channels that enter compressed, and are forecast as states
     """
 
     architecture: Architecture
@@ -34,6 +38,10 @@ class ModelCard:
     objective: str = "forecast"
     caveat: str = ""
     ranking: list[list[int]] = field(default_factory=list)
+    blend: dict[str, list[list[float]]] = field(default_factory=dict)
+    trend: tuple[int, ...] = ()
+    limits: dict[str, list[float]] = field(default_factory=dict)
+    skewed: tuple[str, ...] = ()
     config: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -46,11 +54,13 @@ class ModelCard:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ModelCard":
-        parts = {
+        parts: dict[str, Any] = {
             "architecture": Architecture.of(stored["architecture"]),
             "reading": Reading(**stored["reading"]),
             "grid": Grid(**{axis: np.array(values) for axis, values in stored["grid"].items()}),
             "channels": tuple(Channel(**channel) for channel in stored["channels"]),
             "statics": tuple(Channel(**channel) for channel in stored["statics"]),
+            "trend": tuple(stored["trend"]),
+            "skewed": tuple(stored["skewed"]),
         }
         return cls(**stored | parts)

@@ -1,7 +1,7 @@
 """Inputs that follow from the valid time alone: hour, season and the height of the sun."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -15,18 +15,24 @@ _MARCH_EQUINOX = 79.25 / 365.2425  # as a share of the year
 
 @dataclass(frozen=True)
 class Moment:
-    """For each sample, the valid `time` and the `interval` that leads to it, in int64 seconds."""
+    """For each sample, the valid `time` and the `interval` that leads to it, in int64 seconds.
+
+    noise: for an ensemble, each sample's int64 key, from which its noise follows
+    turn: the columns by which the maps have been rolled round the globe
+    """
 
     time: Tensor
     interval: Tensor
     calendar: Calendar
+    noise: Tensor | None = None
+    turn: int = 0
 
     @property
     def hours(self) -> Tensor:
         return self.interval / HOUR
 
     def at(self, samples: Tensor) -> "Moment":
-        return Moment(self.time[samples], self.interval[samples], self.calendar)
+        return replace(self, time=self.time[samples], interval=self.interval[samples], noise=None)
 
 
 class Clock(nn.Module):
@@ -48,13 +54,13 @@ class Clock(nn.Module):
 
     def features(self, time: Tensor, calendar: Calendar) -> Tensor:
         """(batch, 4): sine and cosine of the hour and of the season."""
-        day, year = self._phases(time, calendar)
+        day, year = (phase.to(self.latitude) for phase in phases(time, calendar))
         season = torch.stack([year.sin(), year.cos()], 1) * self.season
         return torch.cat([torch.stack([day.sin(), day.cos()], 1), season], 1)
 
     def sun(self, time: Tensor, calendar: Calendar) -> Tensor:
         """(batch, row, column): cosine of the mean sun's zenith angle; negative at night."""
-        day, year = (phase[:, None, None] for phase in self._phases(time, calendar))
+        day, year = (phase[:, None, None].to(self.latitude) for phase in phases(time, calendar))
         declination = torch.asin(
             math.sin(_OBLIQUITY) * torch.sin(year - 2 * math.pi * _MARCH_EQUINOX) * self.season
         )
@@ -64,10 +70,11 @@ class Clock(nn.Module):
             + self.latitude.cos() * declination.cos() * hour_cosine
         )
 
-    def _phases(self, time: Tensor, calendar: Calendar) -> tuple[Tensor, Tensor]:
-        # Remainders are taken on integers: float32 cannot hold seconds since 1970.
-        day, year = (
-            (time % cycle).to(self.latitude.dtype) * (2 * math.pi / cycle)
-            for cycle in (DAY, round(calendar.year_days * DAY))
-        )
-        return day, year
+
+def phases(time: Tensor, calendar: Calendar) -> tuple[Tensor, Tensor]:
+    """Of the day and of the year, in radians."""
+    # Remainders are taken on integers: float32 cannot hold seconds since 1970.
+    day, year = (
+        (time % cycle) * (2 * math.pi / cycle) for cycle in (DAY, round(calendar.year_days * DAY))
+    )
+    return day, year

@@ -32,7 +32,8 @@ class PatchEmbedding(nn.Module):
 
     def forward(self, states: Tensor, statics: Tensor, moment: Moment) -> Tensor:
         times = moment.time - moment.interval, moment.time
-        sun = torch.stack([self.clock.sun(time, moment.calendar).flatten(1) for time in times], -1)
+        sun = torch.stack([self.clock.sun(time, moment.calendar) for time in times], -1)
+        sun = (sun.roll(moment.turn, 2) if moment.turn else sun).flatten(1, 2)
         place = statics.flatten(1) @ self.static_kernels(1).flatten(0, 1) + self.bias
         light = self.sun_patches.cut(sun.clamp(min=0)).flatten(2) @ self.sun
         result: Tensor = states.flatten(2) @ self.kernels(2).flatten(0, 2) + light + place

@@ -101,6 +101,10 @@ def _tensors(steppers: Sequence[Stepper]) -> dict[str, Tensor]:
     return dict(found.values())
 
 
+def weights_digest(steppers: Sequence[Stepper]) -> str:
+    return _digest({name: tensor.detach() for name, tensor in _tensors(steppers).items()})
+
+
 def _digest(tensors: dict[str, Tensor]) -> str:
     """safetensors has no checksum, and a flipped bit would give a plausible wrong forecast."""
     digest = hashlib.sha256()

@@ -25,10 +25,16 @@ LEAD_HOURS = (1 / 60, 504.0)
 CLOCK_HOURS = (1.0, 8766.0)
 
 
+def precise(values: Tensor) -> Tensor:
+    """In float64, which Apple's GPUs lack."""
+    return (values.cpu() if values.is_mps else values).double()
+
+
 def code(values: Tensor | np.ndarray, wavelengths: tuple[float, float], width: int) -> Tensor:
     """(..., width), sines then cosines. Float64 keeps the phase of a large value's short waves."""
-    exact = torch.as_tensor(values, device="cpu").double()
-    lengths = torch.from_numpy(np.geomspace(*wavelengths, width // 2))
+    exact = precise(values if isinstance(values, Tensor) else torch.from_numpy(values))
+    shortest, longest = map(math.log10, wavelengths)
+    lengths = torch.logspace(shortest, longest, width // 2, dtype=exact.dtype, device=exact.device)
     phases = 2 * math.pi * exact[..., None] / lengths
     return torch.cat([phases.sin(), phases.cos()], -1).float()
 

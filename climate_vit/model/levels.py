@@ -113,7 +113,7 @@ class LevelEmbedding(nn.Module):
             items = torch.einsum("blptcv,vptw->blcw", upper, self.upper_kernels())
             items = items + self.upper_bias + self.pressure(columns.pressure_code)
             layers = torch.cat([layers, self.perceiver(self.latents, items).transpose(1, 2)], 1)
-        start = (moment.time - moment.interval).cpu().double() / HOUR
+        start = fourier.precise(moment.time - moment.interval) / HOUR
         when = self.lead(fourier.code(moment.hours, fourier.LEAD_HOURS, width).to(states))
         when = when + self.time(fourier.code(start, fourier.CLOCK_HOURS, width).to(states))
         where = self.position(self.position_code) + self.scale(self.scale_code)

@@ -15,6 +15,7 @@ from climate_vit.model.embeddings import PatchEmbedding, VariableEmbedding
 from climate_vit.model.heads import DeepHead, IncrementHead, LightDecoder, ModulatedHead
 from climate_vit.model.levels import LevelEmbedding, LevelHead, latent_layers
 from climate_vit.model.named import key_of
+from climate_vit.model.noise import Noise
 from climate_vit.model.patches import Lattice, Patches
 from climate_vit.model.positions import added_position
 from climate_vit.model.sequences import EncoderDecoder, causal
@@ -58,6 +59,8 @@ class Network(nn.Module):
             *(added_position(n, tokens, architecture.width) for n in added)
         )
         self.conditioning = Conditioning(card)
+        sizes = architecture.noise, architecture.width, self.conditioning.width
+        self.noise = Noise(*sizes) if architecture.noise else None
         self.dropout = nn.Dropout(architecture.dropout)
         self.backbone = BACKBONES[architecture.backbone](
             architecture, tokens, self.conditioning.width
@@ -79,11 +82,14 @@ class Network(nn.Module):
         tokens = self.embedding(patches, self.patches.cut(_by_cell(statics[None]))[0], moment)
         # The residual stream keeps the precision of the inputs under autocast.
         tokens, condition = self.conditioning(self.position(tokens.to(states.dtype)), moment)
+        if self.noise:
+            tokens, condition = self.noise(tokens, condition, moment)
         tokens = self.backbone(self.dropout(tokens), condition, frames)
 
         batch = len(states) // frames.count
         if len(tokens) < len(states):
-            kept = torch.arange(len(states)).view(batch, -1)[:, -(len(tokens) // batch) :].flatten()
+            kept = torch.arange(len(states), device=states.device).view(batch, -1)
+            kept = kept[:, -(len(tokens) // batch) :].flatten()
             patches, condition, moment = patches[kept], condition[kept], moment.at(kept)
         outputs = self.head(tokens, patches, condition).to(states.dtype)
         if self.decoders:

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from climate_vit.errors import InputError
+from climate_vit.model.blend import blended
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step import Stepper
+from climate_vit.model.step import UNDISTURBED, Influences, Stepper
 from climate_vit.times import Calendar, format_duration
 
-COMBINATIONS = ("equal", "mixed")
+COMBINATIONS = ("equal", "mixed", "raw")
 MIXED_SEQUENCES = 8
 BEST_SEQUENCES = 4
 
@@ -45,29 +46,39 @@ def forecasts(
     steps: int,
     calendar: Calendar,
     combine: str = "equal",
+    influences: Influences = UNDISTURBED,
 ) -> Iterator[Tensor]:
     """(batch, channel, row, column) at each lead of 1 to `steps` steps."""
     card = stepper.card
     if card.architecture.reach == "steps":
-        yield from stepper.rollout(history, start, steps, calendar)
+        states = stepper.rollout(history, start, steps, calendar, None, influences)
+        # A driven forecast keeps its skill, which the blend was not fitted for.
+        blends = card.blend and combine != "raw" and not influences.drive
+        yield from blended(stepper, states, start, calendar) if blends else states
     elif card.architecture.reach == "direct":
         for lead in range(1, steps + 1):
-            yield _jump(stepper, history, start, lead, calendar)
+            yield _jump(stepper, history, start, lead, calendar, influences)
     elif combine == "mixed":
-        for lead, ends in enumerate(mixed_ends(stepper, history, start, steps, calendar)):
+        leads = mixed_ends(stepper, history, start, steps, calendar, influences)
+        for lead, ends in enumerate(leads):
             yield _mean([ends[n] for n in card.ranking[min(lead, len(card.ranking) - 1)]])
     else:
         strides = card.architecture.intervals
         runs = [
-            stepper.rollout(history, start, steps, calendar, torch.full_like(start, n * card.step))
-            for n in strides
+            stepper.rollout(history, start, steps, calendar, interval, influences)
+            for interval in (torch.full_like(start, n * card.step) for n in strides)
         ]
         for lead in range(1, steps + 1):
             yield _mean([next(run) for run, n in zip(runs, strides, strict=True) if lead % n == 0])
 
 
 def mixed_ends(
-    stepper: Stepper, history: Tensor, start: Tensor, steps: int, calendar: Calendar
+    stepper: Stepper,
+    history: Tensor,
+    start: Tensor,
+    steps: int,
+    calendar: Calendar,
+    influences: Influences = UNDISTURBED,
 ) -> Iterator[list[Tensor]]:
     """At each lead, the end state of every mixed sequence of intervals.
 
@@ -88,17 +99,24 @@ def mixed_ends(
                     break
                 rest %= final
             origin = known[n][lead - final][:, None]
-            known[n][lead] = _jump(stepper, origin, start + (lead - final) * step, final, calendar)
+            known[n][lead] = _jump(
+                stepper, origin, start + (lead - final) * step, final, calendar, influences
+            )
             if lead == last + stride:
                 known[n], stops[n] = {lead: known[n][lead]}, (lead, int(draws[n].choice(strides)))
         yield [states[lead] for states in known]
 
 
 def _jump(
-    stepper: Stepper, history: Tensor, start: Tensor, steps: int, calendar: Calendar
+    stepper: Stepper,
+    history: Tensor,
+    start: Tensor,
+    steps: int,
+    calendar: Calendar,
+    influences: Influences,
 ) -> Tensor:
     interval = torch.full_like(start, steps * stepper.card.step)
-    return next(stepper.rollout(history, start, 1, calendar, interval))
+    return next(stepper.rollout(history, start, 1, calendar, interval, influences))
 
 
 def _mean(states: Sequence[Tensor]) -> Tensor:

@@ -1,11 +1,13 @@
 """The one step function, for training, validation, rollout and evaluation."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
+from climate_vit.model import cycle
 from climate_vit.model.attention import Carry, Frames
 from climate_vit.model.card import ModelCard
 from climate_vit.model.clock import Moment
@@ -22,6 +24,7 @@ class Scales:
     change: (interval, channel), root mean square of the change over each of the model's intervals
     statics: (static, row, column)
     static_scales: (2, static), their means and spreads
+    cycle: (term, channel, row, column), how the usual state departs from `mean`; may be empty
     """
 
     mean: Tensor
@@ -29,6 +32,22 @@ class Scales:
     change: Tensor
     statics: Tensor
     static_scales: Tensor
+    cycle: Tensor = field(default_factory=lambda: torch.zeros(0))
+
+
+@dataclass(frozen=True)
+class Influences:
+    """What acts on a forecast besides its history. `noise` and `turn` are as in `Moment`.
+
+    `drive` corrects each new (batch, channel, row, column) state from outside.
+    """
+
+    noise: Tensor | None = None
+    turn: int = 0
+    drive: Callable[[Tensor], Tensor] | None = None
+
+
+UNDISTURBED = Influences()
 
 
 def map_scales(maps: Tensor) -> Tensor:
@@ -46,6 +65,9 @@ class Stepper(nn.Module):
     change: Tensor
     statics: Tensor
     static_scales: Tensor
+    cycle: Tensor
+    limits: Tensor
+    skewed: Tensor
     valid: Tensor
     geography: Tensor
     intervals: Tensor
@@ -59,7 +81,10 @@ class Stepper(nn.Module):
         if architecture.embedding == "patches":
             means = self.mean[: len(card.inputs)]
             geography = torch.cat([_standardised(means, map_scales(means)), geography])
+        limits = [[*card.limits.get(c.name, [-math.inf]), math.inf][:2] for c in card.channels]
         derived = {
+            "limits": torch.tensor(limits, dtype=torch.float32).T[..., None, None],
+            "skewed": torch.tensor([c.name in card.skewed for c in card.inputs])[:, None, None],
             "valid": self.mean.isfinite(),
             "geography": geography,
             "intervals": card.step * torch.tensor(architecture.intervals),
@@ -80,6 +105,7 @@ class Stepper(nn.Module):
         calendar: Calendar,
         carry: Carry | None = None,
         hidden: Tensor | None = None,
+        influences: Influences = UNDISTURBED,
     ) -> Tensor:
         """The state at `valid_time`, which is `interval` seconds after the newest in `history`.
 
@@ -92,30 +118,69 @@ class Stepper(nn.Module):
         gives the successor of each state that it decodes, and any other model one state.
         """
         architecture, inputs = self.card.architecture, len(self.card.inputs)
-        mean, spread = self.mean, self.spread[:, None, None]
-        anomalies = torch.where(self.valid[:inputs], history[:, :, :inputs] - mean[:inputs], 0.0)
-        if hidden is not None:
-            anomalies = anomalies.masked_fill(hidden[:, None, None], 0.0)
-        windows = anomalies.unfold(1, architecture.history, 1).movedim(-1, 2)
-        states, count = windows.flatten(0, 1), windows.shape[1]
-        if architecture.embedding == "patches":
-            changes = states.diff(dim=1) / self.change[0, :inputs, None, None]
-            states = torch.cat([changes, states[:, -1:] / spread[:inputs]], 1)
-        else:
-            states = states / spread[:inputs]
-        earlier = torch.arange(1 - count, 1, device=history.device) * interval[:, None]
+        earlier = torch.arange(-history.shape[1], 1, device=history.device) * interval[:, None]
+        times = valid_time[:, None] + earlier
+        usual = self.usual(times, calendar)
+        anomalies = torch.where(self.valid[:inputs], history[:, :, :inputs], 0.0)
+        anomalies = anomalies - usual[:, :-1, :inputs]
+        seen = anomalies if hidden is None else anomalies.masked_fill(hidden[:, None, None], 0.0)
+        count = history.shape[1] - architecture.history + 1
+        noise, turn = influences.noise, influences.turn
         moment = Moment(
-            (valid_time[:, None] + earlier).flatten(), interval.repeat_interleave(count), calendar
+            times[:, -count:].flatten(),
+            interval.repeat_interleave(count),
+            calendar,
+            None if noise is None else noise.repeat_interleave(count),
+            turn,
         )
+        states, geography = (_turned(x, turn) for x in (self._normalised(seen), self.geography))
         frames = Frames(count, {} if carry is None else carry)
-        output = self.network(states, self.geography, moment, frames)
+        output = _turned(self.network(states, geography, moment, frames), -turn)
 
-        state = mean.nan_to_num() + spread * output
-        if hidden is None and not architecture.predicts_state:
+        count, spread = output.shape[1], self.spread[:, None, None]
+        if hidden is not None:
+            state = usual[:, -count - 1 : -1] + spread * output
+        elif architecture.predicts_state:
+            state = usual[:, -count:] + spread * output
+        else:
             change = self.change_over(interval)[:, None, :inputs, None, None]
-            stepped = history[:, -output.shape[1] :, :inputs] + change * output[:, :, :inputs]
-            state = torch.cat([stepped, state[:, :, inputs:]], 2)
-        return torch.where(self.valid, state, torch.nan)
+            kept = history[:, -count:, :inputs]
+            if len(self.cycle):
+                kept = usual[:, -count:, :inputs] + anomalies[:, -count:]
+            if self.card.skewed:
+                kept = torch.where(self.skewed, usual[:, -count:, :inputs], kept)
+            state = kept + change * output[:, :, :inputs]
+            if self.card.decoded:
+                state = torch.cat([state, (usual[:, -count:] + spread * output)[:, :, inputs:]], 2)
+        return torch.where(self.valid, self.bounded(state), torch.nan)
+
+    def usual(self, time: Tensor, calendar: Calendar) -> Tensor:
+        """(..., channel, row, column): the mean and its cycle at int64 seconds; 0 under a mask."""
+        mean = self.mean.nan_to_num()
+        if not len(self.cycle):
+            return mean.expand(*time.shape, *mean.shape)
+        terms = cycle.terms(time, calendar, self.card.architecture.season, self.card.trend)
+        with torch.autocast(time.device.type, enabled=False):
+            return mean + torch.tensordot(terms.to(mean), self.cycle, 1)
+
+    def bounded(self, state: Tensor) -> Tensor:
+        """The gradient passes a bound, so that a dry cell can still learn to rain."""
+        if not self.card.limits:
+            return state
+        return state.detach().clamp(*self.limits) + (state - state.detach())
+
+    def _normalised(self, anomalies: Tensor) -> Tensor:
+        """(batch x frame, history, channel, row, column)."""
+        architecture, inputs = self.card.architecture, len(self.card.inputs)
+        spread = self.spread[:inputs, None, None]
+        if self.card.skewed:
+            compressed = spread / 2 * torch.asinh(4 * anomalies / spread)
+            anomalies = torch.where(self.skewed, compressed, anomalies)
+        states = anomalies.unfold(1, architecture.history, 1).movedim(-1, 2).flatten(0, 1)
+        if architecture.embedding != "patches":
+            return states / spread
+        changes = states.diff(dim=1) / self.change[0, :inputs, None, None]
+        return torch.cat([changes, states[:, -1:] / spread], 1)
 
     def change_over(self, interval: Tensor) -> Tensor:
         """(batch, channel): the typical change over each interval."""
@@ -128,15 +193,22 @@ class Stepper(nn.Module):
         steps: int,
         calendar: Calendar,
         interval: Tensor | None = None,
+        influences: Influences = UNDISTURBED,
     ) -> Iterator[Tensor]:
         """The states 1 to `steps` intervals after `start`, one at a time."""
         interval = torch.full_like(start, self.card.step) if interval is None else interval
         history, carry = history[:, :, : len(self.card.inputs)], Carry()
         for step in range(1, steps + 1):
             unseen = history[:, -self.card.architecture.history :] if carry else history
-            state = self(unseen, start + step * interval, interval, calendar, carry)[:, -1]
+            time = start + step * interval
+            state = self(unseen, time, interval, calendar, carry, None, influences)[:, -1]
+            state = influences.drive(state) if influences.drive else state
             yield state
             history = torch.cat([history[:, 1:], state[:, None, : history.shape[2]]], 1)
+
+
+def _turned(maps: Tensor, columns: int) -> Tensor:
+    return maps.roll(columns, -1) if columns else maps
 
 
 def _standardised(maps: Tensor, scales: Tensor) -> Tensor:

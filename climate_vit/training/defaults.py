@@ -32,6 +32,7 @@ _SIZES = (
     (768, 16, 12),
     (1024, 24, 16),
 )
+NOISE = 16  # numbers for each token of an ensemble
 _UPDATES_PER_WIDTH = 30
 _VALUES_PER_WEIGHT = 8
 _VALIDATION_SHARE = 0.06
@@ -40,6 +41,8 @@ _LONGEST_WITHOUT_REPLAY = 12
 _FINE_TUNING_RATE = 0.3
 _ROLLOUT_SPAN = 2 * DAY
 _VALIDATION_SPAN = 3 * DAY
+_BLEND_SPAN = 7 * DAY
+_MOST_BLEND_STEPS = 28
 
 
 @dataclass(frozen=True)
@@ -50,16 +53,19 @@ class Machine:
     batch_tokens: int
     map_tokens: int
     workers: int
+    devices: int = 1
 
     @classmethod
-    def of(cls, device: torch.device) -> "Machine":
+    def of(cls, device: torch.device, count: int | None) -> "Machine":
+        """For `count` such devices. None is for choices that must hold for any number of them."""
+        fast, devices = has_fast_bf16(device), count or 1
         if device.type == "cuda":
-            return cls(3e13 if has_fast_bf16(device) else 5e12, 16384, 4096, 4)
+            return cls(devices * (3e13 if fast else 5e12), 16384, 4096, 4, devices)
         if device.type != "cpu":
-            return cls(1e12, 4096, 1024, 0)
+            return cls(devices * 1e12, 4096, 1024, 0, devices)
         # Small matrices stop gaining from more threads.
-        speed = 2e10 * min(torch.get_num_threads(), 8) * (1.5 if has_fast_bf16(device) else 1)
-        return cls(speed, 1536, 400, 0)
+        threads = count * min(torch.get_num_threads(), 8) if count else 2
+        return cls(2e10 * threads * (1.5 if fast else 1), 1536, 400, 0, devices)
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,7 @@ class Problem:
 
     def batch_size(self, architecture: Architecture) -> int:
         fitting = self.machine.batch_tokens / self.all_tokens(architecture)
-        return int(min(2 ** max(round(math.log2(fitting)), 0), 64))
+        return int(min(2 ** max(round(math.log2(fitting)), 0), 64)) * self.machine.devices
 
 
 def default_history(problem: Problem) -> int:
@@ -201,13 +207,21 @@ def choose_recipe(
         given.get("rollout", min(rollout, reach[0])),
         given.get("val_steps", val_steps),
     )
-    passes = sum(1 / stride for stride in architecture.intervals)
-    per_start = max(val_steps, 1) * passes * per_sample / 3 * (VALIDATIONS + 1)
+    given["ensemble"] = bool(architecture.noise)
+    single = not architecture.noise and given.get("objective", "forecast") == "forecast"
+    blends = single and architecture.reach == "steps"
+    blend_steps = min(max(_BLEND_SPAN // problem.step, 4), _MOST_BLEND_STEPS, reach[1]) * blends
+    blend_steps = given.get("blend_steps", blend_steps)
+    passes = sum(1 / stride for stride in architecture.intervals) * (2 if architecture.noise else 1)
+    per_start = (max(val_steps, 1) * (VALIDATIONS + 1) + blend_steps) * passes * per_sample / 3
+    # Where no position code names a longitude, the patches may begin at any column.
+    shifts = problem.grid.periodic and architecture.embedding == "patches"
+    shifts &= not {"learned", "sincos"} & set(architecture.positions)
     rate = 5e-3 * (64 / max(architecture.width, 64)) ** 0.75
     if fine_tuning and given.get("tune", "all") == "all":
         rate *= _FINE_TUNING_RATE
     replays = rollout > _LONGEST_WITHOUT_REPLAY and architecture.reach == "steps"
-    chosen = {
+    chosen: dict[str, Any] = {
         "time": time,
         "steps": None,
         "batch_size": batch_size,
@@ -217,6 +231,8 @@ def choose_recipe(
         "lr": float(f"{rate:.2g}"),
         "val_steps": val_steps,
         "val_starts": int(min(max(_VALIDATION_SHARE * seconds / per_start, 4), 512)),
+        "blend_steps": blend_steps,
+        "shift": shifts and given.get("tune") != "decoder",
         "workers": problem.machine.workers,
     }
     recipe = Recipe(**chosen | given)
@@ -224,6 +240,12 @@ def choose_recipe(
         raise InputError(
             f"model={architecture.name} forecasts directly: train.rollout must be 1, and "
             f"train.val_steps at most model.horizon ({architecture.horizon})."
+        )
+    if recipe.blend_steps and not blends:
+        raise InputError("train.blend_steps is for single forecasts in equal steps. Leave it out.")
+    if recipe.shift and not shifts:
+        raise InputError(
+            "train.shift needs a global grid, and model.positions that name no longitude."
         )
     if recipe.replay and architecture.reach != "steps":
         raise InputError(f"train.replay needs equal steps, which model={architecture.name} lacks.")

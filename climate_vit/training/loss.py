@@ -48,13 +48,36 @@ class AreaError(nn.Module):
         super().__init__()
         rows = torch.tensor(area_weights(stepper.card.grid.latitude), dtype=torch.float32)
         weights = rows[:, None] * stepper.valid
+        self.masked = not stepper.valid.all()
         self.register_buffer("valid", stepper.valid.clone(), persistent=False)
         self.register_buffer("weights", weights / weights.sum((1, 2), keepdim=True), False)
 
     def forward(self, difference: Tensor, unit: Tensor, absolute: bool = False) -> Tensor:
         """(..., channel, row, column) to (..., channel), in units of (..., channel) `unit`."""
-        error = torch.where(self.valid, difference, 0.0) / unit[..., None, None]
-        return ((error.abs() if absolute else error.square()) * self.weights).sum((-2, -1))
+        error = self._scaled(difference, unit)
+        return self.mean(error.abs() if absolute else error.square())
+
+    def mean(self, maps: Tensor) -> Tensor:
+        return (self._unmasked(maps) * self.weights).sum((-2, -1))
+
+    def crps(self, differences: Tensor, unit: Tensor, texture: bool = False) -> Tensor:
+        """The fair CRPS of two members, whose errors lie along the first axis.
+
+        Cell by cell, it cannot tell weather from speckle of the same size. `texture` adds the CRPS
+        of the differences between neighbouring cells, which can.
+        """
+        errors = self._scaled(differences, unit)
+        parts = [errors]
+        for axis in (-2, -1) if texture else ():
+            parts.append(errors.diff(dim=axis, prepend=errors.narrow(axis, 0, 1)))
+        scores = [(a.abs() + b.abs() - (a - b).abs()) / 2 for a, b in parts]
+        return self.mean(torch.stack(scores).sum(0))
+
+    def _unmasked(self, maps: Tensor) -> Tensor:
+        return torch.where(self.valid, maps, 0.0) if self.masked else maps
+
+    def _scaled(self, difference: Tensor, unit: Tensor) -> Tensor:
+        return self._unmasked(difference) / unit[..., None, None]
 
 
 class Balance(nn.Module):
@@ -69,8 +92,8 @@ class Balance(nn.Module):
         super().__init__()
         self.register_buffer("running", torch.zeros(steps, channels))
 
-    def forward(self, errors: Tensor) -> Tensor:
-        """(step, channel) in and out."""
-        running, now = self.running[: len(errors)], errors.detach()
+    def forward(self, errors: Tensor, now: Tensor) -> Tensor:
+        """(step, channel) in and out. `now` holds the errors of the whole batch, on all ranks."""
+        running = self.running[: len(errors)]
         running.copy_(torch.where(running > 0, running.lerp(now, 1 - _MEMORY), now))
         return errors / running.clamp(min=1e-8)

@@ -1,56 +1,105 @@
-"""The Lightning module: one update, and the running average of the weights."""
+"""The Lightning module: one update, and all that the next one depends on."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
 import lightning
+import numpy as np
 import torch
-from timm.utils import ModelEmaV3
-from torch import nn
+from torch import Tensor, nn
 
 from climate_vit.model.devices import has_fast_bf16
 from climate_vit.model.step import Stepper
+from climate_vit.parallel.team import Team
+from climate_vit.training.acceleration import accelerate
+from climate_vit.training.average import Average
 from climate_vit.training.objective import Objective
-from climate_vit.training.optimiser import optimiser
+from climate_vit.training.optimiser import Muon, optimiser
 from climate_vit.training.recipe import Recipe
 from climate_vit.training.samples import Batch
-
-_AVERAGED_SHARE = 0.04  # the average reaches back over this share of the updates so far
+from climate_vit.training.shards import assign, collected, shard
 
 
 class Forecasting(lightning.LightningModule):
-    """A stepper and an objective for each data set. The steppers share their weights."""
+    """A stepper and an objective for each data set. The steppers share their weights.
+
+    `best` is a plain copy in main memory, on the leader alone, for the weights to be saved.
+    """
+
+    average: Average
+    muon: Muon
 
     def __init__(
-        self, steppers: Sequence[Stepper], objectives: Sequence[Objective], recipe: Recipe
+        self,
+        steppers: Sequence[Stepper],
+        objectives: Sequence[Objective],
+        recipe: Recipe,
+        team: Team,
     ) -> None:
         super().__init__()
+        self.best: list[Stepper] = copy.deepcopy(list(steppers)) if team.leads else []
+        self.models, self.goals = list(steppers), list(objectives)
         self.steppers, self.objectives = nn.ModuleList(steppers), nn.ModuleList(objectives)
-        self.recipe = recipe
-        self.average = ModelEmaV3(
-            self.steppers,
-            use_warmup=True,
-            warmup_gamma=1 / _AVERAGED_SHARE,
-            warmup_power=1.0,
-            exclude_buffers=True,
-        ).requires_grad_(False)
+        self.recipe, self.team, self.update = recipe, team, 0
 
-    @property
-    def averaged(self) -> list[Stepper]:
-        """The model that is validated and saved."""
-        return list(self.average.module)
+    def configure_model(self) -> None:
+        for stepper in self.models:
+            accelerate(stepper, self.recipe)
+            if self.device_mesh is not None:
+                shard(stepper, self.device_mesh["data_parallel"])
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        dtype = torch.bfloat16 if has_fast_bf16(self.device) else torch.float32
-        return optimiser(self.steppers, self.recipe, dtype)
+        device = self.trainer.strategy.root_device
+        low = has_fast_bf16(device) and self.trainer.precision != "32-true"
+        self.average = Average(self.steppers)
+        self.muon = optimiser(self.steppers, self.recipe, torch.bfloat16 if low else torch.float32)
+        return self.muon
 
-    def training_step(self, batch: Batch, _: int) -> dict[str, torch.Tensor]:
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = self.recipe.rate_at(batch.occasion.progress)
-        number = batch.occasion.data_set
-        loss, errors = self.objectives[number](self.steppers[number], batch)
+    def training_step(self, batch: Batch, _: int) -> dict[str, Tensor]:
+        occasion = batch.occasion
+        for group in self.muon.param_groups:
+            group["lr"] = self.recipe.rate_at(occasion.progress)
+        stepper, objective = self.models[occasion.data_set], self.goals[occasion.data_set]
+        if stepper.card.architecture.dropout or stepper.card.architecture.drop_path:
+            random = np.random.default_rng([objective.seed, occasion.number, 2, self.team.rank])
+            torch.manual_seed(random.integers(2**62))
+        loss, errors = objective(stepper, batch)
         return {"loss": loss, "errors": errors}
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
-        self.average.update(self.steppers, step=self.global_step)
+        self.average.update(self.update)
+        self.update += 1
+
+    def keep_as_best(self) -> None:
+        """The model's present weights."""
+        weights = collected(self.steppers.parameters(), self.team.leads)
+        assign(nn.ModuleList(self.best).parameters(), weights)
+
+    def _tensors(self) -> list[Tensor]:
+        balances = [objective.balance.running for objective in self.goals]
+        stored = self.steppers.state_dict(keep_vars=True).values()
+        return [*dict.fromkeys(stored), *self.average.weights, *balances]
+
+    def snapshot(self) -> dict[str, Any]:
+        """Complete on the leader. It does not depend on the devices or the strategy."""
+        return {
+            "update": self.update,
+            "tensors": collected(self._tensors(), self.team.leads),
+            "best": nn.ModuleList(self.best).state_dict(),
+            "optimiser": self.muon.snapshot(self.team.leads),
+            "replays": [objective.replay.snapshot() for objective in self.goals],
+            "precision": self.trainer.precision_plugin.state_dict(),
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.update = snapshot["update"]
+        assign(self._tensors(), snapshot["tensors"])
+        if self.best:
+            nn.ModuleList(self.best).load_state_dict(snapshot["best"])
+        self.muon.restore(snapshot["optimiser"])
+        for objective, entries in zip(self.goals, snapshot["replays"], strict=True):
+            objective.replay.restore(entries)
+        if snapshot["precision"]:
+            self.trainer.precision_plugin.load_state_dict(snapshot["precision"])

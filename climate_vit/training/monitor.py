@@ -1,32 +1,49 @@
-"""Watches a run: logs it, validates it, keeps its best model, and stops it if it diverges."""
+"""Watches a run: logs it, validates it, saves it, and stops it if it diverges."""
 
-import copy
 import math
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import lightning
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from climate_vit.console import log
 from climate_vit.model.file import save_model
-from climate_vit.model.reach import MIXED_SEQUENCES
+from climate_vit.outputs import CHECKPOINTS, LOG_FILE, MODEL_FILE
+from climate_vit.parallel.signals import on_signals
 from climate_vit.times import format_duration
 from climate_vit.training.budget import Budget
+from climate_vit.training.calibration import calibrate, calibration_cost
+from climate_vit.training.checkpoints import Checkpoints
+from climate_vit.training.logbook import Logbook
 from climate_vit.training.lora import merged
 from climate_vit.training.module import Forecasting
 from climate_vit.training.samples import Batch
-from climate_vit.training.validation import RANKING_EVERY, Validation
+from climate_vit.training.shards import assign, whole
+from climate_vit.training.validation import Validation
 
 VALIDATIONS = 5
+
+
+@dataclass
+class Standing:
+    """A score is the error over that of a baseline, averaged over leads, channels and data sets."""
+
+    score: float = math.nan
+    best: float = math.inf
+    best_update: int = 0
+    validated_part: int = 0
+    validated_update: int = -1
 
 
 class Monitor(lightning.Callback):
     """The model file always holds the best validated weights.
 
-    A score is the RMSE over that of the `baseline`, averaged over leads, channels and data sets.
+    `state` is a checkpoint to continue from. Signals are ours until `signals` closes.
     """
 
     def __init__(
@@ -34,28 +51,47 @@ class Monitor(lightning.Callback):
         module: Forecasting,
         validations: Sequence[Validation],
         budget: Budget,
-        path: Path,
+        run: Path,
+        state: dict[str, Any] | None,
         show: Callable[..., None],
+        signals: ExitStack,
     ) -> None:
         self.module, self.validations, self.budget = module, validations, budget
-        self.path, self.show = path, show
-        self.baseline = "the mean" if module.recipe.objective == "masked" else "persistence"
-        self.best, self.best_step, self.score = math.inf, 0, math.nan
+        self.run, self.state, self.show, self.signals = run, state, show, signals
+        self.checkpoints, self.standing = Checkpoints(run / CHECKPOINTS), Standing()
+        recipe, card = module.recipe, module.models[0].card
+        self.metric = "CRPS" if recipe.ensemble else "RMSE"
+        self.baseline = "the mean" if recipe.objective == "masked" else "persistence"
         self.diverged_at: int | None = None
-        self._last_finite: dict[str, Tensor] = {}
-        self._best_weights: dict[str, Tensor] = {}
         self._errors: list[Tensor] = []
-        self._validated, self._validated_step = 0, -1
-        architecture = module.averaged[0].card.architecture
-        self._ranks = len(architecture.intervals) > 1 and module.recipe.objective == "forecast"
-        # What the end of the run costs, in validations.
-        passes = sum(1 / stride for stride in architecture.intervals)
-        self._ending = 1 + self._ranks * MIXED_SEQUENCES / passes / RANKING_EVERY
+        lead = format_duration(recipe.val_steps * card.step)
+        trained = card.channels[module.goals[0].learnt :]
+        self._columns = [f"val_{self.metric.lower()}_{channel}_{lead}" for channel in trained]
+
+    def on_train_start(self, trainer: lightning.Trainer, _: lightning.LightningModule) -> None:
+        # Only now, since Lightning has just installed a handler of its own.
+        self.signals.enter_context(on_signals(self.ask_to_stop))
+
+    def ask_to_stop(self, signal: int) -> None:
+        self.budget.signal = int(signal)
 
     def on_fit_start(self, trainer: lightning.Trainer, _: lightning.LightningModule) -> None:
-        began = self.budget.elapsed
-        self._validate(trainer)
-        self.budget.begin_updates(reserve=self._ending * (self.budget.elapsed - began))
+        module, budget = self.module, self.budget
+        path = self.run / LOG_FILE if module.team.leads else None
+        self.logbook = Logbook(path, self._columns, trainer.loggers)
+        self.logbook.cut_to(self.state["log_size"] if self.state else 0)
+        if self.state:
+            self._restore(self.state)
+            self.state = None
+            log.info(
+                f"Continuing from update {module.update:,}, {budget.elapsed:.0f} s into the run"
+            )
+            return
+        began = budget.elapsed
+        self._validate()
+        ending = 1 + calibration_cost(module.models[0].card, module.recipe)
+        budget.begin_updates(reserve=ending * (budget.elapsed - began))
+        budget.restore(module.team.gather(budget.state())[0])
 
     def on_train_batch_end(
         self,
@@ -65,73 +101,108 @@ class Monitor(lightning.Callback):
         batch: Batch,
         index: int,
     ) -> None:
-        self._errors.append(torch.stack([outputs["errors"][0].mean(), outputs["errors"].mean()]))
-        part = int(batch.occasion.progress * VALIDATIONS)
+        self._errors.append(outputs["errors"])
+        if (index + 1) % trainer.accumulate_grad_batches or self.diverged_at is not None:
+            return
+        occasion, update = batch.occasion, self.module.update
+        part = int(occasion.progress * VALIDATIONS)
+        validates = part > self.standing.validated_part
         # Reading a loss waits for the device, so it is done only now and then.
-        if index == 0 or part > self._validated or len(self._errors) >= trainer.log_every_n_steps:
-            self._log_losses(trainer, batch)
-        if part > self._validated and self.diverged_at is None:
-            self._validated = part
-            self._validate(trainer)
+        due = update == 1 or update % max(trainer.log_every_n_steps, 1) == 0
+        if due or validates or occasion.saves:
+            self._log_losses(batch)
+        if (validates or occasion.saves) and not self._weights_are_finite():
+            self.diverged_at = update
+        if self.diverged_at is not None:
+            trainer.should_stop = True
+            return
+        if validates:
+            self.standing.validated_part = part
+            self._validate()
+        if occasion.saves:
+            self._save()
 
     def on_train_end(self, trainer: lightning.Trainer, _: lightning.LightningModule) -> None:
+        module = self.module
         if not self._weights_are_finite():
-            self.diverged_at = self.diverged_at or trainer.global_step
+            self.diverged_at = self.diverged_at or module.update
         if self.diverged_at is not None:
-            if not self._last_finite:
-                return
-            self.module.average.load_state_dict(self._last_finite)
-        if trainer.global_step != self._validated_step:
-            self._validate(trainer)
-        if self._ranks:
-            self.module.average.load_state_dict(self._best_weights)
-            for stepper, validation in zip(self.module.averaged, self.validations, strict=True):
-                stepper.card.ranking[:] = validation.ranking(stepper)
-            save_model(merged(self.module.averaged), self.path)
+            if path := module.team.lead(self.checkpoints.newest):
+                module.restore(self.checkpoints.load(path)["module"])
+                self._validate()
+        elif self.budget.stopped_by:
+            self._save()
+        else:
+            if module.update != self.standing.validated_update:
+                self._validate()
+            self._save()
+            self._calibrate()
 
     def _weights_are_finite(self) -> bool:
-        norm = torch.nn.utils.get_total_norm(list(self.module.average.parameters()))
-        return bool(norm.isfinite())
+        return bool(whole(nn.utils.get_total_norm(self.module.average.weights)).isfinite())
 
-    def _log_losses(self, trainer: lightning.Trainer, batch: Batch) -> None:
-        first, whole = torch.stack(self._errors).mean(0).tolist()
+    def _log_losses(self, batch: Batch) -> None:
+        means = [torch.stack([errors[0].mean(), errors.mean()]) for errors in self._errors]
+        first, overall = torch.stack(means).mean(0).tolist()
         self._errors.clear()
-        if not (math.isfinite(whole) and self._weights_are_finite()):
-            self.diverged_at, trainer.should_stop = self.diverged_at or trainer.global_step, True
+        update, progress, rollout = self.module.update, *batch.occasion[1:3]
+        if not math.isfinite(overall):
+            self.diverged_at = update
             return
-        self._last_finite = copy.deepcopy(self.module.average.state_dict())
-        _, progress, rollout, _ = batch.occasion
-        rate = self.module.recipe.rate_at(progress)
-        self._log(trainer, {"loss": first, "rollout_loss": whole, "rollout": rollout, "lr": rate})
-        update = trainer.global_step
+        rate, score = self.module.recipe.rate_at(progress), self.standing.score
+        metrics = {"loss": first, "rollout_loss": overall, "rollout": rollout, "lr": rate}
+        self.logbook.write(update, self.budget.elapsed, metrics)
         self.show(
-            progress, f"update {update}, loss {first:.4f}, rollout {rollout}, val {self.score:.3f}"
+            progress, f"update {update}, loss {first:.4f}, rollout {rollout}, val {score:.3f}"
         )
 
-    def _validate(self, trainer: lightning.Trainer) -> None:
-        steppers, update = self.module.averaged, trainer.global_step
-        pairs = [v.rmse(stepper) for v, stepper in zip(self.validations, steppers, strict=True)]
-        ratios = [torch.where(baseline > 0, own / baseline, 1.0).mean() for own, baseline in pairs]
-        self.score, self._validated_step = float(torch.stack(ratios).mean()), update
-        card, rmse = steppers[0].card, pairs[0][0]
-        lead = format_duration(len(rmse) * card.step)
-        names = [f"val_rmse_{channel}_{lead}" for channel in card.channels[-rmse.shape[1] :]]
-        last = dict(zip(names, rmse[-1].tolist(), strict=True))
-        self._log(trainer, {"val_score": self.score, **last})
+    def _validate(self) -> None:
+        module, standing, update = self.module, self.standing, self.module.update
+        with module.average.in_place():
+            pairs = [
+                v.errors(model) for v, model in zip(self.validations, module.models, strict=True)
+            ]
+            ratios = [torch.where(other > 0, own / other, 1.0).mean() for own, other in pairs]
+            score = standing.score = float(torch.stack(ratios).mean())
+            standing.validated_update = update
+            # A sane trained state replaces the untrained one even if it scores worse.
+            first_trained = standing.best_update == 0 and self.diverged_at is None
+            if score < standing.best * (1 + first_trained) or not update:
+                standing.best, standing.best_update = score, update
+                module.keep_as_best()
+                self._save_model()
+        last = dict(zip(self._columns, pairs[0][0][-1].tolist(), strict=True))
+        self.logbook.write(update, self.budget.elapsed, {"val_score": score, **last})
         if update:
-            log.info(f"Update {update}: validation RMSE {self.score:.3f} of {self.baseline}")
-        # A sane trained state replaces the untrained one even if it scores worse.
-        first_trained = (
-            self.best_step == 0 and self.diverged_at is None and self.score < 2 * self.best
-        )
-        if self.score < self.best or first_trained or not update:
-            self.best, self.best_step = self.score, update
-            if self._ranks:
-                self._best_weights = copy.deepcopy(self.module.average.state_dict())
-            save_model(merged(steppers), self.path)
+            log.info(f"Update {update}: validation {self.metric} {score:.3f} of {self.baseline}")
 
-    def _log(self, trainer: lightning.Trainer, metrics: dict[str, float]) -> None:
-        for logger in trainer.loggers:
-            row = {"seconds": round(self.budget.elapsed, 2), **metrics}
-            logger.log_metrics(row, trainer.global_step)
-            logger.save()
+    def _calibrate(self) -> None:
+        module = self.module
+        if calibration_cost(module.models[0].card, module.recipe):
+            best = module.team.lead(lambda: [*nn.ModuleList(module.best).parameters()])
+            assign(module.steppers.eval().parameters(), best)
+            trios = zip(module.models, self.validations, module.best or module.models, strict=True)
+            for model, validation, saved in trios:
+                calibrate(model, validation, saved.card)
+        self._save_model()
+
+    def _save_model(self) -> None:
+        if self.module.team.leads:
+            save_model(merged(self.module.best), self.run / MODEL_FILE)
+
+    def _save(self) -> None:
+        state = {
+            "module": self.module.snapshot(),
+            "standing": asdict(self.standing),
+            "budget": self.budget.state(),
+            "errors": [errors.cpu() for errors in self._errors],
+            "log_size": self.logbook.size,
+        }
+        if self.module.team.leads:
+            self.checkpoints.save(state, self.module.update)
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.module.restore(state["module"])
+        self.standing = Standing(**state["standing"])
+        self._errors = [errors.to(self.module.device) for errors in state["errors"]]
+        self.budget.restore(state["budget"])

@@ -4,7 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from climate_vit.model.step import Stepper
+from climate_vit.model import noise
+from climate_vit.model.step import Influences, Stepper
+from climate_vit.parallel.team import Team
 from climate_vit.training.loss import AreaError, Balance, channel_weights
 from climate_vit.training.recipe import Recipe
 from climate_vit.training.replay import Replay
@@ -20,12 +22,24 @@ def reconstruction(
     """
     patches, history = stepper.network.patches, batch.history
     count = patches.tokens.size
-    ranks = random.random((len(history), count)).argsort(1)
+    ranks = random.random((batch.share.total, count))[batch.share.padded].argsort(1)
     tokens = torch.from_numpy(ranks < max(round(share * count), 1)).to(history.device)
     hidden = tokens[:, patches.scatter // patches.owned].unflatten(1, history.shape[-2:])
-    state = stepper(history, batch.starts, batch.intervals, samples.calendar, hidden=hidden)[:, -1]
+    following = batch.starts + batch.intervals
+    state = stepper(history, following, batch.intervals, samples.calendar, hidden=hidden)[:, -1]
     truth, where = history[:, -1], hidden[:, None]
-    return torch.where(where, state - truth, 0.0), torch.where(where, stepper.mean - truth, 0.0)
+    return torch.where(where, state - truth, 0.0), torch.where(
+        where, stepper.usual(batch.starts, samples.calendar) - truth, 0.0
+    )
+
+
+def paired(batch: Batch, *labels: int) -> tuple[Batch, Tensor]:
+    """The batch twice over, as two members, and the noise key of each sample."""
+    count, device = len(batch.starts), batch.starts.device
+    places = batch.share.padded.start + torch.arange(count, device=device)
+    keys = noise.key(*labels, torch.arange(2, device=device)[:, None], places).flatten()
+    history, future, starts, intervals = (torch.cat([part, part]) for part in batch[:4])
+    return Batch(history, future, starts, intervals, batch.share, batch.occasion), keys
 
 
 class Objective(nn.Module):
@@ -34,21 +48,27 @@ class Objective(nn.Module):
     weights: Tensor
 
     def __init__(
-        self, stepper: Stepper, samples: Samples, recipe: Recipe, seed: int, learnt: int = 0
+        self, stepper: Stepper, samples: Samples, recipe: Recipe, seed: int, learnt: int, team: Team
     ) -> None:
         super().__init__()
         self.samples, self.recipe, self.seed, self.learnt = samples, recipe, seed, learnt
         channels = stepper.card.channels[learnt:]
         self.error = AreaError(stepper)
         self.balance = Balance(recipe.rollout, len(channels))
-        self.replay = Replay(samples, recipe.replay)
+        self.replay = Replay(samples, recipe.replay, team)
+        self.team = team
         self.register_buffer("weights", channel_weights(channels, recipe.channel_weights), False)
 
     def forward(self, stepper: Stepper, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The loss, and the (step, channel) errors behind it."""
-        errors = self._errors(stepper, batch).mean(0)[:, self.learnt :]
-        terms = self.balance(errors) if self.recipe.loss == "balanced" else errors
-        return (terms * self.weights).sum(1).mean(), errors.detach()
+        """This rank's loss, and the (step, channel) errors of the whole batch.
+
+        The mean of the ranks' gradients is that of the whole batch, however it is divided.
+        """
+        share = batch.share
+        errors = self._errors(stepper, batch).mean(0)[:, self.learnt :] * share.count / share.total
+        everyones = self.team.sum(errors)
+        terms = self.balance(errors, everyones) if self.recipe.loss == "balanced" else errors
+        return self.team.size * (terms * self.weights).sum(1).mean(), everyones
 
     def _errors(self, stepper: Stepper, batch: Batch) -> Tensor:
         """(sample, step, channel)."""
@@ -56,36 +76,43 @@ class Objective(nn.Module):
         random = np.random.default_rng([self.seed, batch.occasion.number, 1])
         if recipe.objective == "masked":
             difference, _ = reconstruction(stepper, batch, self.samples, recipe.mask_share, random)
-            return torch.div(
-                self.error(difference[:, None], stepper.spread, absolute), recipe.mask_share
-            )
-        ages = torch.ones_like(batch.starts)
-        if batch.occasion.rollout == 1:
-            differences = self._all_positions(stepper, batch)
-        elif recipe.replay:
+            return self.error(difference[:, None], stepper.spread, absolute) / recipe.mask_share
+        ages, replays = torch.ones_like(batch.starts), recipe.replay and batch.occasion.rollout > 1
+        if replays:
             batch, ages = self.replay.take(batch, random)
-            states = self._rollout(stepper, batch)
-            self.replay.put_back(states[:, 0])
-            differences = states - batch.future
-        else:
-            differences = self._rollout(stepper, batch) - batch.future
-            if recipe.target == "increment":
-                differences = torch.cat([differences[:, :1], differences.diff(dim=1)], 1)
         unit = stepper.spread
         if not (stepper.card.architecture.predicts_state or self.learnt):
             unit = stepper.change_over(batch.intervals)[:, None]
+        keys = None
+        if recipe.ensemble:
+            batch, keys = paired(batch, self.seed, batch.occasion.number)
+        turn = int(random.integers(stepper.card.architecture.patch_size)) * recipe.shift
+        states, truth = self._forecasts(stepper, batch, Influences(keys, turn))
+        differences = states - truth
+        if replays:
+            self.replay.put_back(states[:, 0])
+        elif recipe.target == "increment" and batch.occasion.rollout > 1:
+            differences = torch.cat([differences[:, :1], differences.diff(dim=1)], 1)
+        if recipe.ensemble:
+            errors = self.error.crps(differences.unflatten(0, (2, -1)), unit, texture=True)
+        else:
+            errors = self.error(differences, unit, absolute)
         # Old forecasts in a replayed batch have large errors, which must not drown the young ones.
-        errors: Tensor = self.error(differences, unit, absolute) / ages[:, None, None]
+        errors = errors / ages[:, None, None]
         return errors.mean(1, keepdim=True) if batch.occasion.rollout == 1 else errors
 
-    def _all_positions(self, stepper: Stepper, batch: Batch) -> Tensor:
-        """One step from true states: from every position at once, if the model takes a sequence."""
-        truth = torch.cat([batch.history, batch.future], 1)
-        time = batch.starts + batch.future.shape[1] * batch.intervals
-        states: Tensor = stepper(truth[:, :-1], time, batch.intervals, self.samples.calendar)
-        return states - truth[:, -states.shape[1] :]
-
-    def _rollout(self, stepper: Stepper, batch: Batch) -> Tensor:
-        steps, calendar = batch.future.shape[1], self.samples.calendar
-        states = stepper.rollout(batch.history, batch.starts, steps, calendar, batch.intervals)
-        return torch.stack(list(states), 1)
+    def _forecasts(
+        self, stepper: Stepper, batch: Batch, influences: Influences
+    ) -> tuple[Tensor, Tensor]:
+        """A rollout, or one step from true states: from every position, if it takes a sequence."""
+        history, future, starts, intervals = batch[:4]
+        steps, calendar = future.shape[1], self.samples.calendar
+        if batch.occasion.rollout > 1:
+            rollout = stepper.rollout(history, starts, steps, calendar, intervals, influences)
+            return torch.stack(list(rollout), 1), future
+        if stepper.card.architecture.context > 1:
+            future = torch.cat([history, future], 1)
+            history = future[:, :-1]
+        time = starts + steps * intervals
+        states = stepper(history, time, intervals, calendar, influences=influences)
+        return states, future[:, -states.shape[1] :]

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from climate_vit.training.recipe import Recipe
+from climate_vit.training.shards import collected, like, local, whole
 
 _BETAS = (0.9, 0.95)
 _MOMENTUM = 0.9
@@ -23,6 +24,7 @@ _NOT_HIDDEN = {
     "time",
     "pressure",
     "when",
+    "noise",
 }
 _NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)]
 
@@ -56,21 +58,22 @@ class Muon(torch.optim.Optimizer):
             gradients = [matrix.grad for matrix in matrices]
             momenta = self._states(matrices, "momentum", torch.zeros_like)
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
-            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
+            ahead = torch.stack([*map(whole, torch._foreach_lerp(gradients, momenta, _MOMENTUM))])
             steps = zeropower_via_newtonschulz(ahead, 5, _NEWTON_SCHULZ, dtype=self.dtype)
-            torch._foreach_mul_(matrices, 1 - lr * decay)
+            parts = local(map(like, steps.to(ahead.dtype), matrices))
+            torch._foreach_mul_(local(matrices), 1 - lr * decay)
             # This factor gives the step the size of AdamW's, so that one rate serves both.
             size = 0.2 * max(shape) ** 0.5
-            torch._foreach_add_(matrices, steps.to(ahead.dtype).unbind(), alpha=-lr * size)
+            torch._foreach_add_(local(matrices), parts, alpha=-lr * size)
 
     def _adaptive(self, parameters: list[Any], lr: float, decay: float) -> None:
         adamw(
-            parameters,
-            [parameter.grad for parameter in parameters],
-            self._states(parameters, "exp_avg", torch.zeros_like),
-            self._states(parameters, "exp_avg_sq", torch.zeros_like),
+            local(parameters),
+            local(parameter.grad for parameter in parameters),
+            local(self._states(parameters, "exp_avg", torch.zeros_like)),
+            local(self._states(parameters, "exp_avg_sq", torch.zeros_like)),
             [],
-            self._states(parameters, "step", lambda parameter: parameter.new_zeros(())),
+            self._states(parameters, "step", lambda p: torch.zeros((), device=p.device)),
             fused=True,
             amsgrad=False,
             beta1=_BETAS[0],
@@ -80,6 +83,16 @@ class Muon(torch.optim.Optimizer):
             eps=1e-8,
             maximize=False,
         )
+
+    def snapshot(self, keep: bool) -> list[dict[str, Tensor]]:
+        """The state of each parameter, whole, however many ranks share it."""
+        states = [self.state[p] for group in self.param_groups for p in group["params"]]
+        return [dict(zip(s, collected(s.values(), keep), strict=False)) for s in states]
+
+    def restore(self, snapshot: list[dict[str, Tensor]]) -> None:
+        parameters = [parameter for group in self.param_groups for parameter in group["params"]]
+        for parameter, state in zip(parameters, snapshot, strict=True):
+            self.state[parameter] = {name: like(value, parameter) for name, value in state.items()}
 
     def _states(
         self, parameters: list[Tensor], name: str, initial: Callable[[Tensor], Tensor]

@@ -15,7 +15,7 @@ CHOICES = {
     "tune": ("all", "lora", "decoder"),
 }
 _COUNTS = ("steps", "batch_size", "rollout", "rollout_batch_size", "val_steps", "val_starts")
-_AMOUNTS = ("weight_decay", "workers", "one_step_share", "rollout_lr_share", "lead_decay", "replay")
+_AMOUNTS = ("weight_decay", "workers", "one_step_share", "rollout_lr_share", "lead_decay")
 _WARM_UP = 0.03
 _GROWING_SHARE = 2 / 3  # of the rollout phase, during which rollouts grow to their full length
 
@@ -47,9 +47,16 @@ class Recipe:
     schedule: str = "linear"
     tune: str = "all"
     lora_rank: int = 8
+    ensemble: bool = False
+    shift: bool = False
+    blend_steps: int = 0
+    recompute: bool = False
+    compile: bool = False
 
     def __post_init__(self) -> None:
-        least = dict.fromkeys((*_COUNTS, "lora_rank"), 1) | dict.fromkeys(_AMOUNTS, 0)
+        least = dict.fromkeys((*_COUNTS, "lora_rank"), 1) | dict.fromkeys(
+            (*_AMOUNTS, "replay", "blend_steps"), 0
+        )
         for key, bound in least.items():
             value = getattr(self, key)
             if value is not None and not bound <= value < math.inf:
@@ -69,6 +76,10 @@ class Recipe:
             (
                 self.objective == "forecast" or (self.rollout == 1 and self.tune != "decoder"),
                 "train.objective=masked reconstructs one state: it has no rollouts or decoders.",
+            ),
+            (
+                not self.ensemble or (self.objective == "forecast" and self.tune != "decoder"),
+                "train.ensemble=true trains forecasts: not with masked pre-training or decoders.",
             ),
             (
                 not self.replay or self.replay >= self.batch_size,

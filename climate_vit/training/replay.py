@@ -1,11 +1,12 @@
 """A replay buffer: long rollouts in the memory of one step, since no gradient spans two."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from climate_vit.parallel.team import Team
 from climate_vit.training.samples import Batch, Samples
 
 
@@ -17,28 +18,32 @@ class _Entry(NamedTuple):
 
 
 class Replay:
-    """Holds the model's own forecasts. Each is stepped on until an age drawn when it began."""
+    """Holds the model's own forecasts. Each is stepped on until an age drawn when it began.
 
-    def __init__(self, samples: Samples, capacity: int) -> None:
-        self.samples = samples
+    Every rank holds all of them, so what is trained does not depend on the number of ranks.
+    """
+
+    def __init__(self, samples: Samples, capacity: int, team: Team) -> None:
+        self.samples, self.team = samples, team
         self.entries: list[_Entry | None] = [None] * capacity
         self._taken: dict[int, _Entry] = {}
 
     def take(self, fresh: Batch, random: np.random.Generator) -> tuple[Batch, Tensor]:
         """A batch from random slots, and the age of each forecast. `fresh` fills the empty ones."""
-        slots = random.choice(len(self.entries), len(fresh.starts), replace=False).tolist()
-        last_ages = random.integers(1, fresh.occasion.rollout + 1, len(slots)).tolist()
-        self._taken = {
+        share, device = fresh.share, fresh.history.device
+        slots = random.choice(len(self.entries), share.total, replace=False)[share.padded].tolist()
+        last_ages = random.integers(1, fresh.occasion.rollout + 1, share.total)[share.padded]
+        taken = {
             slot: self.entries[slot] or _Entry(history, start, 1, last_age)
             for slot, history, start, last_age in zip(
-                slots, fresh.history, fresh.starts.tolist(), last_ages, strict=True
+                slots, fresh.history, fresh.starts.tolist(), last_ages.tolist(), strict=True
             )
         }
-        histories, times, ages, _ = zip(*self._taken.values(), strict=True)
+        self._taken = taken if share.count else {}
+        histories, times, ages, _ = zip(*taken.values(), strict=True)
         future = self.samples.states(np.array(times)[:, None] + self.samples.step)
-        device = fresh.history.device
         batch = fresh._replace(
-            history=torch.stack(histories),
+            history=torch.stack([history.to(device) for history in histories]),
             future=future.to(device),
             starts=torch.tensor(times, device=device),
             intervals=torch.full_like(fresh.intervals, self.samples.step),
@@ -48,12 +53,19 @@ class Replay:
     def put_back(self, states: Tensor) -> None:
         """The forecasts from the last `take`. One ends before it would cross a gap or split."""
         step, times = self.samples.step, self.samples.times
-        for (slot, entry), state in zip(self._taken.items(), states.detach(), strict=True):
+        mine: dict[int, _Entry | None] = dict.fromkeys(self._taken)
+        for (slot, entry), state in zip(self._taken.items(), states.detach().cpu(), strict=False):
             following = entry.time + 2 * step
             goes_on = following in times[np.searchsorted(times, following) :][:1]
-            self.entries[slot] = None
             if goes_on and entry.age < entry.last_age:
-                history = torch.cat([entry.history[1:], state[None]])
-                self.entries[slot] = _Entry(
-                    history, entry.time + step, entry.age + 1, entry.last_age
-                )
+                history = torch.cat([entry.history[1:].cpu(), state[None]])
+                mine[slot] = _Entry(history, entry.time + step, entry.age + 1, entry.last_age)
+        for changes in self.team.gather(mine):
+            for slot, changed in changes.items():
+                self.entries[slot] = changed
+
+    def snapshot(self) -> list[Any]:
+        return [entry and tuple(entry) for entry in self.entries]
+
+    def restore(self, snapshot: list[Any]) -> None:
+        self.entries = [entry and _Entry(*entry) for entry in snapshot]

@@ -1,6 +1,5 @@
 """Batches of consecutive states, read from the prepared arrays."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,26 +13,35 @@ from torch.utils.data import Dataset, Sampler
 from climate_vit.data.prepare import Prepared
 from climate_vit.data.windows import unbroken_runs
 from climate_vit.model.architecture import Architecture
+from climate_vit.parallel.team import Share
 from climate_vit.times import Calendar
 from climate_vit.training.budget import Budget
 from climate_vit.training.recipe import Recipe
 
 
 class Occasion(NamedTuple):
-    """When a batch was drawn: its number, the share of the budget spent, and the rollout then."""
+    """When a batch was drawn: its number, the share of the budget spent, and the rollout then.
+
+    `saves`: a checkpoint follows this batch.
+    """
 
     number: int = 0
     progress: float = 0.0
     rollout: int = 1
     data_set: int = 0
+    saves: bool = False
 
 
 class Draw(NamedTuple):
-    """The samples of a batch. Each has `steps` future states, its stride of data steps apart."""
+    """The samples of a batch. Each has `steps` future states, its stride of data steps apart.
+
+    Every rank makes the same draw, and reads its `share` of it.
+    """
 
     starts: np.ndarray
     steps: int
     strides: np.ndarray
+    share: Share
     occasion: Occasion = Occasion()
 
 
@@ -44,7 +52,12 @@ class Batch(NamedTuple):
     future: Tensor
     starts: Tensor
     intervals: Tensor
+    share: Share
     occasion: Occasion
+
+    def to(self, device: torch.device) -> "Batch":
+        history, future, starts, intervals = (t.to(device, non_blocking=True) for t in self[:4])
+        return Batch(history, future, starts, intervals, self.share, self.occasion)
 
 
 @dataclass
@@ -91,13 +104,16 @@ class Samples:
         return torch.from_numpy(np.asarray(self._array[rows[..., None], self.columns]))
 
     def __getitem__(self, draw: Draw) -> Batch:
-        intervals = self.step * draw.strides
-        times = draw.starts[:, None] + intervals[:, None] * np.arange(
-            1 - self.history, draw.steps + 1
-        )
+        starts, intervals = (x[draw.share.padded] for x in (draw.starts, self.step * draw.strides))
+        times = starts[:, None] + intervals[:, None] * np.arange(1 - self.history, draw.steps + 1)
         history, future = self.states(times).split([self.history, draw.steps], dim=1)
         return Batch(
-            history, future, torch.tensor(draw.starts), torch.tensor(intervals), draw.occasion
+            history,
+            future,
+            torch.tensor(starts),
+            torch.tensor(intervals),
+            draw.share,
+            draw.occasion,
         )
 
 
@@ -113,7 +129,8 @@ class Batches(Dataset[Batch]):
 class Draws(Sampler[Draw]):
     """Batches until the budget is spent, from each data set in turn.
 
-    Each is a function of the seed and its number.
+    Each is a function of the seed and its number. `accumulation` of them make an update, and
+    `update` is the next one.
     """
 
     sets: Sequence[Samples]
@@ -121,25 +138,28 @@ class Draws(Sampler[Draw]):
     recipe: Recipe
     budget: Budget
     seed: int
+    accumulation: int = 1
+    update: int = 0
 
     def __iter__(self) -> Iterator[Draw]:
-        recipe = self.recipe
-        for number in itertools.count():
-            progress = self.budget.progress(number)
-            if progress >= 1:
-                return
-            occasion = Occasion(
-                number, progress, recipe.rollout_at(progress), number % len(self.sets)
-            )
-            samples, random = (
-                self.sets[occasion.data_set],
-                np.random.default_rng([self.seed, number]),
-            )
-            steps = self.architecture.forced_steps
-            if occasion.rollout > 1:
-                steps = 1 if recipe.replay else occasion.rollout
-            strides = np.array(self.architecture.strides)
-            odds = strides ** -float(recipe.lead_decay) * (samples.count(steps * strides) > 0)
-            size = recipe.batch_size_at(occasion.rollout)
-            strides = random.choice(strides, size, p=odds / odds.sum())
-            yield Draw(samples.choose(steps * strides, random), steps, strides, occasion)
+        while turn := self.budget.turn(self.update):
+            self.update += 1
+            rollout, stop = self.recipe.rollout_at(turn.progress), self.update * self.accumulation
+            for number in range(stop - self.accumulation, stop):
+                saves = turn.saves and number == stop - 1
+                yield self._draw(
+                    Occasion(number, turn.progress, rollout, number % len(self.sets), saves)
+                )
+
+    def _draw(self, occasion: Occasion) -> Draw:
+        recipe, samples = self.recipe, self.sets[occasion.data_set]
+        random = np.random.default_rng([self.seed, occasion.number])
+        steps = self.architecture.forced_steps
+        if occasion.rollout > 1:
+            steps = 1 if recipe.replay else occasion.rollout
+        strides = np.array(self.architecture.strides)
+        odds = strides ** -float(recipe.lead_decay) * (samples.count(steps * strides) > 0)
+        size = recipe.batch_size_at(occasion.rollout)
+        strides = random.choice(strides, size, p=odds / odds.sum())
+        starts = samples.choose(steps * strides, random)
+        return Draw(starts, steps, strides, self.budget.team.share(size), occasion)

@@ -1,37 +1,28 @@
-"""Lightning's Trainer, set up from the `trainer.*` keys, and the run that it drives."""
+"""Lightning's Trainer, set up from the `trainer.*` keys."""
 
 import inspect
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import lightning
-import torch
-from lightning.pytorch.loggers import CSVLogger
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy, Strategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from torch.utils.data import DataLoader
 
-from climate_vit.console import progress
-from climate_vit.errors import DivergedError, InputError, suggestion
+from climate_vit.errors import InputError, suggestion
 from climate_vit.model.devices import has_fast_bf16
-from climate_vit.model.step import Stepper
-from climate_vit.outputs import MODEL_FILE
-from climate_vit.training.budget import Budget
-from climate_vit.training.module import Forecasting
-from climate_vit.training.monitor import Monitor
-from climate_vit.training.objective import Objective
-from climate_vit.training.recipe import Recipe
-from climate_vit.training.samples import Batches, Draws, Samples
-from climate_vit.training.validation import Validation
-
-LOG_FILE = "metrics.csv"
+from climate_vit.parallel.cluster import launched_team
+from climate_vit.parallel.launch import require_devices
+from climate_vit.parallel.team import Team
 
 _DEFAULTS = {
-    "devices": 1,
     "max_epochs": 1,  # the one epoch lasts as long as the budget
     "gradient_clip_val": 1.0,
     "log_every_n_steps": 10,
@@ -39,45 +30,62 @@ _DEFAULTS = {
     "enable_progress_bar": False,
     "enable_model_summary": False,
     "use_distributed_sampler": False,
+    "logger": False,
 }
 _MIXED = ("32-true", "bf16-mixed", "16-mixed")
+_STRATEGIES = ("auto", "ddp", "fsdp")
+_LOGGERS = {"tensorboard": TensorBoardLogger, "csv": CSVLogger}
 
 
-@dataclass(frozen=True)
-class Outcome:
-    updates: int
-    seconds: float
-    best_update: int
-    score: str
+def devices_asked(keys: dict[str, Any], run: Path) -> int:
+    """On this machine. It checks all keys, and writes nothing."""
+    launched, nodes = launched_team(), keys.get("num_nodes", 1)
+    trainer = _trainer(keys | {"strategy": "auto"}, run, None)
+    _strategy(keys, trainer.num_devices)
+    if launched:
+        found = {"devices": launched.local_size, "num_nodes": launched.size // launched.local_size}
+        for key, value in found.items():
+            if key in keys and getattr(trainer, key.replace("devices", "num_devices")) != value:
+                raise InputError(
+                    f"trainer.{key} is {keys[key]}, but the launcher started {found['devices']} "
+                    f"process(es) on each of {found['num_nodes']} node(s). Leave the key out."
+                )
+        return launched.local_size
+    if nodes != 1:
+        raise InputError(
+            f"trainer.num_nodes={nodes} needs a launcher: start the command on every node with "
+            "torchrun or srun."
+        )
+    require_devices(trainer.num_devices, trainer.strategy.root_device.type, "trainer.devices")
+    return trainer.num_devices
 
 
-@dataclass(frozen=True)
-class Job:
-    """The first three hold an entry for each data set. Channels before `learnt` are frozen."""
-
-    steppers: Sequence[Stepper]
-    training: Sequence[Samples]
-    validation: Sequence[Samples]
-    recipe: Recipe
-    seed: int
-    learnt: int
+def make_trainer(keys: dict[str, Any], run: Path, team: Team) -> lightning.Trainer:
+    """For one rank of a team that stands already, so Lightning starts no process."""
+    placed = {"devices": team.local_size, "num_nodes": team.size // team.local_size} | keys
+    trainer = _trainer(placed, run, team)
+    if "precision" not in keys and has_fast_bf16(trainer.strategy.root_device):
+        return _trainer(placed | {"precision": "bf16-mixed"}, run, team)
+    return trainer
 
 
-def make_trainer(keys: dict[str, Any], run: Path) -> lightning.Trainer:
-    """Checks the keys, and writes nothing."""
+def _trainer(keys: dict[str, Any], run: Path, team: Team | None) -> lightning.Trainer:
     known = list(inspect.signature(lightning.Trainer.__init__).parameters)[1:]
     for key in keys:
         if key not in known:
             raise InputError(
                 f"trainer.{key} is not an argument of Lightning's Trainer.{suggestion(key, known)}"
             )
-    settings = _DEFAULTS | {"default_root_dir": run} | keys
-    settings["logger"] = CSVLogger(run, name="", version="")
     try:
-        with _quiet():
-            trainer = lightning.Trainer(**settings)
-            if "precision" not in keys and has_fast_bf16(trainer.strategy.root_device):
-                trainer = lightning.Trainer(**settings, precision="bf16-mixed")
+        with quiet():
+            settings = _DEFAULTS | {"default_root_dir": run, "devices": 1} | _built(keys, run)
+            size = team.size if team else 1
+            plugins = settings.get("plugins") or []
+            cluster = TorchElasticEnvironment() if size > 1 else LightningEnvironment()
+            settings["plugins"] = [cluster, *(plugins if isinstance(plugins, list) else [plugins])]
+            trainer = lightning.Trainer(**settings | {"strategy": _strategy(keys, size)})
+    except InputError:
+        raise
     except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
         given = " ".join(f"trainer.{key}={value}" for key, value in keys.items())
         raise InputError(f"Lightning refuses {given}: {str(error).splitlines()[0]}") from error
@@ -86,43 +94,54 @@ def make_trainer(keys: dict[str, Any], run: Path) -> lightning.Trainer:
             f"trainer.precision={keys['precision']} would round the weather states themselves. "
             f"Use {', '.join(_MIXED)}."
         )
-    if trainer.num_devices * trainer.num_nodes > 1:
-        raise InputError("Training runs on one device. Set trainer.devices=1 trainer.num_nodes=1.")
     return trainer
 
 
-def fit(trainer: lightning.Trainer, job: Job, budget: Budget, run: Path) -> Outcome:
-    """Train, and leave the model in `run`."""
-    recipe, card = job.recipe, job.steppers[0].card
-    objectives = [
-        Objective(stepper, samples, recipe, job.seed, job.learnt)
-        for stepper, samples in zip(job.steppers, job.training, strict=True)
-    ]
-    module = Forecasting(job.steppers, objectives, recipe)
-    validations = [Validation(*pair) for pair in zip(job.validation, objectives, strict=True)]
-    loader = DataLoader(
-        Batches(job.training),
-        batch_size=None,
-        sampler=Draws(job.training, card.architecture, recipe, budget, job.seed),
-        num_workers=recipe.workers,
-        pin_memory=trainer.strategy.root_device.type == "cuda",
-    )
-    with progress("Training", 1.0) as show, _quiet():
-        monitor = Monitor(module, validations, budget, run / MODEL_FILE, show)
-        trainer.callbacks.append(monitor)  # type: ignore[attr-defined]
-        trainer.fit(module, loader)
-    score = f"{monitor.best:.3f} of {monitor.baseline}" + " on simulated data" * card.simulated
-    if monitor.diverged_at is not None:
-        raise DivergedError(
-            f"The loss became NaN or infinite by update {monitor.diverged_at}, and training "
-            f"stopped. {run / MODEL_FILE} holds the last good state (validation RMSE {score}). "
-            f"Train again with a lower train.lr than {recipe.lr:g}."
+def _strategy(keys: dict[str, Any], size: int) -> Strategy | str:
+    name = keys.get("strategy", "auto")
+    if name not in _STRATEGIES:
+        raise InputError(
+            f"trainer.strategy={name} is not supported: climate-vit starts its processes and "
+            f"saves their state itself. Use {', '.join(_STRATEGIES)}."
         )
-    return Outcome(trainer.global_step, budget.elapsed, monitor.best_step, score)
+    if size == 1:
+        return "auto"
+    if name == "fsdp":
+        return ModelParallelStrategy(data_parallel_size=size, tensor_parallel_size=1)
+    # A batch of one data set leaves the weights of the others' channels unused.
+    return DDPStrategy(
+        find_unused_parameters=True, broadcast_buffers=False, gradient_as_bucket_view=True
+    )
+
+
+def _built(keys: dict[str, Any], run: Path) -> dict[str, Any]:
+    """Loggers by name, and any object by Hydra's `_target_`."""
+    try:
+        built: dict[str, Any] = instantiate(keys, _convert_="all")
+    except InstantiationException as error:
+        raise InputError(f"trainer: {' '.join(str(error).splitlines())}") from error
+    if isinstance(given := built.get("logger", False), bool):
+        return built
+    loggers = given if isinstance(given, list) else [given]
+    return built | {"logger": [_logger(x, run) if isinstance(x, str) else x for x in loggers]}
+
+
+def _logger(name: str, run: Path) -> object:
+    if name not in _LOGGERS:
+        raise InputError(
+            f"trainer.logger={name} is unknown. Use {' or '.join(_LOGGERS)}, or name a class, as "
+            "in trainer.logger._target_=lightning.pytorch.loggers.MLFlowLogger."
+        )
+    try:
+        return _LOGGERS[name](run, name=name, version="")
+    except ImportError as error:
+        raise InputError(
+            f"trainer.logger={name} needs a package: pip install 'climate-vit[{name}]'."
+        ) from error
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Lightning's advice concerns settings that are chosen here on purpose."""
     loggers = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
     levels = [logger.level for logger in loggers]
@@ -135,11 +154,3 @@ def _quiet() -> Iterator[None]:
         finally:
             for logger, level in zip(loggers, levels, strict=True):
                 logger.setLevel(level)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seeds torch for a block, and leaves the caller's random state as it was."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        yield

@@ -1,7 +1,7 @@
 """From the keys and the data to the network and the recipe of a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,15 @@ from climate_vit.errors import InputError
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.file import load_model
 from climate_vit.model.step import Stepper
+from climate_vit.parallel.team import Team
 from climate_vit.times import parse_duration
-from climate_vit.training.defaults import Machine, Problem, choose_architecture, choose_recipe
+from climate_vit.training.defaults import (
+    NOISE,
+    Machine,
+    Problem,
+    choose_architecture,
+    choose_recipe,
+)
 from climate_vit.training.recipe import Recipe
 from climate_vit.workflows.configuration import compose_config, model_names
 from climate_vit.workflows.training_set import Selection, reach
@@ -43,11 +50,15 @@ class Request:
                 )
             return cls(config["model"], train, [])
         sources = load_model(Path(config["init"]).expanduser())
+        if train["tune"] == "decoder" and sources[0].card.architecture.noise:
+            raise InputError(
+                "train.tune=decoder needs a single forecast, and init= is an ensemble."
+            )
         architecture = sources[0].card.architecture.as_keys()
         plain = compose_config([f"model={config['model']['name']}"])
         for key, value in config["model"].items():
             asked = value != plain["model"][key] or (key == "name" and value != "auto")
-            if asked and value != architecture[key]:
+            if asked and value != architecture[key] and key != "noise":
                 raise InputError(
                     f"model.{key} is {value}, but the model in init= has {architecture[key]}, and "
                     "its weights fit no other. Leave model keys out when fine-tuning."
@@ -76,9 +87,9 @@ class Plan:
     """Sized for the largest of the data sets, and within the reach of the shortest."""
 
     def __init__(
-        self, request: Request, selections: Sequence[Selection], device: torch.device
+        self, request: Request, selections: Sequence[Selection], device: torch.device, team: Team
     ) -> None:
-        self.request, self.selections = request, selections
+        self.request, self.selections, self.team = request, selections, team
         largest = max(selections, key=lambda s: s.record.grid.size * len(s.record.channels))
         self.problem = Problem(
             largest.record.grid,
@@ -86,13 +97,16 @@ class Plan:
             len(largest.times("train")),
             largest.step,
             min(reach(s.times("train"), s.step, 1) for s in selections),
-            Machine.of(device),
+            Machine.of(device, team.size if request.train["steps"] is None else None),
         )
         self.architecture = (
             Architecture.of(request.model)
             if request.sources
             else choose_architecture(self.problem, request.model, request.train)
         )
+        ensemble, noise = request.train["ensemble"], self.architecture.noise
+        if ensemble is not None:
+            self.architecture = replace(self.architecture, noise=ensemble * (noise or NOISE))
         if self.architecture.conditioning == "clock" and len({s.step for s in selections}) > 1:
             raise InputError(
                 f"The data sets have different steps, which model={self.architecture.name} is not "
@@ -111,10 +125,17 @@ class Plan:
         )
         tuning = bool(self.request.sources)
         recipe = choose_recipe(self.problem, architecture, self.request.train, (train, val), tuning)
+        if recipe.batch_size % self.team.size:
+            near = -(-recipe.batch_size // self.team.size) * self.team.size
+            raise InputError(
+                f"train.batch_size is {recipe.batch_size}, the total over all devices, and does "
+                f"not divide among {self.team.size}. Set train.batch_size={near}."
+            )
         steps = max(
             recipe.rollout, architecture.forced_steps, 1 if tuning else architecture.strides[-1]
         )
         for selection, own in pairs:
             selection.require_samples(own, "train", architecture.past, steps)
             selection.require_samples(own, "val", architecture.past, recipe.val_steps)
+            selection.require_samples(own, "val", architecture.past, recipe.blend_steps)
         return recipe

@@ -1,13 +1,14 @@
 """Training: from files and keys to a run folder."""
 
+import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
-from omegaconf import OmegaConf
 
 from climate_vit.console import log
 from climate_vit.data.catalogue import Data, PathLike, paths_of
@@ -16,22 +17,28 @@ from climate_vit.data.splits import SPLITS
 from climate_vit.errors import InputError
 from climate_vit.forecast.forecaster import Forecaster
 from climate_vit.model.card import ModelCard
+from climate_vit.model.file import weights_digest
 from climate_vit.model.step import Stepper
 from climate_vit.model.transfer import Account, tie
-from climate_vit.outputs import MODEL_FILE, is_vacant, writing
+from climate_vit.outputs import LOG_FILE, MODEL_FILE, writing
+from climate_vit.parallel.launch import on_devices
+from climate_vit.parallel.team import Team
 from climate_vit.report.loss_curve import save_loss_curve
 from climate_vit.times import format_duration
 from climate_vit.training.budget import Budget
 from climate_vit.training.finetuning import initialise
+from climate_vit.training.fitting import Job, Outcome, fit, seeded, within_memory
 from climate_vit.training.recipe import Recipe
-from climate_vit.training.trainer import LOG_FILE, Job, Outcome, fit, make_trainer, seeded
+from climate_vit.training.trainer import devices_asked, make_trainer
 from climate_vit.workflows.configuration import compose_config, data_keys, listed_data_keys
 from climate_vit.workflows.planning import Plan, Request
+from climate_vit.workflows.run_folder import RunFolder
 from climate_vit.workflows.training_set import Selection, TrainingSet
 
-CONFIG_FILE = "config.yaml"
-
 DataSet = tuple[Data, dict[str, Any]]
+
+# A continued run takes these from the command, and all its other choices from the folder.
+_OWN_KEYS = ("workers", "recompute", "compile")
 
 
 def train(
@@ -41,7 +48,9 @@ def train(
     out: PathLike,
     also: Sequence[tuple[Data, Sequence[str]]] = (),
 ) -> Forecaster:
-    """Train a forecaster on a dataset or paths, with `key=value` overrides, into a new folder.
+    """Train a forecaster on a dataset or paths, with `key=value` overrides, into a folder.
+
+    Repeating the call continues its run.
 
     `also` holds further data sets for pre-training, each with its own `data.*` overrides.
     """
@@ -54,52 +63,91 @@ def run_training(
     data: Data, config: dict[str, Any], run: Path, also: Sequence[DataSet] = ()
 ) -> Outcome:
     listed = [(keys["paths"] or [], keys) for keys in map(listed_data_keys, config["also"])]
-    run, given = run.expanduser(), [(data, config["data"]), *listed, *also]
-    _require_new(run)
-    request, trainer = Request.of(config), make_trainer(config["trainer"], run)
-    if request.frozen and len(given) > 1:
-        raise InputError("A light decoder learns from one data set. Leave --also out.")
-    selections = [Selection.of(data, keys, request.frozen) for data, keys in given]
-    device = trainer.strategy.root_device
-    plan, times = Plan(request, selections, device), [s.times("train", "val") for s in selections]
-    plan.recipe(times)  # refuses what it can before any data is read
+    given = [(data, config["data"]), *listed, *also]
+    config, run = config | {"also": [keys for _, keys in given[1:]]}, run.expanduser()
+    RunFolder(run).require_ours()
+    return on_devices(devices_asked(config["trainer"], run), partial(_on_rank, given, config, run))
 
+
+def _on_rank(given: list[DataSet], asked: dict[str, Any], run: Path, team: Team) -> Outcome:
+    folder = RunFolder(run)
     with ExitStack() as stack:
+        stack.enter_context(within_memory())
+        team.lead(lambda: stack.enter_context(folder.held()))
+        config, stored = asked, team.lead(lambda: folder.stored)
+        if stored:
+            folder.require_same_keys(asked)
+            own = {key: asked["train"][key] for key in _OWN_KEYS}
+            chosen = stored["chosen"]
+            config = asked | {"model": chosen["model"], "train": chosen["train"] | own}
+        request, trainer = Request.of(config), make_trainer(config["trainer"], run, team)
+        if len(given) > 1 and request.frozen:
+            raise InputError("A light decoder learns from one data set. Leave --also out.")
+        if len(given) > 1 and team.size > 1 and config["trainer"].get("strategy") == "fsdp":
+            raise InputError(
+                "trainer.strategy=fsdp cannot divide weights that several data sets share. Use "
+                "ddp, or leave --also out."
+            )
+        selections = [Selection.of(data, keys, request.frozen) for data, keys in given]
+        device = trainer.strategy.root_device
+        plan = Plan(request, selections, device, team)
+        times = [selection.times("train", "val") for selection in selections]
+        plan.recipe(times)  # refuses what it can before any data is read
+
         sets = [
-            TrainingSet(selection, stack.enter_context(prepare(selection.record, own)))
+            TrainingSet(selection, stack.enter_context(prepare(selection.record, own, team)))
             for selection, own in zip(selections, times, strict=True)
         ]
         recipe, past = plan.recipe([each.clean for each in sets]), plan.architecture.past
-        budget = Budget(
-            recipe.time, recipe.steps and recipe.steps * trainer.accumulate_grad_batches
-        )
+        team.gather(None)  # the budget begins once every rank has its data
+        budget = Budget(recipe.time, recipe.steps, team)
         stack.enter_context(seeded(config["seed"]))
         steppers = [_stepper(each, plan, recipe) for each in sets]
         tie(steppers)
-        _announce(steppers, recipe, f"{device.type}, {trainer.precision}")
+        _announce(
+            steppers,
+            recipe,
+            f"{team.size} x " * (team.size > 1) + f"{device.type}, {trainer.precision}",
+        )
 
-        chosen = [_data_keys(data, s.card) for (data, _), s in zip(given, steppers, strict=True)]
-        steppers[0].card.config.update(
-            data=chosen[0],
-            also=chosen[1:],
-            model=plan.architecture.as_keys(),
-            train=asdict(recipe) | {"time": recipe.time and format_duration(recipe.time)},
-            trainer=config["trainer"] | {"precision": str(trainer.precision)},
-            seed=config["seed"],
-            init=config["init"],
-        )
-        _create(run, steppers[0].card.config)
-        training, validation = (
-            [s.samples(split, past) for s in sets] for split in ("train", "val")
-        )
+        data = [_data_keys(data, s.card) for (data, _), s in zip(given, steppers, strict=True)]
+        chosen = {
+            "data": data[0],
+            "also": data[1:],
+            "model": plan.architecture.as_keys(),
+            "train": asdict(recipe) | {"time": recipe.time and format_duration(recipe.time)},
+            "trainer": config["trainer"] | {"precision": str(trainer.precision)},
+            "seed": config["seed"],
+            "init": config["init"],
+        }
+        steppers[0].card.config.update(chosen)
+        team.lead(lambda: folder.begin(asked, chosen, _digest(sets, request)))
+        if "outcome" in stored and (run / MODEL_FILE).exists():
+            log.info(f"The run in {run} has finished already.")
+            return Outcome(**stored["outcome"])
+        training, validation = ([s.samples(split, past) for s in sets] for split in SPLITS[:2])
         learnt = len(request.frozen.card.channels) if request.frozen else 0
-        try:
-            with writing(run):
-                job = Job(steppers, training, validation, recipe, config["seed"], learnt)
-                return fit(trainer, job, budget, run)
-        finally:
-            if (run / LOG_FILE).exists():
-                save_loss_curve(run / LOG_FILE, run / "loss.png", steppers[0].card.simulated)
+        job = Job(steppers, training, validation, recipe, config["seed"], learnt)
+        with writing(run):
+            try:
+                outcome = fit(trainer, job, budget, run)
+            finally:
+                if team.leads and (run / LOG_FILE).exists():
+                    save_loss_curve(run / LOG_FILE, run / "loss.png", steppers[0].card.simulated)
+        team.lead(lambda: folder.finish(asdict(outcome)))
+        return outcome
+
+
+def _digest(sets: Sequence[TrainingSet], request: Request) -> str:
+    """Of what a run starts from, wherever its files lie."""
+    digest = hashlib.sha256(weights_digest(request.sources).encode())
+    for each in sets:
+        states = each.prepared.open()
+        digest.update(repr((each.channels, str(each.selection.record.grid))).encode())
+        digest.update(each.clean.tobytes() + each.statistics.mean.astype("f4").tobytes())
+        for state in states[:: -(-len(states) // 32)]:
+            digest.update(state.tobytes())
+    return digest.hexdigest()
 
 
 def _stepper(data_set: TrainingSet, plan: Plan, recipe: Recipe) -> Stepper:
@@ -119,21 +167,6 @@ def _stepper(data_set: TrainingSet, plan: Plan, recipe: Recipe) -> Stepper:
         *(("init", line) for line in account.lines() if sources),
     )
     return stepper
-
-
-def _require_new(run: Path) -> None:
-    if not is_vacant(run):
-        what = "a run" if (run / MODEL_FILE).exists() else "other files"
-        held = f"already holds {what}" if run.is_dir() else "is a file"
-        raise InputError(f"--out {run} {held}, and nothing is overwritten. Choose a new folder.")
-
-
-def _create(run: Path, config: dict[str, Any]) -> None:
-    _require_new(run)
-    with writing(run):
-        run.mkdir(parents=True, exist_ok=True)
-        with (run / CONFIG_FILE).open("x", encoding="utf-8") as file:
-            OmegaConf.save(config, file)
 
 
 def _data_keys(data: Data, card: ModelCard) -> dict[str, Any]:
@@ -164,7 +197,9 @@ def _announce(steppers: Sequence[Stepper], recipe: Recipe, machine: str) -> None
         (
             "Budget",
             f"train.{budget} on {machine}; batch size {recipe.batch_size}, "
-            f"rollouts of up to {recipe.rollout} steps" + " by replay" * bool(recipe.replay),
+            f"rollouts of up to {recipe.rollout} steps"
+            + " by replay" * bool(recipe.replay)
+            + "; an ensemble" * recipe.ensemble,
         ),
     )
 

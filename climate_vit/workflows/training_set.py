@@ -9,6 +9,7 @@ import torch
 
 from climate_vit.channels import Channel
 from climate_vit.console import log
+from climate_vit.data.bounds import is_skewed, limits_of
 from climate_vit.data.catalogue import Data, open_catalogue
 from climate_vit.data.prepare import Prepared
 from climate_vit.data.record import Record
@@ -17,13 +18,14 @@ from climate_vit.data.statistics import sampled_change
 from climate_vit.data.summary import summary_of
 from climate_vit.data.windows import complete_starts, gaps, unbroken_runs
 from climate_vit.errors import InputError, listing
-from climate_vit.forecast.inheritance import inherit, inherited_statics
+from climate_vit.forecast.inheritance import inherit, inherit_cycle, inherited_statics
 from climate_vit.grid import area_weights
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step import Scales, Stepper
 from climate_vit.reading import Reading
 from climate_vit.times import Period, format_duration
+from climate_vit.training.climate import fit_cycle, trend_of
 from climate_vit.training.samples import Samples
 
 
@@ -80,7 +82,7 @@ class Selection:
     def require_samples(self, times: np.ndarray, split: str, history: int, steps: int) -> None:
         period = self.periods[split]
         if not len(complete_starts(times[period.holds(times)], self.step, history, steps)):
-            keys = "train.rollout" if split == "train" else "train.val_steps"
+            keys = "train.rollout" if split == "train" else "train.val_steps and train.blend_steps"
             raise InputError(
                 f"data.{split}={period} holds no sample: one needs {history + steps} times in a "
                 f"row, {format_duration(self.step)} apart and without missing values. Give a "
@@ -158,6 +160,13 @@ class TrainingSet:
             periods={name: period.text for name, period in selection.periods.items()},
             calendar=record.calendar.name,
             simulated=record.catalogue.simulated,
+            trend=source.card.trend if source else trend_of(selection.times("train")),
+            limits={c.name: bounds for c in self.channels if (bounds := limits_of(c))},
+            skewed=tuple(
+                c.name
+                for c in self.channels
+                if is_skewed(c) and architecture.embedding == "patches"
+            ),
             **facts,
         )
         scales = Scales(*self._moments(card), *maps)
@@ -169,14 +178,21 @@ class TrainingSet:
             card.periods.update(
                 {f"init {name}": text for name, text in source.card.periods.items()}
             )
+        scales = inherit(source, card, scales) if source else scales
+        scales = replace(scales, cycle=fit_cycle(card, self.samples("train", 1), scales.mean))
+        scales = inherit_cycle(source, card, scales) if source else scales
         if frozen:
             kept, known = frozen.scales, len(frozen.card.channels)
             mean = torch.cat([kept.mean, scales.mean[known:].float()])
             spread = torch.cat([kept.spread, scales.spread[known:].float()])
             change = torch.cat([kept.change, scales.change[:, known:].float()], 1)
-            card = replace(card, statics=frozen.card.statics, ranking=frozen.card.ranking)
-            return Stepper(card, replace(kept, mean=mean, spread=spread, change=change))
-        return Stepper(card, inherit(source, card, scales) if source else scales)
+            cycle = scales.cycle if len(kept.cycle) else kept.cycle
+            old, new = frozen.card, [channel.name for channel in self.channels[known:]]
+            limits = old.limits | {name: card.limits[name] for name in new if name in card.limits}
+            card = replace(card, statics=old.statics, ranking=old.ranking, limits=limits)
+            card.blend.update(old.blend)
+            scales = replace(kept, mean=mean, spread=spread, change=change, cycle=cycle)
+        return Stepper(card, scales)
 
     def _moments(self, card: ModelCard) -> list[torch.Tensor]:
         statistics = self.statistics

@@ -15,3 +15,4 @@ train:
   loss: mae
   channel_weights: aurora
   one_step_share: 0.75
+  blend_steps: 0

@@ -6,7 +6,7 @@ model:
   conditioning: clock
   block: adaptive
   head: increment
-  normalisation: cell
+  normalisation: cycle
   overlap: 1
   mlp_ratio: 2
 train:

@@ -1,6 +1,6 @@
 # @package _global_
 # Shifted windows, with patch merging and skips.
-defaults: [auto, _self_]
+defaults: [vit, _self_]
 model:
   name: swin
   backbone: swin

@@ -1,6 +1,12 @@
 # @package _global_
-# A vision transformer: every token attends to every other.
+# A plain vision transformer: patches side by side, and every token attends to every other.
 defaults: [auto, _self_]
 model:
   name: vit
   backbone: vit
+  normalisation: cell
+  overlap: 0
+  history: 2
+train:
+  shift: false
+  blend_steps: 0

@@ -1,0 +1,108 @@
+"""Running a job on several devices: in the launcher's processes, or in our own."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cloudpickle
+from dask.system import CPU_COUNT
+
+from climate_vit.errors import ClimateVitError, InputError
+from climate_vit.parallel.cluster import join, launched_team
+from climate_vit.parallel.signals import on_signals
+from climate_vit.parallel.team import SOLO, PeerLostError, Team
+
+T = TypeVar("T")
+
+_GRACE_SECONDS = 10  # for the other ranks to clean up after one has ended
+
+
+def require_devices(count: int, kind: str, key: str) -> None:
+    """`kind` is the type of a torch device. On a processor, a device is a share of its cores."""
+    there, what = CPU_COUNT, "cores"
+    if kind != "cpu":
+        import torch
+
+        there, what = torch.accelerator.device_count(), f"{kind} devices"
+    if not 1 <= count <= there:
+        raise InputError(
+            f"{key} is {count}, but this machine has {there} {what}. Use from 1 to {there}."
+        )
+
+
+def on_devices(count: int, job: Callable[[Team], T]) -> T:
+    """Runs `job` once for each of `count` devices of this machine; returns the leader's result.
+
+    Under a launcher, this process is one of the team already.
+    """
+    if team := launched_team():
+        join(team)
+        return job(team)
+    if count == 1:
+        return job(SOLO)
+    with tempfile.TemporaryDirectory(prefix="climate-vit-") as name:
+        folder = Path(name)
+        (folder / "job").write_bytes(cloudpickle.dumps((job, sys.argv)))
+        statuses = _supervise(folder, count)
+        outcomes = [_outcome(folder, rank, status) for rank, status in enumerate(statuses)]
+    # The cause comes before its echoes in the other ranks.
+    errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+    if errors:
+        raise min(errors, key=lambda error: isinstance(error, PeerLostError))
+    return outcomes[0]
+
+
+def _supervise(folder: Path, count: int) -> list[int | None]:
+    """The status of each rank; None for one that had to be killed after another had failed."""
+    environment = {
+        "OMP_NUM_THREADS": str(max(CPU_COUNT // count, 1)),
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    } | os.environ
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, "-m", "climate_vit.parallel.rank", folder, str(rank), str(count)],
+            stdin=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,  # so that Ctrl-C reaches each rank once, through us
+        )
+        for rank in range(count)
+    ]
+
+    def forward(number: signal.Signals) -> None:
+        for rank in ranks:
+            rank.send_signal(number)
+
+    deadline = float("inf")
+    try:
+        with on_signals(forward):
+            while None in (statuses := [rank.poll() for rank in ranks]):
+                if any(statuses):
+                    deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(0.05)
+        return statuses
+    finally:
+        for rank in ranks:
+            rank.kill()
+            rank.communicate()
+
+
+def _outcome(folder: Path, rank: int, status: int | None) -> Any:
+    path = folder / f"outcome-{rank}"
+    if path.exists():
+        return pickle.loads(path.read_bytes())
+    if status is None:
+        return PeerLostError("Another process of this job has ended.")
+    how = f"signal {-status}" if status < 0 else f"status {status}"
+    return ClimateVitError(
+        f"Process {rank} of this job ended with {how}, and so did the others. If memory ran out, "
+        "use fewer devices. A training run continues when the command is repeated."
+    )

@@ -1,0 +1,46 @@
+"""One of the processes that `launch` starts. Arguments: the shared folder, rank, team size."""
+
+import os
+import pickle
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+import cloudpickle
+
+from climate_vit.errors import ClimateVitError
+from climate_vit.parallel.cluster import join
+from climate_vit.parallel.team import PeerLostError, Team
+
+
+def main(folder: Path, rank: int, size: int) -> int:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    team = Team(rank, size, rank, size)
+    try:
+        job, sys.argv = pickle.loads((folder / "job").read_bytes())
+        join(team, (folder / "rendezvous").as_uri())
+        outcome = job(team)
+    except (ClimateVitError, KeyboardInterrupt) as error:
+        outcome = error
+    except Exception as error:
+        # gloo reports a lost peer as a plain RuntimeError, from within a backward pass too.
+        kind = PeerLostError if "gloo" in str(error) else RuntimeError
+        outcome = kind(f"Process {rank} failed:\n{traceback.format_exc()}")
+    failed = isinstance(outcome, BaseException)
+    path = folder / f"partial-{rank}"
+    path.write_bytes(cloudpickle.dumps(outcome if failed or team.leads else None))
+    path.rename(folder / f"outcome-{rank}")
+    return int(failed)
+
+
+def _end_with_parent() -> None:
+    """The pipe closes when the parent ends, even by SIGKILL."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    status = main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))
+    sys.stderr.flush()
+    os._exit(status)  # a process group whose peer is gone may never close

@@ -1,0 +1,39 @@
+"""Fitting the cycle of each cell to the training period, by least squares."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from climate_vit.model import cycle
+from climate_vit.model.card import ModelCard
+from climate_vit.times import DAY
+from climate_vit.training.samples import Samples
+
+_MOST_STORED = 2**25  # values in the model file
+_MOST_READ = 2**27
+_FEWEST_TIMES = 2000
+_BLOCK_CELLS = 2**21
+_SHORTEST_TREND = 10 * 365 * DAY
+_PRIOR_TIMES = 2.0  # shrinks the terms that few times inform, and settles those that none do
+
+
+def trend_of(times: np.ndarray) -> tuple[int, ...]:
+    return (int(times[0]), int(times[-1])) if times[-1] - times[0] >= _SHORTEST_TREND else ()
+
+
+def fit_cycle(card: ModelCard, samples: Samples, mean: Tensor) -> Tensor:
+    """(term, channel, row, column). Empty if the model takes none, or it would be too large."""
+    size = mean.numel()
+    if card.architecture.normalisation != "cycle" or cycle.TERMS * size > _MOST_STORED:
+        return torch.zeros(0)
+    count = min(max(_MOST_READ // size, _FEWEST_TIMES), len(samples.times))
+    times = np.sort(np.random.default_rng(0).choice(samples.times, count, replace=False))
+    terms = cycle.terms(
+        torch.from_numpy(times), samples.calendar, card.architecture.season, card.trend
+    ).double()
+    moments, length = terms.new_zeros(cycle.TERMS, size), max(_BLOCK_CELLS // size, 1)
+    for first in range(0, count, length):
+        anomalies = samples.states(times[first : first + length]) - mean.double()
+        moments += terms[first : first + length].T @ anomalies.nan_to_num().flatten(1)
+    gram = terms.T @ terms + _PRIOR_TIMES * torch.eye(cycle.TERMS)
+    return torch.linalg.solve(gram, moments).view(cycle.TERMS, *mean.shape).float()
