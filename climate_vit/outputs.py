@@ -18,6 +18,11 @@ LOG_FILE = "metrics.csv"
 CHECKPOINTS = "checkpoints"
 
 
+def is_model(path: Path) -> bool:
+    is_run = any((path / name).exists() for name in (MODEL_FILE, "config.yaml"))
+    return is_run or path.suffix == ".safetensors"
+
+
 def is_vacant(path: Path) -> bool:
     return not path.exists() or (path.is_dir() and not any(path.iterdir()))
 

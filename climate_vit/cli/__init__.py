@@ -1,17 +1,28 @@
 """The command line: arguments and messages. Whatever is slow to import waits for its command."""
 
+import io
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, redirect_stdout
 
 from climate_vit.cli.parser import parse
 from climate_vit.errors import ClimateVitError
+from climate_vit.parallel.cluster import launched_team
+from climate_vit.parallel.team import SOLO
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     name, args = parse(list(sys.argv[1:] if argv is None else argv))
     from climate_vit.cli import commands
 
-    return guarded(lambda: getattr(commands, "import_" if name == "import" else name)(args))
+    command = getattr(commands, "import_" if name == "import" else name)
+
+    def job() -> None:
+        team = launched_team() or SOLO
+        with nullcontext() if team.leads else redirect_stdout(io.StringIO()):
+            command(args)
+
+    return guarded(job)
 
 
 def guarded(job: Callable[[], object]) -> int:

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from typing import Any
 
 from climate_vit.cli.arguments import split_keys, split_reading
 from climate_vit.console import format_bytes
@@ -61,6 +62,11 @@ def import_(args: Namespace) -> None:
     print(f"Model: {import_checkpoint(*arguments, args.overwrite)}")
 
 
+def _running(args: Namespace) -> dict[str, Any]:
+    names = "members", "seed", "boundary", "rim", "combine", "devices"
+    return {name: getattr(args, name) for name in names}
+
+
 def rollout(args: Namespace) -> None:
     from climate_vit.forecast.forecaster import Forecaster
 
@@ -72,9 +78,9 @@ def rollout(args: Namespace) -> None:
         args.lead,
         args.every,
         precision=args.precision,
-        combine=args.combine,
         variables=args.variables,
         overwrite=args.overwrite,
+        **_running(args),
         **keys,
     )
     print(f"Forecast: {args.out}")
@@ -98,10 +104,11 @@ def evaluate(args: Namespace) -> None:
         metrics=args.metrics,
         regrid=args.regrid,
         complete_only=args.complete_only,
-        combine=args.combine,
+        thresholds=args.threshold,
         out=args.out,
         overwrite=args.overwrite,
         device=args.device,
+        **_running(args),
         **keys,
     )
     print(rmse_table(scores))
@@ -112,7 +119,9 @@ def plot(args: Namespace) -> None:
     from climate_vit.workflows.plotting import plot_forecast
 
     paths, keys = split_reading(args.data)
-    plot_forecast(paths, args.out, args.start, args.variables, Reading(**keys), args.overwrite)
+    plot_forecast(
+        paths, args.out, args.start, args.variables, args.threshold, Reading(**keys), args.overwrite
+    )
     print(*sorted(args.out.iterdir()), sep="\n")
 
 
@@ -124,6 +133,16 @@ def attention(args: Namespace) -> None:
     model = Forecaster.load(args.model, args.device)
     map_attention(model, paths, args.start, args.at, args.out, Reading(**keys), args.overwrite)
     print(*sorted(args.out.iterdir()), sep="\n")
+
+
+def benchmark(args: Namespace) -> None:
+    from climate_vit.benchmark.suite import run_benchmark
+    from climate_vit.benchmark.summary import summary
+
+    options = args.models, args.repeats, args.published, args.device
+    print(
+        summary(run_benchmark(args.out, *options, args.overwrite)), f"JSON: {args.out}", sep="\n\n"
+    )
 
 
 def cache(args: Namespace) -> None:

@@ -16,8 +16,11 @@ keys (all optional; what is left out is chosen, printed and stored):
   data.step=6h data.region=europe data.resolution=1.5
   train.time=10min            or train.steps=2000
   train.batch_size, train.rollout, train.lr, seed
+  train.ensemble=true         a probabilistic model
   init=MODEL                  fine-tune; train.tune=all, lora or decoder
-  trainer.NAME=VALUE          any argument of Lightning's Trainer
+  trainer.NAME=VALUE          any argument of Lightning's Trainer, such as trainer.devices=4
+
+Repeating the command continues its run.
 """
 # Their values may begin with a minus sign, which argparse would take for a flag.
 _SIGNED_FLAGS = ("--at", "--region")
@@ -45,9 +48,32 @@ def _device(parser: Parser) -> None:
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N, mps (default: auto)")
 
 
-def _combine(parser: Parser) -> None:
-    text = "for stormer: average equal-step sequences (equal, the default), or the best mixed ones"
-    parser.add_argument("--combine", default="equal", metavar="equal|mixed", help=text)
+def _running(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--members", type=int, metavar="N", help="for an ensemble model (default: 8)")
+    add("--seed", type=int, default=0, help="of the members' noise (default: 0)")
+    add(
+        "--boundary",
+        metavar="FORECAST",
+        help="drive a regional model by a forecast file, a model, or reanalysis files; the word "
+        "`reanalysis` takes DATA itself",
+    )
+    add("--rim", type=int, metavar="CELLS", help="the width of that boundary (default: 3)")
+    add(
+        "--combine",
+        default="equal",
+        metavar="equal|mixed|raw",
+        help="mixed: stormer's best mixed intervals; raw: no blend towards climatology",
+    )
+    _device(parser)
+    add("--devices", type=int, default=1, metavar="N", help="divide the starts among N devices")
+
+
+def _threshold(parser: Parser) -> None:
+    text = "map an ensemble's probability of exceeding it; repeatable"
+    parser.add_argument(
+        "--threshold", metavar="CHANNEL=VALUE", action="append", default=[], help=text
+    )
 
 
 def _import(parser: Parser) -> None:
@@ -100,8 +126,7 @@ def _rollout(parser: Parser) -> None:
     parser.add_argument("--lead", required=True, help="how far ahead, such as 5d")
     parser.add_argument("--precision", default="float32", help="float32 (default) or bf16")
     parser.add_argument("--variables", type=_names, metavar="A,B", help="for climax and aurora")
-    _combine(parser)
-    _device(parser)
+    _running(parser)
     _output(parser, "FILE", "ends in .nc or .zarr")
 
 
@@ -129,8 +154,8 @@ def _evaluate(parser: Parser) -> None:
         help="score on the coarsest of the grids, or on one of this spacing",
     )
     add("--complete-only", action="store_true", help="leave out starts with missing values")
-    _combine(parser)
-    _device(parser)
+    _running(parser)
+    _threshold(parser)
     _output(parser, "DIR", "folder for scores, figures and report")
 
 
@@ -138,6 +163,7 @@ def _plot(parser: Parser) -> None:
     parser.add_argument("data", nargs="+", metavar="FORECAST", help="a forecast from any producer")
     parser.add_argument("--start", metavar="WHEN", help="which start (default: the first)")
     parser.add_argument("--variables", type=_names, metavar="A,B", help="default: up to six")
+    _threshold(parser)
     _output(parser, "DIR", "folder for the pictures", "plots")
 
 
@@ -148,6 +174,15 @@ def _attention(parser: Parser) -> None:
     parser.add_argument("--at", metavar="LAT,LON", required=True, help="the place, in degrees")
     _device(parser)
     _output(parser, "DIR", "folder for the pictures", "attention")
+
+
+def _benchmark(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--models", type=_names, metavar="A,B", help="default: all")
+    add("--repeats", type=int, default=5, metavar="N", help="timed rounds of each (default: 5)")
+    add("--published", action="store_true", help="Stormer at its published size; needs a GPU")
+    _device(parser)
+    _output(parser, "FILE", "JSON", "benchmark.json")
 
 
 def _cache(parser: Parser) -> None:
@@ -163,6 +198,7 @@ COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "plot": ("draw maps and an animation of a forecast file", _plot),
     "attention": ("map where a model looks from one place", _attention),
     "import": ("turn a published ClimaX or Stormer checkpoint into a model", _import),
+    "benchmark": ("measure the speed and memory of each model here", _benchmark),
     "cache": ("show or empty the cache of prepared data", _cache),
 }
 

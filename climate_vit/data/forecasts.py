@@ -9,6 +9,7 @@ import numpy as np
 from climate_vit.channels import Channel
 from climate_vit.data.regrid import regridded
 from climate_vit.grid import Grid
+from climate_vit.parallel.team import Team
 from climate_vit.reading import Reading
 from climate_vit.times import Calendar
 
@@ -22,6 +23,7 @@ _LARGEST_BATCH = 128
 class Forecast(ABC):
     """`starts` and `leads` are sorted seconds.
 
+    future: whether it has read reanalysis later than its starts
     periods: the training, validation and test periods of the model behind it, where known
     masks: for each channel that has one, the (row, column) cells that are never forecast
     """
@@ -34,6 +36,7 @@ class Forecast(ABC):
     leads: np.ndarray
     members: int = 1
     simulated: bool = False
+    future: bool = False
     caveat: str = ""
     reading: Reading = Reading()
     periods: Mapping[str, str] = MappingProxyType({})
@@ -55,13 +58,64 @@ class Forecast(ABC):
         """A sentence on the cause of missing values, if it is known."""
         return ""
 
+    def excursions(self) -> dict[str, tuple[int, str]]:
+        """For each channel that has left its plausible range so far: at which lead, and how."""
+        return {}
 
-class Regridded(Forecast):
+
+class Derived(Forecast):
+    """Another forecast, but for how it is streamed."""
+
+    def __init__(self, forecast: Forecast) -> None:
+        vars(self).update({name: getattr(forecast, name) for name in Forecast.__annotations__})
+        self._forecast = forecast
+
+    @property
+    def batch_size(self) -> int:
+        return self._forecast.batch_size
+
+    def why_missing(self) -> str:
+        return self._forecast.why_missing()
+
+    def excursions(self) -> dict[str, tuple[int, str]]:
+        return self._forecast.excursions()
+
+
+def excursion_notes(forecast: Forecast, team: Team) -> list[str]:
+    """The earliest of each channel, on any rank."""
+    found = sorted(
+        (pair, name) for own in team.gather(forecast.excursions()) for name, pair in own.items()
+    )
+    return sorted({name: text for (_, text), name in reversed(found)}.values())
+
+
+class Divided(Derived):
+    """Each rank computes its share of the starts, and all of them get the whole."""
+
+    def __init__(self, forecast: Forecast, team: Team) -> None:
+        super().__init__(forecast)
+        self._team = team
+
+    @property
+    def batch_size(self) -> int:
+        return self._forecast.batch_size * self._team.size
+
+    def stream(
+        self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
+    ) -> Iterator[np.ndarray]:
+        own = starts[self._team.share(len(starts)).own]
+        for values in (
+            self._forecast.stream(own, leads, channels) if len(own) else [None] * len(leads)
+        ):
+            yield np.concatenate([part for part in self._team.gather(values) if part is not None])
+
+
+class Regridded(Derived):
     """A forecast on another grid, by conservative regridding."""
 
     def __init__(self, forecast: Forecast, grid: Grid) -> None:
-        vars(self).update({name: getattr(forecast, name) for name in Forecast.__annotations__})
-        self._forecast, self.grid = forecast, grid
+        super().__init__(forecast)
+        self.grid = grid
         self.masks = {
             name: np.isnan(self._regrid(np.where(mask, np.nan, 0.0)))
             for name, mask in forecast.masks.items()
@@ -74,10 +128,3 @@ class Regridded(Forecast):
         self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
     ) -> Iterator[np.ndarray]:
         return map(self._regrid, self._forecast.stream(starts, leads, channels))
-
-    @property
-    def batch_size(self) -> int:
-        return self._forecast.batch_size
-
-    def why_missing(self) -> str:
-        return self._forecast.why_missing()

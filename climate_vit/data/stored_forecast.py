@@ -14,11 +14,16 @@ from climate_vit.data.forecasts import FORMAT_VERSION, MASK_PREFIX, Forecast
 from climate_vit.data.pieces import read_maps, require_possible
 from climate_vit.data.regrid import mapping
 from climate_vit.errors import InputError, listing
+from climate_vit.origin import Origin
 from climate_vit.outputs import FORMAT_ATTRIBUTE
 from climate_vit.reading import Reading
 from climate_vit.times import Calendar
 
 _BLOCK_CELLS = 4 * 2**20
+
+
+class NoForecastError(InputError):
+    """The files hold fields without a lead, such as reanalysis."""
 
 
 class StoredForecast(Forecast):
@@ -29,7 +34,7 @@ class StoredForecast(Forecast):
         self.label = catalogue.label
         self._fields = [field for field in catalogue.fields if self._is_forecast(field)]
         if not self._fields:
-            raise InputError(
+            raise NoForecastError(
                 f"{self.label} is no forecast: none of its fields has a start time and a lead "
                 "(`prediction_timedelta`, `step` or `lead_time`). The forecast comes first, "
                 "then the data."
@@ -76,6 +81,7 @@ class StoredForecast(Forecast):
         self.reading = Reading.parse(json.loads(attrs.get("climate_vit_reading", "{}")))
         self.periods = json.loads(attrs.get("climate_vit_periods", "{}"))
         self.caveat = attrs.get("climate_vit_caveat", "")
+        self.future = Origin.of(attrs).future
         self._listed = json.loads(attrs.get("climate_vit_channels", "null"))
 
     @staticmethod

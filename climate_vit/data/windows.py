@@ -95,6 +95,11 @@ class Cadence:
             )
         return starts
 
+    def possible_starts(self, record: Record, when: Period) -> np.ndarray:
+        times = record.times[when.holds(record.times) & self._on_the_hours(record.times)]
+        needed = times[:, None] - self.step * np.arange(self.history)
+        return times[np.isin(needed, record.times).all(1)]
+
     @property
     def _grain(self) -> int:
         """Times this far apart fall on the same hours of the day as whole steps do."""

@@ -6,7 +6,6 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 
-from climate_vit.data.forecasts import Forecast
 from climate_vit.data.sources import is_zarr
 from climate_vit.errors import InputError
 from climate_vit.forecast.layout import ForecastLayout
@@ -19,8 +18,10 @@ def check_destination(path: Path, overwrite: bool) -> None:
     require_vacant(path, overwrite, is_ours=is_zarr)
 
 
-def write_forecast(forecast: Forecast, path: Path) -> None:
-    layout = ForecastLayout(forecast)
+def write_forecast(layout: ForecastLayout, path: Path) -> None:
+    if not layout.team.leads:
+        layout.fill({})
+        return
     require_space(path, layout.stored_bytes, str(path), "Ask for fewer starts or a shorter lead.")
     with staged(path) as stage:
         (_write_zarr if path.suffix == ".zarr" else _write_netcdf)(layout, stage)
@@ -37,7 +38,8 @@ def _write_netcdf(layout: ForecastLayout, path: Path) -> None:
                 )
                 variable.setncatts(layout.attributes(name))
                 variable.set_var_chunk_cache(size=2**20)
-            layout.fill(file.variables)
+            layout.fill({name: file[name] for name in layout.columns})
+            file.setncatts(layout.provenance())
     except RuntimeError as error:
         # HDF5 gives no cause when a write fails; for a file that it could create, that is space.
         if not str(error).startswith("NetCDF: HDF error"):
@@ -63,4 +65,5 @@ def _write_zarr(layout: ForecastLayout, path: Path) -> None:
         for name in layout.columns
     }
     layout.fill(arrays)
+    group.attrs.update(layout.provenance())
     zarr.consolidate_metadata(path)

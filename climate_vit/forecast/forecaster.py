@@ -1,8 +1,8 @@
 """A trained model, as users hold it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import xarray as xr
 
@@ -11,14 +11,21 @@ from climate_vit.data.catalogue import Data, PathLike
 from climate_vit.data.fields import close_files
 from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
+from climate_vit.forecast.drivers import drive
 from climate_vit.forecast.files import check_destination, write_forecast
 from climate_vit.forecast.layout import ForecastLayout
 from climate_vit.forecast.rollout import Rollout, starts_and_leads
 from climate_vit.model.devices import choose_device
 from climate_vit.model.file import load_model
 from climate_vit.model.step import Stepper
+from climate_vit.parallel.launch import on_devices, require_devices
+from climate_vit.parallel.team import Team
 from climate_vit.reading import Reading
 from climate_vit.times import format_duration
+
+T = TypeVar("T")
+
+_OPTIONS = ("members", "seed", "precision", "combine")
 
 
 class Forecaster:
@@ -59,17 +66,25 @@ class Forecaster:
         start: object = None,
         lead: object = "5d",
         every: object = None,
+        *,
+        devices: int = 1,
         **options: Any,
     ) -> xr.Dataset:
         """Forecast into memory, at every step up to `lead`.
 
         `fields` is a dataset or paths. `start` is a time or a period, by default the newest time.
-        `options` are `precision`, `combine` and `variables`, as the flags of `climate-vit rollout`,
-        and the `data.*` keys for reading, where they differ from those of training.
+        `options` are `members`, `seed`, `boundary`, `rim`, `precision`, `combine` and `variables`,
+        as the flags of `climate-vit rollout`, and the `data.*` keys for reading, where they differ
+        from those of training.
         """
-        forecast = ForecastLayout(self._plan(fields, start, lead, every, **options)).in_memory()
-        close_files()
-        return forecast
+
+        def job(team: Team) -> xr.Dataset:
+            rollout = self.on(team)._plan(fields, start, lead, every, **options)
+            forecast = ForecastLayout(rollout, team).in_memory()
+            close_files()
+            return forecast
+
+        return self._on_devices(devices, job)
 
     def rollout_to(
         self,
@@ -80,16 +95,32 @@ class Forecaster:
         every: object = None,
         *,
         overwrite: bool = False,
+        devices: int = 1,
         **options: Any,
     ) -> None:
         """Like `rollout`, but streamed to a `.nc` file or `.zarr` store, in constant memory."""
         path = Path(out).expanduser()
         check_destination(path, overwrite)
-        rollout = self._plan(fields, start, lead, every, **options)
-        if rollout.reads(path):
-            raise InputError(f"--out {path} is part of the data. Choose another name.")
-        write_forecast(rollout, path)
-        close_files()
+
+        def job(team: Team) -> None:
+            rollout = self.on(team)._plan(fields, start, lead, every, **options)
+            if rollout.reads(path):
+                raise InputError(f"--out {path} is part of the data. Choose another name.")
+            write_forecast(ForecastLayout(rollout, team), path)
+            close_files()
+
+        self._on_devices(devices, job)
+
+    def on(self, team: Team) -> "Forecaster":
+        """Moves it to this rank's own GPU, where a team has several."""
+        if team.size > 1 and self.stepper.mean.is_cuda:
+            for stepper in self.steppers:
+                stepper.cuda(team.local_rank)
+        return self
+
+    def _on_devices(self, count: int, job: Callable[[Team], T]) -> T:
+        require_devices(count, self.stepper.mean.device.type, "--devices")
+        return on_devices(count, job)
 
     def _plan(
         self,
@@ -97,14 +128,16 @@ class Forecaster:
         start: object,
         lead: object,
         every: object,
-        precision: str = "float32",
-        combine: str = "equal",
         variables: Sequence[str] | None = None,
-        **keys: Any,
+        **options: Any,
     ) -> Rollout:
-        stepper, record = bind(self.steppers, fields, Reading.parse(keys), variables)
+        own = {name: options.pop(name) for name in _OPTIONS if name in options}
+        boundary, rim = options.pop("boundary", None), options.pop("rim", None)
+        reading = Reading.parse(options)
+        stepper, record = bind(self.steppers, fields, reading, variables)
         starts, leads = starts_and_leads(stepper.card, record, start, every, lead)
-        rollout = Rollout(stepper, record, starts, leads, self.label, precision, combine)
+        rollout = Rollout(stepper, record, starts, leads, self.label, **own)
+        drive(rollout, boundary, rim, fields, reading)
         if rollout.caveat:
             log.warning(rollout.caveat)
         return rollout

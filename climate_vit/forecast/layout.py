@@ -10,10 +10,18 @@ import numpy as np
 import xarray as xr
 
 from climate_vit.channels import Channel
-from climate_vit.console import progress
+from climate_vit.console import log, progress
 from climate_vit.data.canonical import grid_coordinates, variable_attributes
-from climate_vit.data.forecasts import FORMAT_VERSION, MASK_PREFIX, Forecast
+from climate_vit.data.forecasts import (
+    FORMAT_VERSION,
+    MASK_PREFIX,
+    Divided,
+    Forecast,
+    excursion_notes,
+)
+from climate_vit.origin import FUTURE_ATTRIBUTE, Origin
 from climate_vit.outputs import FORMAT_ATTRIBUTE
+from climate_vit.parallel.team import SOLO, Team
 
 
 class Sink(Protocol):
@@ -21,8 +29,11 @@ class Sink(Protocol):
 
 
 class ForecastLayout:
-    def __init__(self, forecast: Forecast) -> None:
-        self.forecast = forecast
+    """In a team, every rank computes, and what the leader's layout fills is kept."""
+
+    def __init__(self, forecast: Forecast, team: Team = SOLO) -> None:
+        self.forecast = forecast = Divided(forecast, team) if team.size > 1 else forecast
+        self.team, self._notes = team, [forecast.caveat]
         self.levels = sorted({c.level for c in forecast.channels if c.level is not None})
         flat = {channel.variable for channel in forecast.channels if channel.level is None}
         self.columns: dict[str, list[int]] = {}
@@ -40,6 +51,7 @@ class ForecastLayout:
         return {
             "time": len(forecast.starts),
             "prediction_timedelta": len(forecast.leads),
+            **({"number": forecast.members} if forecast.members > 1 else {}),
             **({"level": len(self.levels)} if has_levels else {}),
             "latitude": forecast.grid.shape[0],
             "longitude": forecast.grid.shape[1],
@@ -47,8 +59,10 @@ class ForecastLayout:
 
     def chunks(self, name: str) -> tuple[int, ...]:
         """What is written at once, so that no chunk is written twice."""
-        starts, _, *levels, rows, columns = self.sizes(name).values()
-        return min(self.forecast.batch_size, starts), 1, *[1] * len(levels), rows, columns
+        sizes = self.sizes(name)
+        starts = min(self.forecast.batch_size, sizes["time"])
+        ones = {axis: 1 for axis in ("prediction_timedelta", "level") if axis in sizes}
+        return tuple((sizes | ones | {"time": starts}).values())
 
     def attributes(self, name: str) -> dict[str, Any]:
         masks = [self.forecast.channels[column].name for column in self.columns[name]]
@@ -59,7 +73,7 @@ class ForecastLayout:
     def stored_bytes(self) -> int:
         forecast = self.forecast
         maps = len(forecast.starts) * len(forecast.leads) * len(forecast.channels)
-        return 4 * maps * forecast.grid.size
+        return 4 * maps * forecast.members * forecast.grid.size
 
     def skeleton(self) -> xr.Dataset:
         """Everything but the fields."""
@@ -73,6 +87,9 @@ class ForecastLayout:
             ),
             **grid_coordinates(forecast.grid),
         }
+        if forecast.members > 1:
+            members = np.arange(forecast.members, dtype=np.int32)
+            coordinates["number"] = xr.Variable("number", members, {"standard_name": "realization"})
         if self.levels:
             whole = all(level.is_integer() for level in self.levels)
             coordinates["level"] = xr.Variable(
@@ -88,16 +105,18 @@ class ForecastLayout:
             )
         for coordinate in coordinates.values():
             coordinate.encoding["_FillValue"] = None
-        return xr.Dataset(coords=coordinates, attrs=self._provenance())
+        return xr.Dataset(coords=coordinates, attrs=self.provenance())
 
-    def _provenance(self) -> dict[str, Any]:
-        forecast = self.forecast
+    def provenance(self) -> dict[str, Any]:
+        """After `fill`, it also says where the forecast left the plausible range."""
+        forecast, caveat = self.forecast, " ".join(filter(None, self._notes))
         return {
             "Conventions": "CF-1.11",
-            "title": "Forecast of simulated data" if forecast.simulated else "Forecast",
+            "title": Origin(forecast.simulated, forecast.future).titled("Forecast"),
             "source": f"climate-vit {version('climate-vit')}, model {forecast.label}",
             **({"simulated": "true"} if forecast.simulated else {}),
-            **({"climate_vit_caveat": forecast.caveat} if forecast.caveat else {}),
+            **({"climate_vit_caveat": caveat} if caveat else {}),
+            **({FUTURE_ATTRIBUTE: "true"} if forecast.future else {}),
             FORMAT_ATTRIBUTE: FORMAT_VERSION,
             "climate_vit_channels": json.dumps([channel.name for channel in forecast.channels]),
             "climate_vit_periods": json.dumps(dict(forecast.periods)),
@@ -106,12 +125,17 @@ class ForecastLayout:
 
     def fill(self, sinks: Mapping[str, Sink]) -> None:
         """Compute the forecast into arrays that start as NaN, one lead of a batch at a time."""
+        members = slice(None) if self.forecast.members > 1 else 0
         for starts, lead, values in self._batches():
-            for name, columns in self.columns.items():
-                for column in columns:
+            for name, sink in sinks.items():
+                for column in self.columns[name]:
                     level = self.forecast.channels[column].level
                     at = [self.levels.index(level or 0)] if "level" in self.sizes(name) else []
-                    sinks[name][starts, lead, *at] = values[:, 0, column]
+                    place = starts, lead, *([members] if members else []), *at
+                    sink[place] = values[:, members, column]
+        for note in excursion_notes(self.forecast, self.team):
+            log.warning(note)
+            self._notes.append(note)
 
     def _batches(self) -> Iterator[tuple[slice, int, np.ndarray]]:
         forecast = self.forecast

@@ -24,6 +24,6 @@ class UnfoldedEmbedding(VariableEmbedding):
         return mixed + table if self.norm is None else torch.as_tensor(self.norm(mixed))
 
 
-def unfold(stepper: Stepper) -> None:
+def unfold(stepper: Stepper, unfolded: bool = True) -> None:
     """The weights stay; only the way of computing changes."""
-    stepper.network.embedding.__class__ = UnfoldedEmbedding
+    stepper.network.embedding.__class__ = UnfoldedEmbedding if unfolded else VariableEmbedding

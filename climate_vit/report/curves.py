@@ -4,7 +4,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from climate_vit.report.style import lead_axis, legend, line_style, panels, pretty_units, titled
+from climate_vit.origin import Origin
+from climate_vit.report.style import lead_axis, legend, line_style, panels, pretty_units
 from climate_vit.verify.diagnostics import shown_channels
 from climate_vit.verify.metrics import Metric
 
@@ -21,7 +22,7 @@ def _units(scores: xr.Dataset, channel: str) -> str:
 
 
 def _title(figure: Figure, text: str, scores: xr.Dataset) -> Figure:
-    figure.suptitle(titled(text, scores.attrs["simulated"] == "true"))
+    figure.suptitle(Origin.of(scores.attrs).titled(text))
     return figure
 
 

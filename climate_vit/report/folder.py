@@ -23,7 +23,7 @@ _PROVENANCE = (
     *("command", "version", "forecasts", "data", "grid", "regridded", "starts", "climatology"),
     *("weights", "intervals"),
 )
-_FIGURE_STEMS = (*METRICS, "scorecard", "spectra", "ranks", "maps-", "bias-")
+_FIGURE_STEMS = (*METRICS, "scorecard", "spectra", "ranks", "maps-", "bias-", "odds-")
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ def _figures(
     for each in maps:
         yield "example", f"maps-{file_stem(each.channel)}", each.example()
         yield "bias", f"bias-{file_stem(each.channel)}", each.averages()
+        yield "ensemble", f"odds-{file_stem(each.channel)}", each.odds()
 
 
 def _frame(figure: Figure) -> str:

@@ -7,19 +7,22 @@ import xarray as xr
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
+from climate_vit.channels import Channel
 from climate_vit.grid import Grid
+from climate_vit.origin import Origin
 from climate_vit.report.maps import Atlas, Scale
-from climate_vit.report.style import pretty_units, titled
+from climate_vit.report.odds_maps import odds_maps
+from climate_vit.report.style import pretty_units
 
 
 class ChannelMaps:
     def __init__(self, scores: xr.Dataset, channel: str) -> None:
-        self.channel, self.simulated = channel, scores.attrs["simulated"] == "true"
+        self.channel, self.origin = channel, Origin.of(scores.attrs)
         self.start = scores.attrs["example_start"]
         self.units = pretty_units(str(scores.variable_units.sel(variable=channel).item()))
         self.grid = Grid(scores.latitude.values, scores.longitude.values)
         self.hours = scores.map_lead_hours.values
-        maps = scores.sel(map_variable=channel)
+        self._maps = maps = scores.sel(map_variable=channel)
         self.forecast, self.truth = maps.example_forecast.values, maps.example_truth.values
         self.bias, self.rmse = maps.bias_map.values, maps.rmse_map.values
 
@@ -33,6 +36,19 @@ class ChannelMaps:
     def example(self) -> Figure:
         atlas, _ = self._example(self._few_leads)
         return atlas.figure
+
+    def odds(self) -> Figure | None:
+        if "threshold" not in self._maps:
+            return None
+        leads, maps = self._few_leads, self._maps
+        pairs = np.stack([maps.example_spread.values, maps.example_probability.values], 1)[leads]
+        channel, title = (
+            Channel(self.channel, units=self.units),
+            f"{self.channel} from {self.start}",
+        )
+        return odds_maps(
+            self.grid, channel, self.hours[leads], pairs, float(maps.threshold), title, self.origin
+        )
 
     def frames(self) -> Iterator[Figure]:
         """The same figure again and again, redrawn for each lead."""
@@ -56,7 +72,7 @@ class ChannelMaps:
         ]
 
     def _example(self, leads: list[int]) -> tuple[Atlas, list[QuadMesh]]:
-        atlas = Atlas(self.grid, len(leads), 3, coasts=not self.simulated, width=3.4)
+        atlas = Atlas(self.grid, len(leads), 3, coasts=not self.origin.simulated, width=3.4)
         field = Scale.of_field(self.channel, np.stack([self.forecast, self.truth]))
         scales = field, field, Scale.centred(self.forecast - self.truth)
         for row, lead in zip(atlas.axes, leads, strict=True):
@@ -68,12 +84,12 @@ class ChannelMaps:
             ]
         atlas.colour_bar(meshes[0], atlas.axes[:, :2], f"{self.channel} ({self.units})")
         atlas.colour_bar(meshes[2], atlas.axes[:, 2:], f"Error ({self.units})")
-        atlas.figure.suptitle(titled(f"{self.channel} from {self.start}", self.simulated))
+        atlas.figure.suptitle(self.origin.titled(f"{self.channel} from {self.start}"))
         return atlas, meshes
 
     def averages(self) -> Figure:
         leads = self._few_leads
-        atlas = Atlas(self.grid, 2, len(leads), coasts=not self.simulated, width=3.4)
+        atlas = Atlas(self.grid, 2, len(leads), coasts=not self.origin.simulated, width=3.4)
         kinds = (
             ("Bias", self.bias, Scale.centred(self.bias[leads])),
             ("RMSE", self.rmse, Scale.from_zero(self.rmse[leads])),
@@ -82,5 +98,5 @@ class ChannelMaps:
             for axes, lead in zip(row, leads, strict=True):
                 mesh = atlas.draw(axes, values[lead], scale, f"{name}, +{self.hours[lead]:g} h")
             atlas.colour_bar(mesh, row, f"{name} ({self.units})", below=False)
-        atlas.figure.suptitle(titled(f"{self.channel} over all starts", self.simulated))
+        atlas.figure.suptitle(self.origin.titled(f"{self.channel} over all starts"))
         return atlas.figure

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from climate_vit.report.style import titled
+from climate_vit.origin import Origin
 
 _MOST_LEADS = 28
 _FULL_COLOUR = 50  # per cent
@@ -50,5 +50,5 @@ def scorecard(scores: xr.Dataset) -> Figure | None:
     all_axes[-1].set_xlabel("Lead (h)")
     figure.colorbar(image, ax=list(all_axes), label="Change in RMSE (%)", extend="both", pad=0.015)
     text = "Scorecard: blue is better, * is significant at 95 %"
-    figure.suptitle(titled(text, scores.attrs["simulated"] == "true"))
+    figure.suptitle(Origin.of(scores.attrs).titled(text))
     return figure

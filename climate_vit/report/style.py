@@ -54,10 +54,6 @@ def pretty_units(units: str) -> str:
     )
 
 
-def titled(text: str, simulated: bool) -> str:
-    return f"{text} (simulated data)" if simulated else text
-
-
 def panels(
     count: int, width: float = 3.7, height: float = 2.8, across: int = 3
 ) -> tuple[Figure, list[Axes]]:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from climate_vit.origin import Origin
 from climate_vit.report.scorecard import significant
-from climate_vit.report.style import titled
 from climate_vit.verify.metrics import METRICS
 
 _KEYS = ("model", "variable", "region", "lead_hours", "metric")
@@ -26,12 +26,15 @@ def write_intervals_csv(scores: xr.Dataset, path: Path) -> None:
 
 
 def _write(path: Path, columns: Sequence[str], scores: xr.Dataset) -> None:
+    """Scores on simulated data, or with future information, say so in a last column."""
+    note = Origin.of(scores.attrs).note
+    columns = [*columns, *(["note"] if note else [])]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(
             file, (*_KEYS, *columns), extrasaction="ignore", lineterminator="\n"
         )
         writer.writeheader()
-        writer.writerows(_rows(scores))
+        writer.writerows(row | {"note": note} for row in _rows(scores))
 
 
 def _rows(scores: xr.Dataset) -> Iterator[dict[str, object]]:
@@ -102,7 +105,7 @@ def rmse_table(scores: xr.Dataset) -> str:
         )
         for row in rows
     ]
-    title = titled("Area-weighted RMSE", scores.attrs["simulated"] == "true")
+    title = Origin.of(scores.attrs).titled("Area-weighted RMSE")
     return "\n".join([title, *lines])
 
 

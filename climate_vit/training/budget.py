@@ -49,7 +49,7 @@ class Budget:
         self._began = time.monotonic() - self._saved_at
 
     def turn(self, update: int) -> Turn | None:
-        """None once the budget is spent, or any rank was asked to stop. The leader's clock counts."""
+        """None once the leader's budget is spent, or any rank was asked to stop."""
         elapsed, signal = self.elapsed, self.signal
         if self.team.size > 1:
             mine = [elapsed * self.team.leads, *(signal == n for n in range(1, 32))]

@@ -46,7 +46,13 @@ class Job:
     learnt: int
 
 
-def fit(trainer: lightning.Trainer, job: Job, budget: Budget, run: Path) -> Outcome:
+def fit(
+    trainer: lightning.Trainer,
+    job: Job,
+    budget: Budget,
+    run: Path,
+    callbacks: Sequence[lightning.Callback],
+) -> Outcome:
     """Train, and leave the model in `run`."""
     recipe, card, team = job.recipe, job.steppers[0].card, budget.team
     objectives = [
@@ -72,7 +78,7 @@ def fit(trainer: lightning.Trainer, job: Job, budget: Budget, run: Path) -> Outc
     with progress("Training", 1.0) as show, quiet(), ExitStack() as signals:
         monitor = Monitor(module, validations, budget, run, state, show, signals)
         del state
-        trainer.callbacks.append(monitor)  # type: ignore[attr-defined]
+        trainer.callbacks.extend([*callbacks, monitor])  # type: ignore[attr-defined]
         trainer.fit(module, loader)
     standing = monitor.standing
     score = f"{monitor.metric} is {standing.best:.3f} of {monitor.baseline}"

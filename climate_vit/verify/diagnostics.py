@@ -1,6 +1,7 @@
 """What is summed beside the scores: zonal spectra, rank histograms and maps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -8,6 +9,7 @@ import xarray as xr
 from climate_vit.channels import Channel
 from climate_vit.grid import Grid, area_weights
 from climate_vit.verify.metrics import Case
+from climate_vit.verify.odds import default_threshold, spread_and_odds
 
 _EARTH_RADIUS = 6_371_000.0
 _MOST_MAP_LEADS = 20
@@ -16,9 +18,11 @@ MOST_SHOWN = 6
 _HEADLINE = ("z500", "t850", "msl", "t2m", "q700", "u850", "u10")
 
 
-def shown_channels(names: Sequence[str], most: int = MOST_SHOWN) -> list[str]:
+def shown_channels(
+    names: Sequence[str], most: int = MOST_SHOWN, asked: Sequence[str] = ()
+) -> list[str]:
     """The channels that get pictures: the field's usual ones first, if there are too many."""
-    ranked = [name for name in _HEADLINE if name in names] + list(names)
+    ranked = [*asked, *(name for name in _HEADLINE if name in names), *names]
     chosen = list(dict.fromkeys(ranked))[:most]
     return [name for name in names if name in chosen]
 
@@ -78,17 +82,23 @@ class Maps:
     """For a few channels and leads: one start's forecast and truth, and errors over all starts."""
 
     def __init__(
-        self, grid: Grid, channels: Sequence[Channel], leads: np.ndarray, start: int
+        self,
+        grid: Grid,
+        channels: Sequence[Channel],
+        leads: np.ndarray,
+        start: int,
+        thresholds: Mapping[str, float],
     ) -> None:
         names = [channel.name for channel in channels]
-        self.columns = [names.index(name) for name in shown_channels(names)]
+        self.columns = [names.index(name) for name in shown_channels(names, asked=list(thresholds))]
         self.channels = [channels[column] for column in self.columns]
         every = -(-len(leads) // _MOST_MAP_LEADS)
         self.leads = list(range(len(leads)))[::-1][::every][::-1]
         self.grid, self.start = grid, start
         self.stride = int(np.ceil(np.sqrt(grid.size / _MOST_MAP_CELLS)))
         shape = (len(self.leads), len(self.columns), *self._thinned(np.zeros(grid.size)).shape)
-        self.example = np.full((2, *shape), np.nan, dtype=np.float32)
+        self.example = np.full((4, *shape), np.nan, dtype=np.float32)
+        self.thresholds = np.array([thresholds.get(c.name, np.nan) for c in self.channels])
         self.sums = np.zeros((3, *shape))
 
     def _thinned(self, cells: np.ndarray) -> np.ndarray:
@@ -105,7 +115,21 @@ class Maps:
         self.sums[:, place] += scored.sum(0), error.sum(0), np.square(error).sum(0)
         for row in np.flatnonzero(starts == self.start):
             pair = np.stack([case.forecast[row], case.truth[row]])
-            self.example[:, place] = self._thinned(pair[:, self.columns])
+            self.example[:2, place] = self._thinned(pair[:, self.columns])
+            if case.members.shape[1] > 1:
+                self._add_odds(place, self._thinned(case.members[row][:, self.columns]))
+
+    def _add_odds(self, place: int, members: np.ndarray) -> None:
+        for column, maps in enumerate(members.swapaxes(0, 1)):
+            if np.isnan(self.thresholds[column]):
+                self.thresholds[column] = default_threshold(maps)
+            self.example[2:, place, column] = spread_and_odds(maps, self.thresholds[column])
+
+    def absorb(self, other: "Maps") -> None:
+        """Those of other starts."""
+        self.sums += other.sums
+        self.example = np.fmax(self.example, other.example)
+        self.thresholds = np.fmax(self.thresholds, other.thresholds)
 
     def result(self, lead_hours: np.ndarray) -> xr.Dataset:
         dims = ("map_lead_hours", "map_variable", "latitude", "longitude")
@@ -117,8 +141,12 @@ class Maps:
             "bias_map": bias,
             "rmse_map": np.sqrt(squared),
         }
+        variables: dict[str, Any] = {}
+        if np.isfinite(self.example[2]).any():
+            maps |= {"example_spread": self.example[2], "example_probability": self.example[3]}
+            variables["threshold"] = "map_variable", self.thresholds
         return xr.Dataset(
-            {name: (dims, values.astype(np.float32)) for name, values in maps.items()},
+            variables | {name: (dims, values.astype(np.float32)) for name, values in maps.items()},
             {
                 "map_lead_hours": lead_hours[self.leads],
                 "map_variable": [channel.name for channel in self.channels],

@@ -29,10 +29,11 @@ class Cautions:
 
     def check_periods(self, name: str, periods: Mapping[str, Period], times: np.ndarray) -> None:
         titles = {"train": "training", "val": "validation"}
+        stages = {"": "", "init": "earlier ", "boundary": "boundary's "}
         for split, period in periods.items():
             *stage, kind = split.split()
             if kind in titles and (count := period.holds(times).sum()):
-                title = "earlier " * bool(stage) + titles[kind]
+                title = stages[" ".join(stage[:1])] + titles[kind]
                 self.warn(
                     f"{count:,} of the {len(times):,} scored times overlap the {title} period of "
                     f"'{name}', {period}. Its scores are not those of unseen weather."

@@ -1,7 +1,7 @@
 """The one pass over starts and leads that scores every forecast against the same truth."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from climate_vit.console import progress
 from climate_vit.data.forecasts import Forecast
 from climate_vit.data.naming import describe
 from climate_vit.data.states import States
+from climate_vit.parallel.team import SOLO, Team
 from climate_vit.verify.areas import Areas
 from climate_vit.verify.baselines import Baseline
 from climate_vit.verify.climatology import Climatology
@@ -33,6 +34,7 @@ class Task:
     areas: Areas
     metrics: Sequence[Metric]
     diagnostics: bool = True
+    thresholds: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def bins(self) -> np.ndarray:
@@ -69,7 +71,7 @@ class Tally:
                     self.ranks[name] = Ranks(*sizes, forecast.members)
             reached = np.isin(task.starts[:, None] + task.leads, record.times).sum(1)
             example = int(task.starts[reached.argmax()])
-            self.maps = Maps(record.grid, record.channels, task.leads, example)
+            self.maps = Maps(record.grid, record.channels, task.leads, example, task.thresholds)
 
     def _masks(self) -> np.ndarray:
         """(channel, cell): what any forecast declares masked is scored for none."""
@@ -81,12 +83,13 @@ class Tally:
                     masks[column] |= forecast.masks[channel.name].ravel()
         return masks
 
-    def run(self) -> "Tally":
-        task = self.task
+    def run(self, team: Team = SOLO) -> "Tally":
+        """Each rank scores its share of the starts, and ends with the sums of all."""
+        task, share = self.task, team.share(len(self.task.starts))
         size = min(forecast.batch_size for forecast in task.forecasts.values())
-        with progress("Scoring", len(task.starts) * len(task.leads)) as show:
-            for first in range(0, len(task.starts), size):
-                batch = slice(first, first + size)
+        with progress("Scoring", share.count * len(task.leads)) as show:
+            for first in range(0, share.count, size):
+                batch = slice(share.first + first, share.first + min(first + size, share.count))
                 starts = task.starts[batch]
                 task.truth.forget_before(int(starts[0]))
                 streams = {
@@ -96,7 +99,33 @@ class Tally:
                 for lead in range(len(task.leads)):
                     self._add(batch, lead, {name: next(each) for name, each in streams.items()})
                     show(first * len(task.leads) + (lead + 1) * len(starts))
+        sums = self.totals, self.incomplete, self.truth_holes, self.spectra, self.ranks, self.maps
+        for rank, theirs in enumerate(team.gather(sums)):
+            if rank != team.rank:
+                self._absorb(*theirs)
         return self
+
+    def _absorb(
+        self,
+        totals: dict[tuple[str, str], Totals],
+        incomplete: dict[str, set[int]],
+        truth_holes: dict[str, None],
+        spectra: dict[str, Spectra],
+        ranks: dict[str, Ranks],
+        maps: Maps | None,
+    ) -> None:
+        for key, each in totals.items():
+            self.totals[key] = self.totals[key] + each if key in self.totals else each
+        self.truth_holes |= truth_holes
+        for name, starts in incomplete.items():
+            self.incomplete[name] |= starts
+        for name, spectrum in spectra.items():
+            self.spectra[name].sums += spectrum.sums
+            self.spectra[name].counts += spectrum.counts
+        for name, histogram in ranks.items():
+            self.ranks[name].sums += histogram.sums
+        if self.maps and maps:
+            self.maps.absorb(maps)
 
     def _add(self, batch: slice, lead: int, forecasts: dict[str, np.ndarray]) -> None:
         task, starts = self.task, self.task.starts[batch]

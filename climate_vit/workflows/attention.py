@@ -15,6 +15,7 @@ from climate_vit.forecast.forecaster import Forecaster
 from climate_vit.forecast.rollout import Rollout, starts_and_leads
 from climate_vit.grid import Grid
 from climate_vit.model.gaze import gaze
+from climate_vit.origin import Origin
 from climate_vit.outputs import FORMAT_ATTRIBUTE, require_vacant, staged
 from climate_vit.reading import Reading
 from climate_vit.report.forecast_pictures import save_attention_pictures, save_gate_picture
@@ -53,11 +54,13 @@ def map_attention(
     title = f"Attention from {place[0]:g}, {place[1]:g} at {when}"
     with staged(out) as stage, styled():
         stage.mkdir()
-        save_attention_pictures(stage, grid, layers, rolled_up, place, title, rollout.simulated)
+        save_attention_pictures(
+            stage, grid, layers, rolled_up, place, title, Origin(rollout.simulated)
+        )
         dataset = _as_dataset(grid, layers, rolled_up).assign_attrs({"title": title})
         if found.gates is not None:
             gates = found.gates.cpu().numpy()
-            save_gate_picture(stage, gates, found.labels, title, rollout.simulated)
+            save_gate_picture(stage, gates, found.labels, title, Origin(rollout.simulated))
             dataset["input_weights"] = xr.DataArray(
                 gates, {"input": found.labels}, ("input_head", "input")
             )

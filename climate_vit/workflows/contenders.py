@@ -1,6 +1,7 @@
 """What `evaluate` may be given as a forecast, and the starts and leads that all of them share."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -17,7 +18,8 @@ from climate_vit.data.stored_forecast import StoredForecast
 from climate_vit.data.windows import Cadence
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
-from climate_vit.outputs import MODEL_FILE
+from climate_vit.outputs import is_model
+from climate_vit.parallel.team import Team
 from climate_vit.reading import Reading
 from climate_vit.times import DAY, Calendar, Period, format_duration, parse_duration
 from climate_vit.verify.baselines import BASELINES
@@ -41,17 +43,17 @@ class Contender:
     stored: StoredForecast | None = None
 
     @classmethod
-    def of(cls, given: Any, data: Data, reading: Reading, device: str) -> "Contender":
+    def of(cls, given: Any, data: Data, reading: Reading, device: str, team: Team) -> "Contender":
         if isinstance(given, str) and given in BASELINES:
             return cls(given)
-        if isinstance(given, str | os.PathLike) and _is_model(Path(given).expanduser()):
+        if isinstance(given, str | os.PathLike) and is_model(Path(given).expanduser()):
             from climate_vit.forecast.forecaster import Forecaster
 
             given = Forecaster.load(given, device)
         if not isinstance(given, xr.Dataset) and hasattr(given, "steppers"):
             from climate_vit.forecast.binding import bind
 
-            return cls(given.label, *bind(given.steppers, data, reading))
+            return cls(given.label, *bind(given.on(team).steppers, data, reading))
         stored = StoredForecast(given, Reading(rename=reading.rename, units=reading.units))
         return cls(stored.label, stored=stored)
 
@@ -71,12 +73,15 @@ class Contender:
     def reading(self) -> Reading:
         return self._facts.reading if self._facts else Reading()
 
-    def periods(self, calendar: Calendar) -> dict[str, Period]:
+    def periods(
+        self, calendar: Calendar, more: Mapping[str, str] | None = None
+    ) -> dict[str, Period]:
         """Those of the model behind it. In another calendar they name other days, so none."""
         own = self._facts.calendar if self._facts else None
         if calendar not in (own, Calendar(own)):
             return {}
-        return {name: calendar.period(text, name) for name, text in self._facts.periods.items()}
+        texts = {**self._facts.periods, **(more or {})}
+        return {name: calendar.period(text, name) for name, text in texts.items()}
 
     def cadence(self, truth: Record) -> Cadence:
         if self.model:
@@ -86,11 +91,6 @@ class Contender:
         if truth.step is None:
             raise InputError(f"{truth.label} has a single time, so there is nothing to score.")
         return Cadence(truth.step, int(truth.times[0] % truth.step), 1, "the data's")
-
-
-def _is_model(path: Path) -> bool:
-    is_run = any((path / name).exists() for name in (MODEL_FILE, "config.yaml"))
-    return is_run or path.suffix == ".safetensors"
 
 
 def common_leads(contenders: list[Contender], truth: Record, lead: object) -> np.ndarray:

@@ -13,14 +13,17 @@ import numpy as np
 import xarray as xr
 
 from climate_vit.console import log
-from climate_vit.data.catalogue import Data, PathLike, open_catalogue
+from climate_vit.data.catalogue import Data, PathLike
 from climate_vit.data.fields import close_files
-from climate_vit.data.forecasts import Forecast, Regridded
+from climate_vit.data.forecasts import Forecast, Regridded, excursion_notes
 from climate_vit.data.record import Record
 from climate_vit.data.sources import is_url
 from climate_vit.data.states import States
 from climate_vit.errors import InputError, listing
+from climate_vit.origin import FUTURE_ATTRIBUTE, Origin
 from climate_vit.outputs import FORMAT_ATTRIBUTE, MODEL_FILE, require_vacant
+from climate_vit.parallel.launch import on_devices, require_devices
+from climate_vit.parallel.team import Team
 from climate_vit.reading import Reading
 from climate_vit.report.folder import is_scores_folder, write_scores
 from climate_vit.times import Period
@@ -34,10 +37,12 @@ from climate_vit.verify.climatology import (
 )
 from climate_vit.verify.guards import Cautions, scorable_starts
 from climate_vit.verify.metrics import metrics_for
+from climate_vit.verify.odds import Thresholds, parse_thresholds
 from climate_vit.verify.results import scores_of
 from climate_vit.verify.scoring import Tally, Task
 from climate_vit.workflows.contenders import Contender, common_leads, common_starts
-from climate_vit.workflows.truth import open_truth
+from climate_vit.workflows.running import Running
+from climate_vit.workflows.truth import open_truth, truth_catalogue
 
 SCORES_FORMAT = 1
 
@@ -57,9 +62,15 @@ def evaluate(
     regrid: bool | float = False,
     complete_only: bool = False,
     combine: str = "equal",
+    members: int | None = None,
+    seed: int = 0,
+    thresholds: Thresholds = (),
+    boundary: Any = None,
+    rim: int | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     device: str = "auto",
+    devices: int = 1,
     **keys: Any,
 ) -> xr.Dataset:
     """Score a forecast against `fields`, beside persistence and climatology.
@@ -72,43 +83,56 @@ def evaluate(
     if out is not None:
         require_vacant(Path(out).expanduser(), overwrite, is_scores_folder)
     reading = Reading.parse(keys)
-    contenders = _named_contenders(
-        forecast, compare, lambda given: Contender.of(given, fields, reading, device)
-    )
-    group = list(contenders.values())
-    own = replace(group[0].reading, step=None).updated(reading)
-    first = group[0].inputs
-    same = first is not None and first.catalogue.reading == own
-    catalogue = first.catalogue if first and same else open_catalogue(fields, own)
-    truth = open_truth(catalogue, group, variables, regrid)
-    areas = Areas(truth.grid, regions_for(truth.grid, regions))
+    running = Running(fields, reading, combine, members, seed, boundary, rim)
 
-    cautions = Cautions()
-    leads = common_leads(group, truth, lead)
-    starts = common_starts(group, truth, start, every, leads)
-    starts, leads = scorable_starts(truth, starts, leads, cautions)
-    valid_times = np.intersect1d(starts[:, None] + leads, truth.all_times)
-    climate = _climatology(climatology, group, truth, valid_times, bool(regrid), cautions)
-    for name, contender in contenders.items():
-        cautions.check_periods(name, contender.periods(truth.calendar), valid_times)
-    if climate and climate.period:
-        cautions.check_climatology(climate.period, valid_times)
+    def job(team: Team) -> xr.Dataset:
+        contenders = _named_contenders(
+            forecast, compare, lambda given: Contender.of(given, fields, reading, device, team)
+        )
+        group = list(contenders.values())
+        running.require_use(group)
+        truth = open_truth(truth_catalogue(group[0], fields, reading), group, variables, regrid)
+        areas = Areas(truth.grid, regions_for(truth.grid, regions))
+        limits = parse_thresholds(thresholds, truth.channels)
 
-    states = States(truth, np.union1d(starts, valid_times))
-    forecasts = _forecasts(contenders, states, climate, starts, leads, combine, cautions)
-    ensemble = any(each.members > 1 for each in forecasts.values())
-    chosen = metrics_for(metrics, truth.channels, ensemble, climate is not None)
-    task = Task(forecasts, states, climate, starts, leads, areas, chosen, metrics is None)
-    tally = _complete_tally(task, complete_only, cautions)
-    scores = scores_of(tally)
-    cautions.check_scores(scores, tally)
-    close_files()
+        cautions = Cautions()
+        leads = common_leads(group, truth, lead)
+        starts = common_starts(group, truth, start, every, leads)
+        starts, leads = scorable_starts(truth, starts, leads, cautions)
+        valid_times = np.intersect1d(starts[:, None] + leads, truth.all_times)
+        climate = _climatology(climatology, group, truth, valid_times, bool(regrid), cautions)
+        states = States(truth, np.union1d(starts, valid_times))
+        forecasts = _forecasts(contenders, states, climate, starts, leads, running, cautions)
+        for name, contender in contenders.items():
+            periods = contender.periods(truth.calendar, forecasts[name].periods)
+            cautions.check_periods(name, periods, valid_times)
+        if climate and climate.period:
+            cautions.check_climatology(climate.period, valid_times)
+        if limits and forecasts["forecast"].members == 1:
+            raise InputError(f"--threshold needs an ensemble, and {group[0].label} is none.")
 
-    simulated = catalogue.simulated or any(each.simulated for each in forecasts.values())
-    scores.attrs |= _provenance(contenders, tally.task, cautions, simulated)
-    if out is not None:
-        write_scores(scores, Path(out).expanduser())
-    return scores
+        ensemble = any(each.members > 1 for each in forecasts.values())
+        chosen = metrics_for(metrics, truth.channels, ensemble, climate is not None)
+        task = Task(
+            forecasts, states, climate, starts, leads, areas, chosen, metrics is None, limits
+        )
+        tally = _complete_tally(task, complete_only, cautions, team)
+        for name, each in forecasts.items():
+            for note in excursion_notes(each, team):
+                cautions.warn(f"'{name}': {note}")
+        scores = scores_of(tally)
+        cautions.check_scores(scores, tally)
+        close_files()
+        scores.attrs |= _provenance(contenders, tally.task, cautions)
+        if out is not None and team.leads:
+            write_scores(scores, Path(out).expanduser())
+        return scores
+
+    if devices != 1:
+        from climate_vit.model.devices import choose_device
+
+        require_devices(devices, choose_device(device).type, "--devices")
+    return on_devices(devices, job)
 
 
 def _named_contenders(
@@ -174,7 +198,7 @@ def _forecasts(
     climate: Climatology | None,
     starts: np.ndarray,
     leads: np.ndarray,
-    combine: str,
+    running: Running,
     cautions: Cautions,
 ) -> dict[str, Forecast]:
     truth = states.record
@@ -188,18 +212,8 @@ def _forecasts(
     forecasts = {}
     for name, contender in contenders.items():
         forecast: Forecast
-        if contender.model and contender.inputs:
-            from climate_vit.forecast.rollout import Rollout
-
-            forecast = Rollout(
-                contender.model,
-                contender.inputs,
-                starts,
-                leads,
-                contender.label,
-                combine=combine if name == "forecast" else "equal",
-                strict=False,
-            )
+        if contender.model:
+            forecast = running.rollout(contender, starts, leads, name == "forecast")
         else:
             forecast = contender.stored or baselines[contender.label]
         if forecast.caveat:
@@ -209,9 +223,9 @@ def _forecasts(
     return forecasts | baselines
 
 
-def _complete_tally(task: Task, complete_only: bool, cautions: Cautions) -> Tally:
+def _complete_tally(task: Task, complete_only: bool, cautions: Cautions, team: Team) -> Tally:
     """Scores never rest on part of a forecast. Leaving starts out takes a second pass."""
-    tally = Tally(task).run()
+    tally = Tally(task).run(team)
     incomplete = tally.incomplete_forecasts()
     if not incomplete:
         return tally
@@ -229,20 +243,22 @@ def _complete_tally(task: Task, complete_only: bool, cautions: Cautions) -> Tall
         )
     cautions.warn(f"{count} are left out, because the forecast has missing values there.")
     log.info("Scoring again without them.")
-    return Tally(replace(task, starts=np.setdiff1d(task.starts, holed))).run()
+    return Tally(replace(task, starts=np.setdiff1d(task.starts, holed))).run(team)
 
 
-def _provenance(
-    contenders: dict[str, Contender], task: Task, cautions: Cautions, simulated: bool
-) -> dict[str, Any]:
-    truth = task.truth.record
+def _provenance(contenders: dict[str, Contender], task: Task, cautions: Cautions) -> dict[str, Any]:
+    truth, scored = task.truth.record, task.forecasts.values()
+    simulated = truth.catalogue.simulated or any(each.simulated for each in scored)
+    future = [name for name, each in task.forecasts.items() if each.future]
     forecasts = [
-        f"{name}: {c.label}" + "".join(f"; {k} {v}" for k, v in c.periods(truth.calendar).items())
+        f"{name}: {task.forecasts[name].label}"
+        + "".join(f"; {k} {v}" for k, v in c.periods(truth.calendar).items())
         for name, c in contenders.items()
     ]
     return {
         FORMAT_ATTRIBUTE: SCORES_FORMAT,
-        "title": "Scores on simulated data" if simulated else "Scores",
+        "title": Origin(simulated, bool(future)).titled("Scores"),
+        FUTURE_ATTRIBUTE: str(bool(future)).lower(),
         "simulated": str(simulated).lower(),
         "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
         "version": f"climate-vit {version('climate-vit')}",

@@ -90,7 +90,7 @@ class RunFolder:
         stored = self.stored
         now, before, chosen = map(_settings, (asked, stored["asked"], stored["chosen"]))
         differing = [
-            f"{key} is {now.get(key, 'not set')}, but was {before.get(key, chosen.get(key, 'not set'))}"
+            f"{key} is {now.get(key, 'not set')}, but was {(chosen | before).get(key, 'not set')}"
             for key in now | before
             if now.get(key) != before.get(key) and now.get(key, "") != chosen.get(key)
         ]

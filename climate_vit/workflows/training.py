@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import xarray as xr
+from lightning import Callback
 
 from climate_vit.console import log
 from climate_vit.data.catalogue import Data, PathLike, paths_of
@@ -60,16 +61,27 @@ def train(
 
 
 def run_training(
-    data: Data, config: dict[str, Any], run: Path, also: Sequence[DataSet] = ()
+    data: Data,
+    config: dict[str, Any],
+    run: Path,
+    also: Sequence[DataSet] = (),
+    callbacks: Sequence[Callback] = (),
 ) -> Outcome:
     listed = [(keys["paths"] or [], keys) for keys in map(listed_data_keys, config["also"])]
     given = [(data, config["data"]), *listed, *also]
     config, run = config | {"also": [keys for _, keys in given[1:]]}, run.expanduser()
     RunFolder(run).require_ours()
-    return on_devices(devices_asked(config["trainer"], run), partial(_on_rank, given, config, run))
+    job = partial(_on_rank, given, config, run, callbacks)
+    return on_devices(devices_asked(config["trainer"], run), job)
 
 
-def _on_rank(given: list[DataSet], asked: dict[str, Any], run: Path, team: Team) -> Outcome:
+def _on_rank(
+    given: list[DataSet],
+    asked: dict[str, Any],
+    run: Path,
+    callbacks: Sequence[Callback],
+    team: Team,
+) -> Outcome:
     folder = RunFolder(run)
     with ExitStack() as stack:
         stack.enter_context(within_memory())
@@ -130,7 +142,7 @@ def _on_rank(given: list[DataSet], asked: dict[str, Any], run: Path, team: Team)
         job = Job(steppers, training, validation, recipe, config["seed"], learnt)
         with writing(run):
             try:
-                outcome = fit(trainer, job, budget, run)
+                outcome = fit(trainer, job, budget, run, callbacks)
             finally:
                 if team.leads and (run / LOG_FILE).exists():
                     save_loss_curve(run / LOG_FILE, run / "loss.png", steppers[0].card.simulated)

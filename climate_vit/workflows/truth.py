@@ -1,18 +1,27 @@
 """The truth that forecasts are scored against: their common channels, on one grid."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from climate_vit.channels import Channel, pick
 from climate_vit.console import log
-from climate_vit.data.catalogue import Catalogue
+from climate_vit.data.catalogue import Catalogue, Data, open_catalogue
 from climate_vit.data.record import Record
 from climate_vit.data.regrid import covers, is_block, part_within, wanted_grid
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
 from climate_vit.reading import Reading
 from climate_vit.workflows.contenders import Contender
+
+
+def truth_catalogue(first: Contender, fields: Data, reading: Reading) -> Catalogue:
+    """The data, read as the first forecast's model read it."""
+    own = replace(first.reading, step=None).updated(reading)
+    if first.inputs and first.inputs.catalogue.reading == own:
+        return first.inputs.catalogue
+    return open_catalogue(fields, own)
 
 
 def open_truth(

@@ -71,7 +71,8 @@ def test_reordering_channels_and_levels_changes_nothing(model, order):
     stepper = stepper_of(model=model, channels=UPPER)
     other = stepper_of(model=model, channels=[UPPER[n] for n in order], random=False)
     account = carry_weights([stepper], other)
-    assert not (account.new or account.unused)
+    assert not account.new
+    assert not account.unused
     history = history_for(stepper)
     expected = first_step(stepper, history)[:, order]
     torch.testing.assert_close(first_step(other, history[:, :, order]), expected, atol=1e-4, rtol=0)

@@ -1,0 +1,1 @@
+"""Speed and memory of the real training and rollout code, on random fields."""

@@ -1,0 +1,166 @@
+"""The benchmark: every model on one workload, and the comparisons that guard the fast paths."""
+
+import json
+import logging
+import os
+import platform
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from climate_vit.benchmark.meters import matrix_peak, peak_memory, seconds
+from climate_vit.benchmark.probe import UNFOLDED, Probe
+from climate_vit.benchmark.workload import Workload
+from climate_vit.console import log
+from climate_vit.data import cache
+from climate_vit.errors import InputError, listing
+from climate_vit.model.devices import choose_device, has_fast_bf16
+from climate_vit.model.file import load_model
+from climate_vit.outputs import require_vacant, staged
+from climate_vit.times import Calendar
+from climate_vit.training.fitting import seeded
+
+MODELS = ("auto", "vit", "swin", "climax", "stormer", "aurora", "causal", "encoder_decoder")
+STANDARD = Workload()
+PUBLISHED = Workload(13, 128, 256, 2, 1024, 24, 16, 1)
+REGIONAL = Workload(0, 24, 32, 4, 128, 4, 4, 32)
+_PACKAGES = ("climate-vit", "torch", "timm", "lightning", "numpy", "xarray")
+_ROLLOUT_STEPS = 2
+
+Figures = dict[str, Any]
+
+
+def run_benchmark(
+    out: Path,
+    models: Sequence[str] | None,
+    repeats: int,
+    published: bool,
+    device: str,
+    overwrite: bool,
+) -> Figures:
+    require_vacant(out, overwrite, lambda _: False)
+    place = choose_device(device)
+    if unknown := set(models or ()) - set(MODELS):
+        raise InputError(f"--models: {listing(unknown)} is unknown. Choose from {listing(MODELS)}.")
+    if repeats < 1:
+        raise InputError(f"--repeats is {repeats}; it must be 1 or more.")
+    if published and place.type != "cuda":
+        raise InputError("--published needs a CUDA device: Stormer at that size is 400 M weights.")
+    low = has_fast_bf16(place)
+    peak = matrix_peak(place, torch.bfloat16 if low else torch.float32)
+    results: Figures = {
+        "hardware": {
+            "device": torch.cuda.get_device_name(place) if place.type == "cuda" else place.type,
+            "processor": torch.cpu.get_capabilities().get("cpu_name"),
+            "threads": torch.get_num_threads(),
+            "system": platform.platform(),
+            "precision": "bf16" if low else "float32",
+            "matrix_peak_gflops": peak / 1e9,
+        },
+        "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+        "workload": asdict(PUBLISHED if published else STANDARD),
+        "repeats": repeats,
+        "models": {},
+    }
+    with TemporaryDirectory(prefix="climate-vit-") as folder, seeded(0):
+        bench = Bench(place, Path(folder), repeats, peak)
+        for name in ["stormer_published"] if published else models or MODELS:
+            log.info(f"Measuring {name}")
+            with _apart(Path(folder)):
+                results["models"][name] = bench.model(name, PUBLISHED if published else STANDARD)
+    with staged(out) as stage:
+        stage.write_text(json.dumps(results, indent=1), encoding="utf-8")
+    return results
+
+
+@contextmanager
+def _apart(folder: Path) -> Iterator[None]:
+    """Without the notes of training, and with nothing left in the user's cache."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with patch.dict(os.environ, {cache.VARIABLE: str(folder / "cache")}):
+            yield
+    finally:
+        log.setLevel(level)
+
+
+@dataclass(frozen=True)
+class Bench:
+    device: torch.device
+    folder: Path
+    repeats: int
+    peak: float
+
+    def model(self, name: str, load: Workload) -> Figures:
+        bare = load.bare_blocks(self.device)
+        probe = Probe(self.repeats, name in ("climax", "stormer"), bare)
+        run = load.train(probe, self.device, self.folder, f"model={name}")
+        step, bare_seconds = probe.seconds(), min(map(probe.seconds, bare))
+        figures = {
+            "step_seconds": step,
+            "training_samples_per_second": load.batch_size / step,
+            "peak_tensor_mb": probe.memory() / 1e6,
+            "share_waiting_for_data": probe.seconds("waiting") / step,
+            "share_of_matrix_peak": probe.operations / step / self.peak,
+            "bare_blocks_seconds": bare_seconds,
+            "step_over_bare_blocks": step / bare_seconds,
+        } | self._rollout(run, load)
+        if UNFOLDED in probe.forms:
+            figures["unfolded_time_ratio"] = probe.seconds(UNFOLDED) / step
+            figures["unfolded_memory_ratio"] = probe.memory(UNFOLDED) / probe.memory()
+        if name in ("swin", "aurora"):
+            larger = self._probed(
+                replace(load, rows=2 * load.rows, columns=2 * load.columns), f"model={name}"
+            )
+            figures["fourfold_grid_time_ratio"] = larger.seconds() / step
+            figures["fourfold_grid_memory_ratio"] = larger.memory() / probe.memory()
+        return figures | (self._light_decoder() if name == "auto" else {})
+
+    def _probed(self, load: Workload, *keys: str) -> Probe:
+        probe = Probe(self.repeats, False, {})
+        load.train(probe, self.device, self.folder, *keys)
+        return probe
+
+    @torch.no_grad()
+    def _rollout(self, run: Path, load: Workload) -> Figures:
+        """In float32, as `rollout` runs. A sample is one step of one start."""
+        stepper, size = load_model(run)[0].to(self.device), load.batch_size
+        history = stepper.mean.expand(size, stepper.card.architecture.past, -1, -1, -1)
+        starts = torch.zeros(size, dtype=torch.int64, device=self.device)
+
+        def roll(steps: int = _ROLLOUT_STEPS) -> None:
+            deque(stepper.rollout(history, starts, steps, Calendar()), maxlen=0)
+
+        peaks = []
+        for steps in (_ROLLOUT_STEPS, 10 * _ROLLOUT_STEPS):
+            with peak_memory(self.device) as peak:
+                roll(steps)
+            peaks.append(peak.size)
+        taken = median(seconds(roll, self.device) for _ in range(self.repeats))
+        return {
+            "rollout_samples_per_second": size * _ROLLOUT_STEPS / taken,
+            "tenfold_lead_memory_ratio": peaks[1] / peaks[0],
+        }
+
+    def _light_decoder(self) -> Figures:
+        """A second field for a model of one, against fine-tuning all weights on both."""
+        probe = Probe(1, False, {})
+        source = REGIONAL.train(probe, self.device, self.folder, "data.variables=[field_a]")
+        light, full = (
+            self._probed(REGIONAL, f"init={source}", f"train.tune={kind}")
+            for kind in ("decoder", "all")
+        )
+        return {
+            "light_decoder_time_ratio": light.seconds() / full.seconds(),
+            "light_decoder_memory_ratio": light.memory() / full.memory(),
+        }

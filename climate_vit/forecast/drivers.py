@@ -1,0 +1,112 @@
+"""What `--boundary` may name: a forecast file, a model, or reanalysis."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from climate_vit.channels import Channel
+from climate_vit.data.catalogue import Data, open_catalogue
+from climate_vit.data.forecasts import Forecast
+from climate_vit.data.record import Record
+from climate_vit.data.states import States
+from climate_vit.data.stored_forecast import NoForecastError, StoredForecast
+from climate_vit.errors import InputError
+from climate_vit.forecast.binding import bind
+from climate_vit.forecast.boundary import Boundary
+from climate_vit.forecast.rim import Rim
+from climate_vit.forecast.rollout import Rollout, cadence_of
+from climate_vit.model.file import load_model
+from climate_vit.model.step import Stepper
+from climate_vit.outputs import is_model
+from climate_vit.reading import Reading
+from climate_vit.times import DAY
+
+REANALYSIS = "reanalysis"
+DEFAULT_RIM = 3
+
+
+class Analyses(Forecast):
+    """What really happened, as the forecast that nobody could have made."""
+
+    future = True
+
+    def __init__(self, record: Record, starts: np.ndarray, leads: np.ndarray) -> None:
+        self.label, self.simulated = record.label, record.catalogue.simulated
+        self.grid, self.calendar, self.channels = record.grid, record.calendar, record.channels
+        step = record.step or int(leads[0])
+        self.starts = np.unique(starts - (starts - record.times[0]) % step)
+        self.leads = step * np.arange(1, -(-leads[-1] // step) + 2)
+        self._states = States(record, np.unique(self.starts[:, None] + self.leads))
+
+    def stream(
+        self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
+    ) -> Iterator[np.ndarray]:
+        self._states.forget_before(int(starts[0]))
+        return (self._states.at(starts + lead)[:, None] for lead in leads)
+
+
+def drive(rollout: Rollout, given: Any, rim: int | None, data: Data, reading: Reading) -> None:
+    """Give `rollout` the boundary that `given` names, if any. A driving model runs on `data`."""
+    if given is None:
+        if rim is not None:
+            raise InputError("--rim is the width of a boundary. Add --boundary FORECAST.")
+        return
+    card = rollout.stepper.card
+    if card.architecture.reach != "steps":
+        raise InputError(
+            f"--boundary needs a model that advances in equal steps, which {card.architecture.name}"
+            " does not. Train model=auto, vit, swin or aurora."
+        )
+    cells = Rim(card.grid, DEFAULT_RIM if rim is None else rim)
+    steps = np.arange(card.step, rollout.leads[-1] + 1, card.step)
+    driver = _driver(
+        given, rollout, steps, data, Reading(rename=reading.rename, units=reading.units)
+    )
+    if driver.calendar != rollout.calendar:
+        raise InputError(
+            f"--boundary {driver.label} has the {driver.calendar.name} calendar, and the data the "
+            f"{rollout.calendar.name} one. Give a boundary of the data's calendar."
+        )
+    valid = rollout.stepper.valid[: len(card.inputs)].cpu().numpy()
+    rollout.take(Boundary(driver, cells, card.inputs, valid, rollout.starts, steps))
+
+
+def _driver(
+    given: Any, rollout: Rollout, steps: np.ndarray, data: Data, reading: Reading
+) -> Forecast:
+    if isinstance(given, str) and given == REANALYSIS:
+        return Analyses(rollout.record, rollout.starts, steps)
+    if isinstance(given, str | os.PathLike) and is_model(path := Path(given).expanduser()):
+        return _run(load_model(path), str(given), rollout, data, reading)
+    if not isinstance(given, xr.Dataset) and hasattr(given, "steppers"):
+        return _run(given.steppers, given.label, rollout, data, reading)
+    try:
+        return StoredForecast(given, reading)
+    except NoForecastError:
+        catalogue, channels = open_catalogue(given, reading), rollout.stepper.card.inputs
+        catalogue.require(channels, "--boundary")
+        return Analyses(Record(catalogue, channels), rollout.starts, steps)
+
+
+def _run(
+    steppers: Sequence[Stepper], label: str, rollout: Rollout, data: Data, reading: Reading
+) -> Rollout:
+    """From the driving model's latest possible start before each of ours."""
+    stepper, record = bind(steppers, data, reading)
+    cadence = cadence_of(stepper.card)
+    around = record.calendar.between(rollout.starts[0] - DAY, rollout.starts[-1])
+    possible = cadence.possible_starts(record, around)
+    places = np.searchsorted(possible, rollout.starts, "right") - 1
+    if places[0] < 0:
+        raise InputError(
+            f"--boundary {label} cannot start by {record.calendar.format(rollout.starts[0])}: "
+            f"{record.label} lacks its history. Choose a later start."
+        )
+    longest = rollout.leads[-1] + (rollout.starts - possible[places]).max()
+    leads = cadence.step * np.arange(1, -(-longest // cadence.step) + 1)
+    stepper = stepper.to(rollout.stepper.mean.device)
+    return Rollout(stepper, record, np.unique(possible[places]), leads, label)
