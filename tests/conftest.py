@@ -1,8 +1,10 @@
 import logging
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 import climate_vit as cv
@@ -33,6 +35,7 @@ SPLIT = [
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLIMATE_VIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
         yield
 
 
@@ -63,6 +66,16 @@ def run(weather_file, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(run):
     return cv.Forecaster.load(run)
+
+
+@pytest.fixture(scope="session")
+def ensemble(run, weather_file):
+    keys = [*SPLIT, f"init={run}", "train.ensemble=true", "train.steps=20", "train.rollout=2"]
+    return cv.train(weather_file, [*keys, "train.batch_size=4"], out=run.parent / "ensemble")
+
+
+def weights(model):
+    return torch.cat([tensor.flatten() for tensor in model.stepper.state_dict().values()])
 
 
 class Result(NamedTuple):

@@ -14,11 +14,7 @@ from climate_vit.training.optimiser import Muon
 from climate_vit.training.recipe import Recipe
 from climate_vit.training.samples import Samples
 from tests.atmosphere import GLOBE, atmosphere, saved
-from tests.conftest import SPLIT, TINY
-
-
-def weights(model):
-    return torch.cat([tensor.flatten() for tensor in model.stepper.state_dict().values()])
+from tests.conftest import SPLIT, TINY, weights
 
 
 @pytest.fixture

@@ -1,0 +1,74 @@
+"""Every fast path equals the plain one."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+import climate_vit as cv
+from climate_vit.benchmark import suite
+from climate_vit.benchmark.meters import operation_counter, peak_memory
+from climate_vit.benchmark.workload import Workload
+from climate_vit.times import Calendar
+from climate_vit.training import acceleration
+from climate_vit.training.recipe import Recipe
+from tests.conftest import TINY
+from tests.model.networks import MODELS, history_for, stepper_of
+
+
+def gradients(model, steps=2, **keys):
+    stepper = stepper_of(model=model, depth=2).train()
+    acceleration.accelerate(stepper, Recipe(None, 1, 2, 1, 2, 1.0, 1, 1, **keys))
+    states = stepper.rollout(history_for(stepper), torch.zeros(2, dtype=int), steps, Calendar())
+    sum(state.square().mean() for state in states).backward()
+    return torch.cat([p.grad.flatten() for p in stepper.parameters() if p.grad is not None])
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_recomputing_activations_changes_no_gradient(model):
+    torch.testing.assert_close(gradients(model, recompute=True), gradients(model))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
+def test_compiling_changes_no_gradient():
+    compiled, plain = gradients("climax", 1, compile=True), gradients("climax", 1)
+    assert acceleration._can_compile()
+    assert (compiled - plain).norm() < 1e-4 * plain.norm()
+
+
+def test_without_a_compiler_training_runs(monkeypatch, capsys):
+    def refuse(*_, **__):
+        raise RuntimeError("No working C++ compiler found")
+
+    monkeypatch.setattr(torch, "compile", refuse)
+    monkeypatch.setattr(acceleration, "_can_compile", acceleration._can_compile.__wrapped__)
+    assert torch.equal(gradients("vit", compile=True), gradients("vit"))
+    assert "without train.compile" in capsys.readouterr().err
+
+
+def test_tensorboard_gets_the_log(weather, tmp_path):
+    cv.train(weather, [*TINY, "train.steps=2", "trainer.logger=tensorboard"], out=tmp_path)
+    assert b"val_score" in b"".join(path.read_bytes() for path in tmp_path.rglob("events.*"))
+
+
+def test_the_meters_count_what_is_known():
+    with peak_memory(torch.device("cpu")) as peak:
+        for _ in range(3):
+            torch.empty(10**6)
+    with operation_counter() as counter:
+        torch.nn.functional.scaled_dot_product_attention(*torch.ones(3, 1, 2, 16, 8))
+    assert peak.size == pytest.approx(4e6, rel=0.01)
+    assert counter.get_total_flops() == 2 * 2 * (2 * 16 * 16 * 8)
+
+
+def test_the_benchmark_measures_a_model_beside_its_baselines(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(suite, "STANDARD", Workload(2, 8, 16, 2, 32, 1, 2, 2))
+    result = command("benchmark", "--models=stormer", "--repeats=1", "--out", tmp_path / "b.json")
+    figures = json.loads((tmp_path / "b.json").read_text())
+    assert "stormer" in result.out
+    assert figures["versions"]["torch"]
+    assert all(value > 0 for value in figures["models"]["stormer"].values())
+    assert figures["models"]["stormer"]["unfolded_memory_ratio"] > 1
+    assert figures["models"]["stormer"]["tenfold_lead_memory_ratio"] < 1.2

@@ -1,0 +1,107 @@
+"""The ingredients of `auto`, and the rules that size it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import climate_vit as cv
+from climate_vit.channels import Channel
+from climate_vit.errors import ClimateVitError
+from climate_vit.model.step import Influences
+from climate_vit.times import DAY, HOUR, MINUTE, Calendar
+from climate_vit.training.calibration import best_shares
+from climate_vit.training.defaults import Machine, Problem, choose_architecture, choose_recipe
+from climate_vit.workflows.configuration import compose_config
+from tests.atmosphere import atmosphere
+from tests.conftest import SPLIT, TINY
+from tests.model.networks import grid_of, history_for, stepper_of
+
+AUTO = compose_config([])
+
+
+@given(
+    st.sampled_from([(21, 31), (32, 64), (121, 240), (721, 1440)]),
+    st.integers(1, 70),
+    st.sampled_from([HOUR, 6 * HOUR, DAY]),
+    st.integers(70, 40 * 365),
+    st.integers(MINUTE, DAY),
+)
+def test_any_problem_gets_a_recipe_and_more_time_no_smaller_network(shape, count, step, days, time):
+    grid, channels = grid_of(*shape, shape[0] > 21), [Channel(f"c{n}") for n in range(count)]
+    machine = Machine(6e10, 1536, 400, 0)
+    problem = Problem(grid, channels, days * DAY // step, step, 20, machine)
+    short, long = (
+        choose_architecture(problem, AUTO["model"], AUTO["train"] | {"time": n * time})
+        for n in (1, 3)
+    )
+    assert short.width <= long.width
+    recipe = choose_recipe(problem, short, AUTO["train"] | {"time": time}, (20, 20))
+    assert max(recipe.rollout, recipe.val_steps, recipe.blend_steps) <= 20
+
+
+def test_the_usual_state_holds_the_seasons_and_the_hours(tmp_path):
+    data = atmosphere(("t2m",), (np.arange(40.0, 44), np.arange(4.0)), 3 * 730, freq="12h")
+    time = data.time.values.astype("datetime64[s]").astype(int)
+    usual = (
+        280 + 8 * np.cos(2 * np.pi * time / (365.2425 * DAY)) - 3 * np.cos(2 * np.pi * time / DAY)
+    )
+    data["t2m"][:] = usual[:, None, None] + np.random.default_rng(0).normal(size=data.t2m.shape)
+    model = cv.train(data, [*TINY, "train.steps=1", "data.train=2020/2022-03"], out=tmp_path)
+    fitted = model.stepper.usual(torch.tensor(time[-200:]), Calendar()).mean((1, 2, 3))
+    np.testing.assert_allclose(fitted, usual[-200:], atol=0.2)
+    # Tomorrow's noise cannot be forecast, and the blend must have found that out.
+    assert model.stepper.card.blend["t2m"][-1][0] < 0.2
+
+
+@given(st.floats(0, 0.6), st.floats(0, 0.4))
+def test_the_blend_finds_the_shares_that_made_the_truth(own, mean):
+    parts = torch.tensor(np.random.default_rng(0).normal(size=(2, 500)))
+    cells = torch.cat([parts, own * parts[:1] + mean * parts[1:]])
+    assert best_shares(cells @ cells.T, 0).tolist() == pytest.approx([own, mean], abs=0.011)
+
+
+def test_turning_the_globe_by_whole_patches_changes_no_forecast():
+    stepper = stepper_of(periodic=True, model="auto")
+    history, times = history_for(stepper), torch.zeros(2, dtype=int)
+    plain, whole, part = (
+        next(stepper.rollout(history, times, 1, Calendar(), None, Influences(turn=turn)))
+        for turn in (0, 2, 1)
+    )
+    torch.testing.assert_close(whole, plain, atol=1e-4, rtol=0)
+    assert (part - plain).abs().max() > 0.01
+
+
+def test_bounded_quantities_stay_in_bounds(tmp_path):
+    data = atmosphere(times=120)
+    wave = (data.msl - 101_000).values / 900
+    data["tcc"] = data.msl.copy(data=wave.clip(0, 1)).assign_attrs(units="(0 - 1)")
+    data["q700"] = data.msl.copy(data=0.004 * wave.clip(0)).assign_attrs(units="kg kg**-1")
+    data["tp"] = data.msl.copy(data=0.002 * wave.clip(0) ** 3).assign_attrs(units="m")
+    model = cv.train(data, [*TINY, *SPLIT, "train.steps=20"], out=tmp_path)
+    forecast = model.rollout(data, "2020-01-25", "2d", combine="raw")
+    assert [float(forecast[name].min()) for name in ("tcc", "q", "tp")] == [0, 0, 0]
+    assert forecast.tcc.max() == 1
+    assert model.stepper.card.skewed == ("tp",)
+
+
+def test_a_rollout_that_leaves_the_plausible_range_says_where(run, weather, capsys):
+    model = cv.Forecaster.load(run)
+    stepper = model.stepper
+    stepper.card = replace(stepper.card, blend={})
+    assert "climate_vit_caveat" not in model.rollout(weather, lead="1d").attrs
+    with torch.no_grad():
+        for parameter in stepper.network.head.parameters():
+            parameter.zero_()
+        bias = list(stepper.network.head.outputs.biases.parameters())[1]
+        bias += 2.6 * stepper.spread[1] / stepper.change[0, 1]
+    note = "t2m leaves its plausible range at lead 18h"
+    assert note in model.rollout(weather, lead="1d").climate_vit_caveat
+    assert note in capsys.readouterr().err
+    assert note in cv.evaluate(model, weather, lead="1d").warnings
+    stepper.change[0, 0] = torch.inf
+    with pytest.raises(ClimateVitError, match="msl is not finite at 6h"):
+        model.rollout(weather, lead="1d")
