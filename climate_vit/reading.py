@@ -37,7 +37,10 @@ class Reading:
     def updated(self, other: "Reading") -> "Reading":
         """These choices, with those that `other` makes in their place."""
         made = {key: value for key, value in asdict(other).items() if value not in (None, {})}
-        tables = {"rename": self.rename | other.rename, "units": self.units | other.units}
+        tables: dict[str, Any] = {
+            "rename": self.rename | other.rename,
+            "units": self.units | other.units,
+        }
         return Reading(**asdict(self) | made | tables)
 
     @property

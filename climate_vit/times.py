@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 from fractions import Fraction
+from typing import Any
 
 import cftime
 import numpy as np
@@ -167,6 +168,6 @@ class Calendar:
         month = parts[1] if len(parts) == 2 else 12
         return first, self._second(parts[0] + month // 12, month % 12 + 1) - 1
 
-    def _second(self, year: int, month: int = 1, day: int = 1, *clock: int) -> int:
-        date = cftime.datetime(year, month, day, *clock, calendar=self.name)
+    def _second(self, year: int, month: int = 1, day: int = 1, *clock: Any) -> int:
+        date = cftime.datetime(year, month, day, *clock, calendar=self.name)  # type: ignore[misc]
         return int(cftime.date2num(date, TIME_UNITS))

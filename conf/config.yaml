@@ -4,6 +4,7 @@ defaults:
   - schema
   - _self_
   - model: auto
+  - task: null
 
 seed: 0
 

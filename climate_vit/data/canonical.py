@@ -86,7 +86,7 @@ def _as_dataset(record: Record) -> xr.Dataset:
     dims = ("time", "latitude", "longitude")
     variables = {}
     for column, channel in enumerate(record.channels):
-        lazy = dask.array.from_array(  # type: ignore[no-untyped-call]
+        lazy = dask.array.from_array(
             _LazyChannel(record, column),
             chunks,
             name=f"{channel}-{identity}",

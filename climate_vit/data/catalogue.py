@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import xarray as xr
 from dask.base import tokenize
 
@@ -54,7 +55,7 @@ class Catalogue:
     def _single_maps(self) -> set[str]:
         times: dict[str, set[int]] = {}
         for field in self.fields:
-            starts = field.axes.labels.get("time", [])
+            starts = field.axes.labels.get("time", np.zeros(0))
             times.setdefault(field.naming.channels[0].variable, set()).update(starts[:2])
         single = {name for name, seen in times.items() if len(seen) == 1 and not describe(name)}
         return single if any(len(seen) > 1 for seen in times.values()) else set()

@@ -1,7 +1,8 @@
 """A field as a run of valid times: the unit that a record is put together from."""
 
+import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Piece:
     positions: np.ndarray
     preliminary: np.ndarray
     along: str = "time"
-    fixed: dict[str, int] = field(default_factory=dict)
+    fixed: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def read(self, first: int, last: int, channels: list[Channel], grid: Grid) -> np.ndarray:
         """(time, channel, row, column) for positions `first` to `last`, in the channels' units."""

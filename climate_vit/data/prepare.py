@@ -95,7 +95,7 @@ def _fill(prepared: Prepared, record: Record) -> None:
                 _write(array, block, prepared)
                 # A remote chunk that came back empty may have been lost: ask again next time.
                 arrived = ~np.isnan(block.values).all((2, 3)) if block.remote else True
-                done[np.ix_(block.rows, block.columns)] = arrived
+                done[block.rows[:, None], block.columns] = arrived
                 journal.seek(int(block.rows.min()) * done.shape[1])
                 journal.write(done[block.rows.min() : block.rows.max() + 1].tobytes())
                 journal.flush()

@@ -116,9 +116,9 @@ class Record:
             pieces = [self.pieces[number] for number in numbers]
             times = np.concatenate([piece.times for piece in pieces])
             order = np.lexsort((np.concatenate([piece.preliminary for piece in pieces]), times))
-            piece = np.repeat(numbers, [len(piece.times) for piece in pieces])
+            owners = np.repeat(numbers, [len(piece.times) for piece in pieces])
             entry = np.concatenate([np.arange(len(piece.times)) for piece in pieces])
-            shared[numbers] = _Index(times[order], piece[order], entry[order])
+            shared[numbers] = _Index(times[order], owners[order], entry[order])
         return [shared[tuple(numbers)] for numbers in holders]
 
     def _thin(self, step: int) -> None:
@@ -172,7 +172,7 @@ class Record:
         wanted[:, chosen] = True
         values = np.full((len(distinct), len(chosen), *self.grid.shape), np.nan, dtype=np.float32)
         for block in self.blocks(distinct, wanted):
-            values[np.ix_(block.rows, [chosen.index(c) for c in block.columns])] = block.values
+            values[block.rows[:, None], [chosen.index(c) for c in block.columns]] = block.values
         return values if np.array_equal(distinct, times) else values[order]
 
     def blocks(self, times: np.ndarray, wanted: np.ndarray) -> Iterator[Block]:

@@ -58,7 +58,7 @@ def is_zarr(path: Path) -> bool:
 def find_sources(arguments: Iterable[str | os.PathLike[str]]) -> list[Source]:
     """Each source once, in the order of their locations."""
     found: dict[str, Source] = {}
-    paths = list(map(os.fspath, arguments))
+    paths = [os.fspath(argument) for argument in arguments]
     for argument in paths:
         # A shell that expands `folder/*` names the README too.
         empty = not os.path.isfile(argument)

@@ -160,10 +160,10 @@ class StoredForecast(Forecast):
             indexes[role] = _as_slice(np.sort(stored))
         maps = read_maps(field, [channels[n] for n in columns], self.grid, **indexes)
         valid = leads[places[0], None, None] + starts[places[1], None] + 0 * places[2]
-        for place, column in enumerate(columns):
-            each = maps[:, :, :, place].reshape(-1, *self.grid.shape)
+        for n, column in enumerate(columns):
+            each = maps[:, :, :, n].reshape(-1, *self.grid.shape)
             require_possible(field, channels[column], each, valid.ravel())
-        target = np.ix_(*places, columns)
+        target = np.ix_(*places, np.array(columns))
         if (before := filled[target].max()) >= 0:
             earlier = values[target]
             if np.any(np.abs(earlier - maps) > 0):

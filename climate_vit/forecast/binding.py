@@ -98,7 +98,7 @@ def _adapted(source: Stepper, record: Record) -> Stepper:
             f"The model has no weights for {listing(untrained, 3)}, which {record.label} needs. "
             "Fine-tune it with init=."
         )
-    changes = {
+    changes: dict[str, Sequence[object]] = {
         "without": [channel for channel in old.channels if channel not in card.channels],
         "with the new levels": [
             channel for channel in card.channels if channel not in old.channels

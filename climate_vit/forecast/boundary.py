@@ -38,7 +38,7 @@ class Boundary:
             )
         self._sampling = Sampling(driver.grid, rim, driver.label)
         self._needed = valid.reshape(len(valid), -1)[:, rim.cells]
-        self._masked = ~valid.all((1, 2))
+        self._masked = np.asarray(~valid.all((1, 2)))
         if starts[0] < driver.starts[0]:
             raise InputError(
                 f"{self._name} begins at {driver.calendar.format(driver.starts[0])}, after the "

@@ -180,7 +180,7 @@ class Rollout(Forecast):
         """(start, member, channel, row, column) at every step. Many members go a few at a time."""
         count, device, boundary = len(starts) * self.members, history.device, self.boundary
         rims = boundary and boundary.stream(starts, leads, history[:, -1].cpu().numpy())
-        rim = np.zeros(0)
+        rim: np.ndarray = np.zeros(0)
 
         def driven(rows: np.ndarray, members: np.ndarray, state: torch.Tensor) -> torch.Tensor:
             assert boundary

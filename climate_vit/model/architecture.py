@@ -55,7 +55,8 @@ class Architecture:
     @classmethod
     def of(cls, keys: dict[str, Any]) -> "Architecture":
         """From configuration or JSON, which have lists for tuples."""
-        return cls(**keys | {key: tuple(v) for key, v in keys.items() if isinstance(v, list)})
+        tuples: dict[str, Any] = {k: tuple(v) for k, v in keys.items() if isinstance(v, list)}
+        return cls(**keys | tuples)
 
     def as_keys(self) -> dict[str, Any]:
         values = {key.name: getattr(self, key.name) for key in fields(self)}

@@ -56,8 +56,8 @@ def carry_weights(
     """Each weight comes from the first source that has it, unless its name begins with a `skip`."""
     offered: dict[str, tuple[Tensor, Grid]] = {}
     for source in sources:
-        for name, weight in source.network.named_parameters():
-            offered.setdefault(name, (weight.detach().cpu(), source.card.grid))
+        for name, theirs in source.network.named_parameters():
+            offered.setdefault(name, (theirs.detach().cpu(), source.card.grid))
     account, tables, grid = Account(), _tables(target), target.card.grid
     for name, parameter in target.network.named_parameters():
         weight, kind = None, account.kept

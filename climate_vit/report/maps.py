@@ -1,13 +1,13 @@
 """Maps with coastlines, and colour scales that suit their quantity."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from climate_vit.data.naming import variable_of
 from climate_vit.grid import Grid, cell_edges
@@ -84,7 +84,7 @@ class Atlas:
             axis.set_major_locator(
                 MaxNLocator(6 if self.grid.periodic else 5, steps=[1, 2, 3, 5, 6, 10])
             )
-            axis.set_major_formatter(lambda at, _, ends=hemispheres: _degrees(at, ends))
+            axis.set_major_formatter(FuncFormatter(partial(_degrees, hemispheres)))
         return mesh
 
     def colour_bar(self, mesh: QuadMesh, axes: np.ndarray, label: str, below: bool = True) -> None:
@@ -99,7 +99,7 @@ class Atlas:
         bar.locator = MaxNLocator(5)
 
 
-def _degrees(value: float, hemispheres: str) -> str:
+def _degrees(hemispheres: str, value: float, _: int) -> str:
     value = (value + 180) % 360 - 180
     return f"{abs(value):g}°" + ("" if value in (0, -180) else hemispheres[int(value > 0)])
 

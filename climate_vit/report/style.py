@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -38,7 +39,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def line_style(model: str, models: Sequence[str]) -> dict[str, str]:
+def line_style(model: str, models: Sequence[str]) -> dict[str, Any]:
     if model in _RESERVED:
         colour, line = _RESERVED[model]
     else:

@@ -108,7 +108,7 @@ class Monitor(lightning.Callback):
         part = int(occasion.progress * VALIDATIONS)
         validates = part > self.standing.validated_part
         # Reading a loss waits for the device, so it is done only now and then.
-        due = update == 1 or update % max(trainer.log_every_n_steps, 1) == 0
+        due = update == 1 or update % max(vars(trainer)["log_every_n_steps"], 1) == 0
         if due or validates or occasion.saves:
             self._log_losses(batch)
         if (validates or occasion.saves) and not self._weights_are_finite():

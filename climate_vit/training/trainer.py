@@ -78,12 +78,15 @@ def _trainer(keys: dict[str, Any], run: Path, team: Team | None) -> lightning.Tr
             )
     try:
         with quiet():
-            settings = _DEFAULTS | {"default_root_dir": run, "devices": 1} | _built(keys, run)
+            settings: dict[str, Any] = (
+                _DEFAULTS | {"default_root_dir": run, "devices": 1} | _built(keys, run)
+            )
             size = team.size if team else 1
             plugins = settings.get("plugins") or []
             cluster = TorchElasticEnvironment() if size > 1 else LightningEnvironment()
             settings["plugins"] = [cluster, *(plugins if isinstance(plugins, list) else [plugins])]
-            trainer = lightning.Trainer(**settings | {"strategy": _strategy(keys, size)})
+            settings["strategy"] = _strategy(keys, size)
+            trainer = lightning.Trainer(**settings)
     except InputError:
         raise
     except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:

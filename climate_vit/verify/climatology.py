@@ -32,7 +32,9 @@ class NoClimatologyError(InputError):
 
 class Climatology(Protocol):
     label: str
-    period: Period | None
+
+    @property
+    def period(self) -> Period | None: ...
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """(time, channel, row, column)."""

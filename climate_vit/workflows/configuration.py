@@ -68,8 +68,11 @@ ConfigStore.instance().store(name="schema", node=Keys)
 OPEN_TABLES = ("trainer.", "data.rename.", "data.units.")
 
 
-def model_names() -> list[str]:
-    return sorted(path.stem for path in (CONF / "model").glob("*.yaml"))
+_GROUPS = ("model", "task")
+
+
+def names_in(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
 def compose_config(overrides: Sequence[str]) -> dict[str, Any]:
@@ -102,7 +105,7 @@ def data_keys(overrides: Sequence[str]) -> dict[str, Any]:
 def listed_data_keys(entry: object) -> dict[str, Any]:
     """An entry of the key `also`, such as {paths: other, variables: [msl]}."""
     try:
-        merged = OmegaConf.merge(OmegaConf.structured(DataKeys), entry)  # type: ignore[arg-type]
+        merged = OmegaConf.merge(OmegaConf.structured(DataKeys), entry)
     except (OmegaConfBaseException, TypeError, ValueError) as error:
         raise InputError(
             f"also: {entry} is not a set of data keys, such as {{paths: other}}."
@@ -122,10 +125,10 @@ def _checked(override: str) -> str:
     key = key.lstrip("+")
     if not equals:
         raise InputError(f"'{override}' is not of the form key=value, such as train.time=10min.")
-    if key == "model" and value not in model_names():
+    if key in _GROUPS and value not in names_in(key):
         raise InputError(
-            f"model={value} is unknown.{suggestion(value, model_names())} "
-            f"Choose from {listing(model_names(), 20)}."
+            f"{key}={value} is unknown.{suggestion(value, names_in(key))} "
+            f"Choose from {listing(names_in(key), 20)}."
         )
     if key.startswith(("data.rename.", "data.units.")):
         # Units hold characters that Hydra's grammar reserves.
@@ -133,7 +136,7 @@ def _checked(override: str) -> str:
     if key.startswith(OPEN_TABLES):
         return f"++{key}={value}"
     known = list(_leaves(OmegaConf.to_container(OmegaConf.structured(Keys))))
-    if key not in (*known, "model"):
+    if key not in (*known, *_GROUPS):
         nearest = suggestion(key, known) or "".join(
             f" Did you mean {name}?" for name in known if name.endswith(f".{key}")
         )

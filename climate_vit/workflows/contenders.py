@@ -77,8 +77,7 @@ class Contender:
         self, calendar: Calendar, more: Mapping[str, str] | None = None
     ) -> dict[str, Period]:
         """Those of the model behind it. In another calendar they name other days, so none."""
-        own = self._facts.calendar if self._facts else None
-        if calendar not in (own, Calendar(own)):
+        if not self._facts or self._facts.calendar not in (calendar, calendar.name):
             return {}
         texts = {**self._facts.periods, **(more or {})}
         return {name: calendar.period(text, name) for name, text in texts.items()}

@@ -31,7 +31,7 @@ def run_demo(out: Path, time: str, overwrite: bool) -> Demo:
         model.label = str(out / "run")
         log.info("2/3 Forecasting five days from its newest time")
         model.rollout_to(stage / "forecast.nc", DEMO_DATA, lead="5d")
-        plot_forecast(stage / "forecast.nc", stage / "pictures", None, None, Reading(), False)
+        plot_forecast(stage / "forecast.nc", stage / "pictures", None, None, (), Reading(), False)
         log.info("3/3 Scoring the test period")
         scores = evaluate(model, DEMO_DATA, every="12h", lead="5d", out=stage / "scores")
     outputs = {

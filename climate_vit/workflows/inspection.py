@@ -60,7 +60,8 @@ def _groups(catalogue: Catalogue, errors: dict[str, None]) -> list[Record]:
     by_variable: dict[str, list[Channel]] = defaultdict(list)
     for channel in catalogue.channels:
         by_variable[channel.variable].append(channel)
-    pending, alike = list(by_variable.values()), defaultdict(list)
+    pending = list(by_variable.values())
+    alike: dict[Any, list[Any]] = defaultdict(list)
     while pending:
         channels = pending.pop(0)
         try:

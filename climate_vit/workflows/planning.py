@@ -22,7 +22,7 @@ from climate_vit.training.defaults import (
     choose_recipe,
 )
 from climate_vit.training.recipe import Recipe
-from climate_vit.workflows.configuration import compose_config, model_names
+from climate_vit.workflows.configuration import compose_config, names_in
 from climate_vit.workflows.training_set import Selection, reach
 
 
@@ -64,7 +64,7 @@ class Request:
                     "its weights fit no other. Leave model keys out when fine-tuning."
                 )
         # The recipe is that of the source's model, with the user's changes.
-        name = architecture["name"] if architecture["name"] in model_names() else "auto"
+        name = architecture["name"] if architecture["name"] in names_in("model") else "auto"
         changed = {key: value for key, value in train.items() if value != plain["train"][key]}
         return cls(architecture, compose_config([f"model={name}"])["train"] | changed, sources)
 

@@ -128,7 +128,7 @@ def _is_scrap(path: Path) -> bool:
 
 def _settings(config: dict[str, Any], prefix: str = "") -> dict[str, str]:
     """Dotted keys and their values as text, without those that are unset or only place a run."""
-    found = {}
+    found: dict[str, str] = {}
     for name, value in config.items():
         key = f"{prefix}{name}"
         if key == "also":

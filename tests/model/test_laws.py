@@ -119,12 +119,12 @@ def test_every_mixed_sequence_sums_to_its_lead():
 
 def test_the_best_mixed_sequences_are_the_ones_averaged():
     stepper = randomised(stepper_of(model="stormer"))
-    stepper.card = replace(stepper.card, ranking=[[0, 5]])
+    stepper.card = replace(stepper.card, ranking=[[0, 1]])
     arguments = stepper, history_for(stepper), 0 * STEP, 7, Calendar()
     *_, ends = reach.mixed_ends(*arguments)
     *_, state = reach.forecasts(*arguments, combine="mixed")
-    assert not torch.allclose(ends[0], ends[5])
-    torch.testing.assert_close(state, (ends[0] + ends[5]) / 2)
+    assert not torch.allclose(ends[0], ends[1])
+    torch.testing.assert_close(state, (ends[0] + ends[1]) / 2)
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ def test_lora_changes_only_attention_matrices_and_by_its_rank(trained, globe, tm
     tuned = cv.train(globe, [*keys, "train.steps=5"], out=tmp_path / "run").stepper.state_dict()
     before = cv.Forecaster.load(trained("vit")).stepper.state_dict()
     changes = {name: tuned[name] - before[name] for name in tuned}
-    changed = {name: change for name, change in changes.items() if change.abs().max() > 0}
+    changed = {name: change for name, change in changes.items() if change.any()}
     assert {name.split(".")[-2] for name in changed} == {"qkv", "out"}
     assert {int(torch.linalg.matrix_rank(c, rtol=1e-3)) for c in changed.values()} == {2}
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -105,3 +106,24 @@ def test_a_rollout_that_leaves_the_plausible_range_says_where(run, weather, caps
     stepper.change[0, 0] = torch.inf
     with pytest.raises(ClimateVitError, match="msl is not finite at 6h"):
         model.rollout(weather, lead="1d")
+
+
+def test_the_weatherbench_task_trains_on_its_layout(tmp_path):
+    days = [
+        np.arange(f"{year}-06-01", f"{year}-06-03", 6, "datetime64[h]") for year in (2015, 2016)
+    ]
+    axes = {
+        "time": np.concatenate(days).astype("datetime64[ns]"),
+        "level": [50, 250, 500, 600, 700, 850, 925],
+        "lat": [-45.0, 45.0],
+        "lon": [0.0, 120.0, 240.0],
+    }
+    data = xr.Dataset(coords=axes)
+    usual = {"t2m": 280, "u10": 1, "v10": 1, "t": 250, "u": 1, "v": 1, "q": 0.001}
+    for name, value in (usual | {"z": 9.81 * 7300 * np.log(1013 / data.level)}).items():
+        dims = [axis for axis in axes if axis != "level" or len(name) == 1]
+        noise = np.random.default_rng(0).normal(1, 0.01, [len(axes[axis]) for axis in dims])
+        data[name] = xr.DataArray(noise, dims=dims) * value
+    keys = [*TINY, "task=weatherbench", "data.test=null", "train.steps=2"]
+    model = cv.train(data, keys, out=tmp_path)
+    assert (len(model.channels), model.periods["train"]) == (38, "1979/2015")

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import climate_vit as cv
+from climate_vit.model.network import Network
 from climate_vit.training import budget
 from climate_vit.training.loss import AreaError
 from climate_vit.training.optimiser import Muon
@@ -77,14 +78,14 @@ def test_no_sample_crosses_a_gap_a_hole_or_a_split(train, monkeypatch):
 
 
 def test_a_time_budget_ends_by_the_clock(tmp_path, weather, monkeypatch):
-    """On a clock that moves only as errors are computed: 1 s for each pass."""
-    clock, original = [0.0], AreaError.forward
+    """On a clock that moves only as the network computes: 0.2 s for each pass."""
+    clock, original = [0.0], Network.forward
 
     def slow(*arguments):
-        clock[0] += 1
+        clock[0] += 0.2
         return original(*arguments)
 
-    monkeypatch.setattr(AreaError, "forward", slow)
+    monkeypatch.setattr(Network, "forward", slow)
     monkeypatch.setattr(budget, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
     cv.train(weather, [*TINY, "train.time=1min", "train.rollout=3"], out=tmp_path / "run")
     assert clock[0] == pytest.approx(60, abs=3)

@@ -73,8 +73,9 @@ def outputs(model, fields, hours):
     return physical, state.detach().numpy()[:, np.argsort(order)]
 
 
-def assert_expected(found, name):
-    expected = load_file(CHECKPOINTS / "expected.safetensors")[name].numpy()
+def assert_expected(found, name, fields=range(6)):
+    """Given a subset of its channels, a model forecasts that subset."""
+    expected = load_file(CHECKPOINTS / "expected.safetensors")[name].numpy()[:, list(fields)]
     assert np.abs(found - expected).max() < 1e-4 * expected.std()
 
 
@@ -93,7 +94,7 @@ def test_an_imported_climax_computes_what_its_own_code_does(importing, tmp_path,
     assert "need fine-tuning" in importing(wrapped("climax")).err
     _, state = outputs(cv.Forecaster.load(tmp_path / "model"), list(fields), 72)
     found = (state - statistic("mean", fields)) / statistic("std", fields)
-    assert_expected(found, f"climax_72h{name}")
+    assert_expected(found, f"climax_72h{name}", fields)
 
 
 @needs_references
