@@ -109,7 +109,7 @@ class Monitor(lightning.Callback):
         validates = part > self.standing.validated_part
         # Reading a loss waits for the device, so it is done only now and then.
         due = update == 1 or update % max(vars(trainer)["log_every_n_steps"], 1) == 0
-        if due or validates or occasion.saves:
+        if due or validates:
             self._log_losses(batch)
         if (validates or occasion.saves) and not self._weights_are_finite():
             self.diverged_at = update

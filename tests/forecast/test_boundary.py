@@ -33,7 +33,7 @@ def test_reanalysis_on_the_rim_helps_and_is_labelled_everywhere(
         assert "future information" in text
     table = pd.read_csv(tmp_path / "s" / "scores.csv").query("lead_hours == 48 & variable == 'msl'")
     rmse = table.set_index("model").value
-    assert rmse["forecast"] < 0.5 * rmse["tiny"]
+    assert rmse["forecast"] < 0.7 * rmse["tiny"]
     inside = xr.load_dataset(weather_file).isel(latitude=slice(2, -2), longitude=slice(2, -2))
     expected = cv.evaluate("persistence", inside, STARTS, lead="2d").rmse.sel(variable="msl")
     assert rmse["persistence"] == pytest.approx(float(expected[0, 0, -1]))

@@ -51,11 +51,15 @@ def test_the_usual_state_holds_the_seasons_and_the_hours(tmp_path):
         280 + 8 * np.cos(2 * np.pi * time / (365.2425 * DAY)) - 3 * np.cos(2 * np.pi * time / DAY)
     )
     data["t2m"][:] = usual[:, None, None] + np.random.default_rng(0).normal(size=data.t2m.shape)
-    model = cv.train(data, [*TINY, "train.steps=1", "data.train=2020/2022-03"], out=tmp_path)
+    model = cv.train(
+        data,
+        [*TINY, "train.steps=1", "data.train=2020/2022-03", "train.val_starts=200"],
+        out=tmp_path,
+    )
     fitted = model.stepper.usual(torch.tensor(time[-200:]), Calendar()).mean((1, 2, 3))
     np.testing.assert_allclose(fitted, usual[-200:], atol=0.2)
     # Tomorrow's noise cannot be forecast, and the blend must have found that out.
-    assert model.stepper.card.blend["t2m"][-1][0] < 0.2
+    assert sum(model.stepper.card.blend["t2m"][-1]) < 0.2
 
 
 @given(st.floats(0, 0.6), st.floats(0, 0.4))

@@ -89,7 +89,7 @@ def test_kills_at_random_moments_and_during_saves_lose_nothing(
 
 
 def test_signals_save_first_and_a_damaged_checkpoint_costs_only_time(train, unbroken, tmp_path):
-    for number, at, reached in ((signal.SIGTERM, 9, 9), (signal.SIGINT, 8, 17)):
+    for number, at, reached in ((signal.SIGTERM, 9, 9), (signal.SIGINT, 8, 18)):
         with failing(Objective, "forward", at, lambda n=number: signal.raise_signal(n)):
             stopped = train()
         assert stopped.status == 128 + number
