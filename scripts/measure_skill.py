@@ -1,7 +1,8 @@
-"""Train and score on a reference task through the command line; print the figures as JSON.
+"""Train on a reference task through the command line, and score; print the figures as JSON.
 
     python scripts/measure_skill.py europe DATA/era5-europe OUT train.time=5min
-    python scripts/measure_skill.py global DATA/era5-global OUT train.time=3min model=swin
+    python scripts/measure_skill.py global DATA/era5-global OUT train.time=3min model=swin --report
+    python scripts/measure_skill.py any DATA OUT train.time=3min
     python scripts/measure_skill.py demo - OUT
 
 `--on val` scores the validation period, which is the one to tune on.
@@ -15,6 +16,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 from measuring import processor, run_command
+
+import climate_vit as cv
 
 TASKS = {
     "europe": {
@@ -31,24 +34,43 @@ TASKS = {
 }
 
 
-def summary(run: Path, scores_folder: Path) -> dict[str, Any]:
-    log = pd.read_csv(run / "metrics.csv")
-    with xr.open_dataset(scores_folder / "scores.nc") as scores:
-        rmse = scores.rmse.sel(region="all", lead_hours=[6, 24, 48, 72, 120])
-        # How the 24 h error beside longitude 0 compares with that of all other columns.
-        columns = (scores.rmse_map.sel(map_lead_hours=24)[0] ** 2).mean("latitude").values ** 0.5
+def rmse_rows(scores: xr.Dataset) -> dict[str, list[float]]:
+    """At those of 6, 24, 48, 72 and 120 h that were scored."""
+    rmse = scores.rmse.sel(region="all", lead_hours=scores.lead_hours.isin([6, 24, 48, 72, 120]))
     return {
-        "training_seconds": float(log.seconds.max()),
-        "updates": int(log.step.max()),
-        "rmse": {
-            f"{channel} {model}": [
-                float(f"{v:.4g}") for v in rmse.sel(model=model, variable=channel)
-            ]
-            for channel in rmse["variable"].values
-            for model in rmse.model.values
-        },
-        "edge_columns_over_median": float(columns[[0, -1]].mean() / pd.Series(columns).median()),
+        f"{channel} {model}": [float(f"{v:.4g}") for v in rmse.loc[model, channel]]
+        for channel in rmse["variable"].values
+        for model in rmse.model.values
     }
+
+
+def seam(scores: xr.Dataset) -> float:
+    """How the 24 h error beside longitude 0 compares with that of all other columns."""
+    columns = (scores.rmse_map.sel(map_lead_hours=24)[0] ** 2).mean("latitude").values ** 0.5
+    return float(columns[[0, -1]].mean() / pd.Series(columns).median())
+
+
+def measure(args: argparse.Namespace) -> dict[str, Any]:
+    if args.task == "demo":
+        cost = run_command("demo", "--out", args.out)
+        return {"demo": cost, "test": rmse_rows(xr.load_dataset(args.out / "scores" / "scores.nc"))}
+    task = TASKS.get(args.task, {})
+    keys = [*task.get("keys", "").split(), *args.keys]
+    result: dict[str, Any] = {"train": run_command("train", args.data, *keys, "--out", args.out)}
+    stored = json.loads((args.out / "checkpoints" / "run.json").read_text(encoding="utf-8"))
+    result |= {"model": stored["chosen"]["model"]["name"], **stored["outcome"]}
+    every = "12h" if task else None
+    for split in args.on:
+        start = task.get(split, stored["chosen"]["data"][split] if split == "val" else None)
+        scores = cv.evaluate(args.out, args.data, start, every, args.lead, metrics=["rmse"])
+        result[split] = rmse_rows(scores)
+    if args.report:
+        flags = [f"--start={task['test']}", "--every=12h"] if task else []
+        folder = args.out / "scores"
+        result["evaluate"] = run_command("evaluate", args.out, args.data, *flags, "--out", folder)
+        result["report_mb"] = (folder / "report.html").stat().st_size / 1e6
+        result["edge_columns_over_median"] = seam(xr.load_dataset(folder / "scores.nc"))
+    return result
 
 
 def main() -> None:
@@ -57,30 +79,11 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("out", type=Path)
     parser.add_argument("keys", nargs="*")
-    parser.add_argument("--on", choices=["test", "val"], default="test")
+    parser.add_argument("--on", type=lambda text: text.split(","), default=["test"])
+    parser.add_argument("--lead", default="5d")
+    parser.add_argument("--report", action="store_true", help="also time the whole evaluation")
     args = parser.parse_intermixed_args()
-    scores = args.out / "scores"
-    if args.task == "demo":
-        result = {"demo": run_command("demo", "--out", args.out)} | summary(
-            args.out / "run", scores
-        )
-    else:
-        task = TASKS.get(args.task, {})
-        keys = [*task.get("keys", "").split(), *args.keys]
-        starts = ["--start", task[args.on]] if task else []
-        result = {
-            "train": run_command("train", args.data, *keys, "--out", args.out),
-            "evaluate": run_command(
-                "evaluate",
-                args.out,
-                args.data,
-                *starts,
-                "--every=12h",
-                "--lead=5d",
-                "--out",
-                scores,
-            ),
-        } | summary(args.out, scores)
+    result = measure(args)
     print(json.dumps({"task": args.task, "keys": args.keys, "processor": processor(), **result}))
 
 

@@ -1,6 +1,7 @@
 """Time, tensor memory and operations on one device."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,6 +42,7 @@ def peak_memory(device: torch.device) -> Iterator[Peak]:
         yield peak
         peak.size = torch.accelerator.max_memory_allocated(device) - before
         return
+    os.environ.setdefault("KINETO_LOG_LEVEL", "7")  # or it writes to stderr at every use
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as trace:
         yield peak
     recorded: Any = trace.profiler

@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
 
 from climate_vit.model.named import small
 from climate_vit.model.patches import Lattice
 from climate_vit.model.positions import Rotary
 from climate_vit.model.windows import Windows
+
+_FEW_KEYS = 768
+_KEPT_KEYS = 400
+_CACHED_WEIGHTS = 2**21
 
 Carry = dict[nn.Module, tuple[Tensor, ...]]
 
@@ -26,6 +31,27 @@ class Frames:
     memory: Tensor | None = None
 
 
+def plain_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    """(batch, head, token, head width). On a processor in bf16, it beats the fused kernel.
+
+    Many weights are made a few samples at a time, to stay in the cache, and are not kept.
+    """
+    if key.shape[2] <= _KEPT_KEYS:
+        return _weighted(query, key, value, mask)
+    size = max(_CACHED_WEIGHTS // (query.shape[1] * query.shape[2] * key.shape[2]), 1)
+    parts = [part.split(size) for part in (query, key, value)]
+    masks = [None] * len(parts[0]) if mask is None else mask.split(size)
+    pieces = zip(*parts, masks, strict=True)
+    return torch.cat([checkpoint(_weighted, *each, use_reentrant=False) for each in pieces])
+
+
+def _weighted(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    logits = (query * query.shape[-1] ** -0.5) @ key.mT
+    if mask is not None:
+        logits = logits.masked_fill(~mask, torch.finfo(logits.dtype).min)
+    return logits.softmax(-1) @ value
+
+
 class Mixer(nn.Module):
     """The attention-weighted mean of values. All are (batch, token, head, head width)."""
 
@@ -38,12 +64,8 @@ class Mixer(nn.Module):
             mask = self.windows.key_mask(len(query))
             query, key, value = map(self.windows.split, (query, key, value))
         query, key, value = (part.transpose(1, 2) for part in (query, key, value))
-        if query.is_cpu and torch.is_autocast_enabled("cpu"):
-            # On a processor, attention over few tokens is slower in bf16 than in float32.
-            with torch.autocast("cpu", enabled=False):
-                mixed = scaled_dot_product_attention(
-                    query.float(), key.float(), value.float(), mask
-                )
+        if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= _FEW_KEYS:
+            mixed = plain_attention(query, key, value, mask)
         else:
             mixed = scaled_dot_product_attention(query, key, value, mask)
         mixed = mixed.transpose(1, 2)

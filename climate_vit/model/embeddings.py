@@ -79,9 +79,14 @@ class VariableEmbedding(nn.Module):
         keys = self.to_key.weight.view(*query.shape, -1)
         probes = torch.einsum("hd,hdw->hw", query, keys) * query.shape[1] ** -0.5
         gates = self.gate(torch.einsum("blfp,fph->blhf", pixels, linear(maps, probes)))
-        values = linear(maps, self.to_value.weight).unflatten(-1, query.shape).flatten(0, 1)
-        gated = (gates[..., None] * pixels[:, :, None]).flatten(3)
-        mixed = torch.einsum("blhi,ihd->blhd", gated, values).flatten(2)
+        values = linear(maps, self.to_value.weight).unflatten(-1, query.shape)
+        # The largest tensor is made once, in the layout and precision that its product takes.
+        by_head, by_pixel = (
+            part.flatten(0, 1).to(values.dtype) for part in (gates, pixels.transpose(2, 3))
+        )
+        gated = by_head.transpose(0, 1).contiguous()[:, :, None] * by_pixel.contiguous()
+        mixed = gated.flatten(2) @ values.permute(2, 1, 0, 3).flatten(1, 2)
+        mixed = mixed.transpose(0, 1).reshape(*pixels.shape[:2], -1)
         table = self.position.table.flatten(0, 1)
         if self.norm is None:
             return torch.add(self.out(mixed + self.to_value.bias), table)

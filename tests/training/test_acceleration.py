@@ -5,11 +5,13 @@ import shutil
 
 import pytest
 import torch
+from torch.nn.functional import scaled_dot_product_attention
 
 import climate_vit as cv
 from climate_vit.benchmark import suite
 from climate_vit.benchmark.meters import operation_counter, peak_memory
 from climate_vit.benchmark.workload import Workload
+from climate_vit.model.attention import plain_attention
 from climate_vit.times import Calendar
 from climate_vit.training import acceleration
 from climate_vit.training.recipe import Recipe
@@ -38,6 +40,24 @@ def test_compiling_changes_no_gradient():
     assert (compiled - plain).norm() < 1e-4 * plain.norm()
 
 
+@pytest.mark.parametrize("keys", [9, 600])
+@pytest.mark.parametrize("masked", [False, True])
+def test_plain_attention_equals_the_fused_kernel(keys, masked):
+    torch.manual_seed(0)
+    parts = torch.randn(3, 3, 4, keys, 8, requires_grad=True)
+    mask = torch.rand(3, 1, 1, keys) > 0.3 if masked else None
+    results = [f(*parts, mask) for f in (plain_attention, scaled_dot_product_attention)]
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(r.square().sum(), parts) for r in results))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_bf16_gradients_point_where_float32_ones_do(model):
+    with torch.autocast("cpu", torch.bfloat16):
+        low = gradients(model, 1)
+    assert torch.cosine_similarity(low, gradients(model, 1), 0) > 0.99
+
+
 def test_without_a_compiler_training_runs(monkeypatch, capsys):
     def refuse(*_, **__):
         raise RuntimeError("No working C++ compiler found")
@@ -58,7 +78,7 @@ def test_the_meters_count_what_is_known():
         for _ in range(3):
             torch.empty(10**6)
     with operation_counter() as counter:
-        torch.nn.functional.scaled_dot_product_attention(*torch.ones(3, 1, 2, 16, 8))
+        scaled_dot_product_attention(*torch.ones(3, 1, 2, 16, 8))
     assert peak.size == pytest.approx(4e6, rel=0.01)
     assert counter.get_total_flops() == 2 * 2 * (2 * 16 * 16 * 8)
 
