@@ -16,7 +16,7 @@ from climate_vit.grid import Grid
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.devices import has_fast_bf16
 from climate_vit.model.levels import LATENT_LEVELS
-from climate_vit.times import DAY, MINUTE
+from climate_vit.times import DAY, HOUR, MINUTE
 from climate_vit.training.monitor import VALIDATIONS
 from climate_vit.training.recipe import Recipe
 
@@ -39,7 +39,10 @@ _VALIDATION_SHARE = 0.06
 _DIRECT_SPAN = 7 * DAY
 _LONGEST_WITHOUT_REPLAY = 12
 _FINE_TUNING_RATE = 0.3
-_ROLLOUT_SPAN = 2 * DAY
+_ROLLOUT_SPAN = 36 * HOUR
+# No blend mends an ensemble's long leads, so it trains more on rollouts, and on longer ones.
+_ENSEMBLE_SPAN = 2 * DAY
+_ENSEMBLE_SCHEDULE = {"one_step_share": 0.5, "rollout_lr_share": 0.4}
 _VALIDATION_SPAN = 3 * DAY
 _BLEND_SPAN = 7 * DAY
 _MOST_BLEND_STEPS = 28
@@ -197,7 +200,8 @@ def choose_recipe(
     per_sample = problem.seconds_per_sample(architecture)
     time = None if "steps" in given else given.get("time", default_time(problem, architecture))
     seconds = time or 1.5 * given["steps"] * batch_size * per_sample
-    rollout = min(max(_ROLLOUT_SPAN // problem.step, 3), 8 if architecture.reach == "steps" else 4)
+    span = _ENSEMBLE_SPAN if architecture.noise else _ROLLOUT_SPAN
+    rollout = min(max(span // problem.step, 3), 8 if architecture.reach == "steps" else 4)
     val_steps = min(max(_VALIDATION_SPAN // problem.step, 4), 12, reach[1])
     if architecture.reach == "direct":
         rollout, val_steps = 1, min(val_steps, architecture.horizon)
@@ -235,7 +239,7 @@ def choose_recipe(
         "shift": shifts and given.get("tune") != "decoder",
         "workers": problem.machine.workers,
     }
-    recipe = Recipe(**chosen | given)
+    recipe = Recipe(**chosen | (_ENSEMBLE_SCHEDULE if architecture.noise else {}) | given)
     if architecture.reach == "direct" and (rollout > 1 or val_steps > architecture.horizon):
         raise InputError(
             f"model={architecture.name} forecasts directly: train.rollout must be 1, and "

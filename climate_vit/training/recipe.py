@@ -33,8 +33,8 @@ class Recipe:
     val_steps: int
     val_starts: int
     workers: int = 0
-    one_step_share: float = 0.5
-    rollout_lr_share: float = 0.4
+    one_step_share: float = 0.7
+    rollout_lr_share: float = 0.25
     replay: int = 0
     objective: str = "forecast"
     mask_share: float = 0.5
