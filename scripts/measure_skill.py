@@ -59,7 +59,7 @@ def measure(args: argparse.Namespace) -> dict[str, Any]:
     result: dict[str, Any] = {"train": run_command("train", args.data, *keys, "--out", args.out)}
     stored = json.loads((args.out / "checkpoints" / "run.json").read_text(encoding="utf-8"))
     result |= {"model": stored["chosen"]["model"]["name"], **stored["outcome"]}
-    every = "12h" if task else None
+    every = "12h" if task and not any("data.step" in key for key in keys) else None
     for split in args.on:
         start = task.get(split, stored["chosen"]["data"][split] if split == "val" else None)
         scores = cv.evaluate(args.out, args.data, start, every, args.lead, metrics=["rmse"])
