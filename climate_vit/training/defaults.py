@@ -39,6 +39,8 @@ _VALIDATION_SHARE = 0.06
 _DIRECT_SPAN = 7 * DAY
 _LONGEST_WITHOUT_REPLAY = 12
 _FINE_TUNING_RATE = 0.3
+_HARMLESS_EPOCHS = 10  # beyond them, weight decay rises to keep the record from being memorised
+_MOST_DECAY = 2.0
 _ROLLOUT_SPAN = 36 * HOUR
 # No blend mends an ensemble's long leads, so it trains more on rollouts, and on longer ones.
 _ENSEMBLE_SPAN = 2 * DAY
@@ -224,6 +226,10 @@ def choose_recipe(
     rate = 5e-3 * (64 / max(architecture.width, 64)) ** 0.75
     if fine_tuning and given.get("tune", "all") == "all":
         rate *= _FINE_TUNING_RATE
+    # A rotation round the globe makes a new sample. Decay would erase what `init=` brings.
+    distinct = problem.times * (problem.grid.shape[1] if given.get("shift", shifts) else 1)
+    epochs = 0 if fine_tuning else seconds / per_sample / distinct
+    decay = min(Recipe.weight_decay * max(epochs / _HARMLESS_EPOCHS, 1) ** 2, _MOST_DECAY)
     replays = rollout > _LONGEST_WITHOUT_REPLAY and architecture.reach == "steps"
     chosen: dict[str, Any] = {
         "time": time,
@@ -233,6 +239,7 @@ def choose_recipe(
         "rollout_batch_size": batch_size if "batch_size" in given else max(batch_size // 4, 1),
         "replay": 8 * batch_size * replays,
         "lr": float(f"{rate:.2g}"),
+        "weight_decay": float(f"{decay:.2g}"),
         "val_steps": val_steps,
         "val_starts": int(min(max(_VALIDATION_SHARE * seconds / per_start, 4), 512)),
         "blend_steps": blend_steps,
