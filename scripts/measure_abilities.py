@@ -74,13 +74,9 @@ def decoder(data: Path, year: int, out: Path) -> dict[str, Any]:
     cv.train(data, [*keys, "data.variables=[msl]", "train.time=1min"], out=out / "msl")
     light = ["train.tune=decoder", f"init={out / 'msl'}", "train.time=30s"]
     stepper = cv.train(data, [*keys, *light], out=out / "both").stepper.cpu()
-    fields, card = (
-        cv.open_fields(data).sel(time=slice(str(year - 1), str(year))).load(),
-        stepper.card,
-    )
-    starts = np.arange(f"{year}-01-02", f"{year}-12-27", 12, "datetime64[h]").astype(
-        "datetime64[s]"
-    )
+    card = stepper.card
+    fields = cv.open_fields(data).sel(time=slice(str(year - 1), str(year))).load()
+    starts = xr.date_range(f"{year}-01-02", f"{year}-12-26T12", freq="12h", unit="s").to_numpy()
     truth = fields.t2m.sel(time=starts + DAY).values
 
     def rmse(days_before: int, tokens: list[torch.Tensor]) -> float:

@@ -44,7 +44,7 @@ _MOST_DECAY = 2.0
 _ROLLOUT_SPAN = 36 * HOUR
 # No blend mends an ensemble's long leads, so it trains more on rollouts, and on longer ones.
 _ENSEMBLE_SPAN = 2 * DAY
-_ENSEMBLE_SCHEDULE = {"one_step_share": 0.5, "rollout_lr_share": 0.4}
+_ENSEMBLE_SCHEDULE: dict[str, Any] = {"one_step_share": 0.5, "rollout_lr_share": 0.4}
 _VALIDATION_SPAN = 3 * DAY
 _BLEND_SPAN = 7 * DAY
 _MOST_BLEND_STEPS = 28
