@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from climate_vit.errors import listing
 from climate_vit.origin import Origin
 from climate_vit.report.scorecard import significant
 from climate_vit.verify.metrics import METRICS
@@ -58,7 +59,7 @@ def _rows(scores: xr.Dataset) -> Iterator[dict[str, object]]:
                 "value": float(values[place]),
                 "units": "1" if metric.dimensionless else units[variable],
                 "starts": int(starts[place]),
-                "reliable": str(reliable[lead]).lower(),
+                "reliable": str(reliable[variable, lead]).lower(),
                 **{
                     part: "" if np.isnan(v[place]) else float(v[place]) for part, v in parts.items()
                 },
@@ -127,13 +128,14 @@ def headline(scores: xr.Dataset) -> list[Verdict]:
             at = {"variable": channel, "model": other}
             difference = whole.rmse_difference.sel(at).values
             if np.isfinite(difference).any():
-                text = _verdict(hours, difference < 0, (difference < 0) & sure.sel(at).values)
+                reliable = whole.reliable_interval.sel(variable=channel).values
+                text = _verdict(hours, difference < 0, sure.sel(at).values, reliable)
                 verdicts.append(Verdict(str(channel), str(other), text))
     return verdicts
 
 
-def _verdict(hours: np.ndarray, better: np.ndarray, surely: np.ndarray) -> str:
-    ahead, sure = (int(np.cumprod(flags).sum()) for flags in (better, surely))
+def _verdict(hours: np.ndarray, better: np.ndarray, apart: np.ndarray, reliable: np.ndarray) -> str:
+    ahead = int(np.cumprod(better).sum())
     if not ahead:
         return (
             f"not at {hours[0]:g} h, first at {hours[better][0]:g} h"
@@ -141,6 +143,9 @@ def _verdict(hours: np.ndarray, better: np.ndarray, surely: np.ndarray) -> str:
             else "at no lead"
         )
     text = f"up to {hours[ahead - 1]:g} h" + " (every lead scored)" * (ahead == len(hours))
-    return text + (
-        f"; significantly up to {hours[sure - 1]:g} h" if sure else "; not shown to be significant"
-    )
+    sure = hours[np.logical_and.accumulate(better & (apart | ~reliable)) & reliable]
+    if not len(sure):
+        return f"{text}; not shown to be significant"
+    untested = [f"{hour:g}" for hour in hours[~reliable & (hours < sure[-1])]]
+    gaps = f" (untested at {listing(untested, 4)} h)" if untested else ""
+    return f"{text}; significantly up to {sure[-1]:g} h{gaps}"

@@ -1,6 +1,5 @@
 """A circular block bootstrap over starts, since neighbouring starts share their weather."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,36 +12,40 @@ _PERCENTILES = (2.5, 97.5)
 
 @dataclass(frozen=True)
 class Resampling:
-    """`weights` is (draw, bin): how often each draw takes each bin. `block` is in bins."""
+    """`weights` is (draw, bin): how often each draw takes each bin. `block` is in bins.
+
+    `reliable` says of each variable whether it has enough independent starts, and enough blocks.
+    """
 
     weights: np.ndarray
     block: int
-    independent: float
-
-    @property
-    def is_reliable(self) -> bool:
-        used = int(self.weights.any(0).sum())
-        return self.independent >= FEWEST_INDEPENDENT and used >= FEWEST_BLOCKS * self.block
+    reliable: np.ndarray
 
 
 def resampling(series: np.ndarray, overlap: int = 1, seed: int = 0) -> Resampling:
-    """Draws for (bin, series) values in time order, with blocks that suit the most persistent.
+    """Draws for (bin, variable, series) values in time order.
 
+    Blocks suit the most persistent variable that has enough of them, so that a slow one, such as
+    sea temperature, does not spoil the others' intervals.
     `overlap` is the fewest bins that a block may have: forecasts that overlap in time share errors.
     """
-    used = np.flatnonzero(np.isfinite(series).any(1))
+    used = np.flatnonzero(np.isfinite(series).any((1, 2)))
     count, weights = len(used), np.zeros((DRAWS, len(series)))
     if count < 2:
-        return Resampling(weights, 1, count)
-    correlations = _persistence(series[used])
-    r, typical = correlations.max(), float(np.median(correlations))
+        return Resampling(weights, 1, np.zeros(series.shape[1], dtype=bool))
+    correlations = [_persistence(one) for one in series[used].swapaxes(0, 1)]
+    r, typical = (np.array([*map(summary, correlations)]) for summary in (np.max, np.median))
     # The length that minimises the error of the variance, for a first-order autoregression.
     best = (2 * r / (1 - r**2)) ** (2 / 3) * (1.5 * count) ** (1 / 3)
-    block = min(max(math.ceil(best), overlap), max(count // 3, 1))
+    needed = np.maximum(np.ceil(best), overlap)
+    fits = count >= FEWEST_BLOCKS * needed
+    longest = count // FEWEST_BLOCKS if fits.any() else max(count // 3, 1)
+    block = int(min(needed.max(), longest))
     firsts = np.random.default_rng(seed).integers(count, size=(DRAWS, -(-count // block), 1))
     taken = ((firsts + np.arange(block)) % count).reshape(DRAWS, -1)[:, :count]
     np.add.at(weights, (np.arange(DRAWS)[:, None], used[taken]), 1)
-    return Resampling(weights, block, count * (1 - typical) / (1 + typical))
+    independent = count * (1 - typical) / (1 + typical)
+    return Resampling(weights, block, fits & (independent >= FEWEST_INDEPENDENT))
 
 
 def interval(draws: np.ndarray) -> np.ndarray:

@@ -58,13 +58,13 @@ class Cautions:
                 f"The truth has missing values in {listing(tally.truth_holes)}; those cells are "
                 "not scored."
             )
-        doubtful = scores.lead_hours[~scores.reliable_interval].values
-        if len(doubtful):
-            where = (
-                ""
-                if len(doubtful) == scores.sizes["lead_hours"]
-                else (f" at {listing((f'{hours:g}' for hours in doubtful), 6)} h")
-            )
+        doubtful = ~scores.reliable_interval.values
+        if doubtful.any():
+            variables, leads, where = doubtful.any(1), doubtful.any(0), ""
+            if not variables.all():
+                where += f" of {listing(scores['variable'].values[variables], 6)}"
+            if not leads.all():
+                where += f" at {listing((f'{h:g}' for h in scores.lead_hours.values[leads]), 6)} h"
             self.note(
                 f"There are too few independent starts for reliable 95 % intervals{where}: they "
                 "may be too narrow, and no difference there is marked as significant."

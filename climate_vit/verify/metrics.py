@@ -57,6 +57,10 @@ class Metric:
     needs_ensemble = False
     needs_climate = False
 
+    def columns(self, channels: Sequence[Channel]) -> list[tuple[int, ...]]:
+        """For each of the metric's variables, the places of the channels that it is made of."""
+        return [(column,) for column in range(len(channels))]
+
     def variables(self, channels: Sequence[Channel]) -> list[Channel]:
         """What the terms' second axis stands for."""
         return list(channels)
@@ -115,7 +119,7 @@ class WindVectorRmse(Rmse):
     name, title = "wind_vector_rmse", "Wind vector RMSE"
     definition = "root of the mean over starts of the area-weighted mean of du² + dv²"
 
-    def _pairs(self, channels: Sequence[Channel]) -> list[tuple[int, int]]:
+    def columns(self, channels: Sequence[Channel]) -> list[tuple[int, ...]]:
         columns = {(channel.variable, channel.level): n for n, channel in enumerate(channels)}
         return [
             (column, columns["v" + variable[1:], level])
@@ -124,11 +128,11 @@ class WindVectorRmse(Rmse):
         ]
 
     def variables(self, channels: Sequence[Channel]) -> list[Channel]:
-        eastward = [channels[u] for u, _ in self._pairs(channels)]
+        eastward = [channels[u] for u, _ in self.columns(channels)]
         return [replace(u, variable="wind" + u.name[1:], level=None) for u in eastward]
 
     def terms(self, case: Case) -> list[np.ndarray]:
-        u, v = np.transpose(self._pairs(case.channels))
+        u, v = np.transpose(self.columns(case.channels))
         return [case.areas.mean(case.error[:, u] ** 2 + case.error[:, v] ** 2)]
 
 

@@ -18,14 +18,24 @@ PARTS = ("", "_low", "_high", "_difference", "_difference_low", "_difference_hig
 
 def scores_of(tally: Tally) -> xr.Dataset:
     task, channels = tally.task, tally.task.truth.record.channels
-    variables = list(dict.fromkeys(v for m in task.metrics for v in m.variables(channels)))
+    columns = {
+        variable: list(places)
+        for metric in task.metrics
+        for variable, places in zip(
+            metric.variables(channels), metric.columns(channels), strict=True
+        )
+    }
+    variables = list(columns)
     hours = task.leads // HOUR if np.all(task.leads % HOUR == 0) else task.leads / HOUR
     draws = [_resampling(tally, lead) for lead in range(len(task.leads))]
     per_bin = len(task.starts) / (task.bins[-1] + 1)
     scores = xr.Dataset(
         {
             "block_starts": ("lead_hours", [each.block * per_bin for each in draws]),
-            "reliable_interval": ("lead_hours", [each.is_reliable for each in draws]),
+            "reliable_interval": (
+                ("variable", "lead_hours"),
+                [[each.reliable[places].all() for each in draws] for places in columns.values()],
+            ),
         },
         {
             "model": list(task.forecasts),
@@ -54,7 +64,7 @@ def _resampling(tally: Tally, lead: int) -> Resampling:
     spacing = np.median(np.diff(task.starts)) if len(task.starts) > 1 else 1
     bin_seconds = spacing * len(task.starts) / len(series[0])
     overlap = max(math.ceil(task.leads[lead] / bin_seconds), 1)
-    return resampling(np.concatenate([series[0], *differences], axis=1), overlap)
+    return resampling(np.stack([series[0], *differences], axis=2), overlap)
 
 
 def _parts(

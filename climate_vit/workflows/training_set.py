@@ -222,8 +222,9 @@ class TrainingSet:
         parts = [f"{self.selection.periods[split]}: {kept:,} samples from {len(times):,} times"]
         if missing := gaps(times, step):
             absent = sum((last - first) // step + 1 for first, last in missing)
+            count = f"{len(missing)} gaps" if len(missing) > 1 else "1 gap"
             parts.append(
-                f"{len(missing)} gaps of {absent:,} missing times cost "
+                f"{count} of {absent:,} missing times cost "
                 f"{len(times) - history - whole:,} samples at their edges"
             )
         if whole > kept:

@@ -4,6 +4,7 @@ import pytest
 import xarray as xr
 
 import climate_vit as cv
+from climate_vit.report.tables import headline
 from tests.atmosphere import GLOBE, atmosphere, forecast_of, saved
 from tests.data import producers
 
@@ -181,3 +182,20 @@ def test_the_baselines_of_the_europe_task(real_data):
     climatology = [[918.9, 921.1, 923.1], [3.350, 3.455, 3.468]]
     np.testing.assert_allclose(found.sel(model="persistence"), persistence, rtol=1e-3)
     np.testing.assert_allclose(found.sel(model="climatology"), climatology, rtol=1e-3)
+
+
+def test_a_slow_channel_does_not_spoil_the_significance_of_another():
+    truth = atmosphere(["msl", "t2m"], times=404)
+    starts = {"time": truth.time[:400]}
+    quick = xr.DataArray(np.random.default_rng(0).uniform(1, 2, 400), starts)
+    slow = xr.DataArray(np.linspace(0.01, 0.02, 400), starts)
+    forecast = forecast_of(truth, slice(0, 400), error=quick)
+    forecast["t2m"] = forecast_of(truth, slice(0, 400), error=slow).t2m
+    scores = cv.evaluate(forecast, truth, compare={"other": forecast.assign(t2m=forecast.t2m + 1)})
+    assert scores.reliable_interval.sel(variable="msl").all()
+    assert not scores.reliable_interval.sel(variable="t2m").any()
+    said = {v.channel: v.text for v in headline(scores) if v.other == "persistence"}
+    assert "significantly up to" in said["msl"]
+    assert "not shown to be significant" in said["t2m"]
+    scores.reliable_interval.loc["msl", 12] = False
+    assert headline(scores.drop_sel(model="other"))[0].text == f"{said['msl']} (untested at 12 h)"

@@ -136,14 +136,14 @@ def test_intervals_cover_the_true_value_of_correlated_errors():
         squares, plain = (Totals.like([errors], 1, 256) for _ in range(2))
         squares.add(0, bins, [errors**2])
         plain.add(0, bins, [errors])
-        draws = resampling(squares.series(0))
+        draws = resampling(squares.series(0)[..., None])
         rmse = np.percentile(squares.value(Rmse(), 0, draws.weights), [2.5, 97.5])
         bias = np.percentile(draws.weights @ plain.sums[0, :, 0, 0, 0], [2.5, 97.5])
-        covered.append((rmse[0] < 1 < rmse[1], bias[0] < 0 < bias[1], draws.is_reliable))
+        covered.append((rmse[0] < 1 < rmse[1], bias[0] < 0 < bias[1], *draws.reliable))
     *shares, reliable = np.mean(covered, 0)
     assert all(0.9 <= share <= 0.98 for share in shares)
     assert reliable == 1
 
 
 def test_few_independent_starts_are_unreliable():
-    assert not resampling(autoregressive(np.random.default_rng(0), 60)[:, None]).is_reliable
+    assert not resampling(autoregressive(np.random.default_rng(0), 60)[:, None, None]).reliable[0]
