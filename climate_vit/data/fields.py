@@ -1,8 +1,7 @@
 """One variable of one source, with its axes found and its channels named."""
 
 import threading
-from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
@@ -21,7 +20,7 @@ Index = int | slice | np.ndarray
 
 # HDF5 keeps decompressed chunks for each open file, so only a few stay open.
 _MOST_OPEN_FILES = 8
-_open_files: OrderedDict[int, xr.Dataset] = OrderedDict()
+_open_files: list[Callable[[], None]] = []  # how to close each, the longest unused first
 _file_lock = threading.Lock()
 
 
@@ -61,20 +60,19 @@ class Field:
         selection: dict[str, Index] = dict.fromkeys(map(str, self.variable.dims), 0)
         selection |= {dims[role]: index for role, index in indexes.items() if role in dims}
         kept = [role for role, index in indexes.items() if not isinstance(index, int)]
-        is_file = self.source is not None and self.source.format == "netcdf"
-        with decoding(self.label), _holding(self.dataset) if is_file else nullcontext():
+        release = self.source.release if self.source else None
+        with decoding(self.label), _holding(release) if release else nullcontext():
             part = self.variable.isel(selection).compute()
         values = part.transpose(*(dims[role] for role in kept if role in dims)).values
         return np.expand_dims(values, [n for n, role in enumerate(kept) if role not in dims])
 
 
 @contextmanager
-def _holding(dataset: xr.Dataset) -> Iterator[None]:
+def _holding(release: Callable[[], None]) -> Iterator[None]:
     with _file_lock:
-        _open_files[id(dataset)] = dataset
-        _open_files.move_to_end(id(dataset))
+        _open_files[:] = [*(other for other in _open_files if other != release), release]
         while len(_open_files) > _MOST_OPEN_FILES:
-            _open_files.popitem(last=False)[1].close()
+            _open_files.pop(0)()
         yield
 
 
@@ -82,7 +80,7 @@ def close_files() -> None:
     """Release every file, so that others may write to it. Fields reopen theirs on demand."""
     with _file_lock:
         while _open_files:
-            _open_files.popitem()[1].close()
+            _open_files.pop()()
 
 
 def fields_of(source: Source | None, dataset: xr.Dataset, reading: Reading) -> Iterator[Field]:

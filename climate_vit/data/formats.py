@@ -68,9 +68,10 @@ def _open(source: Source) -> list[tuple[Source, xr.Dataset]]:
         dataset = xr.open_dataset(source.location, engine="zarr", **_DECODING)
         _require_chunks(source, dataset)
         return [(source, dataset)]
-    dataset = xr.open_dataset(source.location, engine="netcdf4", **_DECODING)
+    store = xr.backends.NetCDF4DataStore.open(source.location)
+    dataset = xr.open_dataset(store, engine="store", **_DECODING)
     _require_whole_classic(source, dataset)
-    return [(source, dataset)]
+    return [(replace(source, release=store.close), dataset)]
 
 
 def _open_grib(source: Source) -> list[xr.Dataset]:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,20 +89,29 @@ def _fill(prepared: Prepared, record: Record) -> None:
             prepared.path.open("r+b" if done.any() else "wb") as array,
             journal_path.open("r+b") as journal,
             progress("Preparing", done.size) as show,
+            ThreadPoolExecutor(1) as writer,  # a block is written while the next is decoded
         ):
-            array.truncate(size)
             count = int(done.sum())
+            pending: Future[object] = writer.submit(array.truncate, size)
             for block in record.blocks(prepared.times, ~done):
-                _write(array, block, prepared)
-                # A remote chunk that came back empty may have been lost: ask again next time.
-                arrived = ~np.isnan(block.values).all((2, 3)) if block.remote else True
-                done[block.rows[:, None], block.columns] = arrived
-                journal.seek(int(block.rows.min()) * done.shape[1])
-                journal.write(done[block.rows.min() : block.rows.max() + 1].tobytes())
-                journal.flush()
+                pending.result()
+                pending = writer.submit(_store, block, prepared, array, journal, done)
                 count += len(block.rows) * len(block.columns)
                 show(count)
+            pending.result()
     close_files()
+
+
+def _store(
+    block: Block, prepared: Prepared, array: BinaryIO, journal: BinaryIO, done: np.ndarray
+) -> None:
+    _write(array, block, prepared)
+    # A remote chunk that came back empty may have been lost: ask again next time.
+    arrived = ~np.isnan(block.values).all((2, 3)) if block.remote else True
+    done[block.rows[:, None], block.columns] = arrived
+    journal.seek(int(block.rows.min()) * done.shape[1])
+    journal.write(done[block.rows.min() : block.rows.max() + 1].tobytes())
+    journal.flush()
 
 
 def _write(array: BinaryIO, block: Block, prepared: Prepared) -> None:

@@ -3,8 +3,8 @@
 import glob
 import os
 import zipfile
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +38,7 @@ class Source:
     """`label` is what messages call it. `stamp` changes whenever its content may have.
 
     `named` is false for what a search of a folder or a pattern came upon.
+    `release` closes a NetCDF file as often as reading reopens it, which `Dataset.close` does once.
     """
 
     location: str
@@ -45,6 +46,7 @@ class Source:
     format: Format
     stamp: str
     named: bool
+    release: Callable[[], None] | None = field(default=None, compare=False)
 
 
 def is_url(argument: str) -> bool:

@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import netCDF4
@@ -178,3 +179,21 @@ def test_missing_periods_follow_a_given_training_period():
     record = record_of(atmosphere(times=1461, freq="D"))
     periods = split_record(record, {"train": "2020/2021"})
     assert [str(periods[name])[:10] for name in ("val", "test")] == ["2022-01-01", "2023-01-01"]
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="counts open files through /proc")
+def test_few_files_are_open_while_reading_and_none_afterwards(tmp_path):
+    """Each open file holds a cache of chunks, so memory would grow with their number."""
+    data = atmosphere(["msl"], times=40)
+    for n in range(20):
+        saved(data.isel(time=slice(2 * n, 2 * n + 2)), tmp_path / f"{n}.nc")
+
+    def open_files():
+        return sum(link.resolve().parent == tmp_path for link in Path("/proc/self/fd").iterdir())
+
+    record = record_of(tmp_path)
+    for _ in range(2):
+        record.read(record.times)
+        assert open_files() == 8
+    prepared_values(tmp_path)
+    assert open_files() == 0
