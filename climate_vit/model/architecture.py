@@ -51,6 +51,7 @@ class Architecture:
     intervals: tuple[int, ...] = (1,)
     horizon: int = 1
     noise: int = 0
+    envelope: bool = False
 
     @classmethod
     def of(cls, keys: dict[str, Any]) -> "Architecture":

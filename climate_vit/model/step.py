@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from climate_vit.model import cycle
+from climate_vit.model import cycle, envelope
 from climate_vit.model.attention import Carry, Frames
 from climate_vit.model.card import ModelCard
 from climate_vit.model.clock import Moment
@@ -25,6 +25,7 @@ class Scales:
     statics: (static, row, column)
     static_scales: (2, static), their means and spreads
     cycle: (term, channel, row, column), how the usual state departs from `mean`; may be empty
+    envelope: (input, wave), the most variance that each scale of the anomaly had; may be empty
     """
 
     mean: Tensor
@@ -33,6 +34,7 @@ class Scales:
     statics: Tensor
     static_scales: Tensor
     cycle: Tensor = field(default_factory=lambda: torch.zeros(0))
+    envelope: Tensor = field(default_factory=lambda: torch.zeros(0))
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Stepper(nn.Module):
     statics: Tensor
     static_scales: Tensor
     cycle: Tensor
+    envelope: Tensor
     limits: Tensor
     skewed: Tensor
     valid: Tensor
@@ -169,6 +172,22 @@ class Stepper(nn.Module):
             return state
         return state.detach().clamp(*self.limits) + (state - state.detach())
 
+    def spectra(self, states: Tensor, time: Tensor, calendar: Calendar) -> Tensor:
+        """(batch, input, wave), of the anomalies of (batch, channel, row, column) states."""
+        return envelope.spectra(self._anomalies(states, time, calendar), self.card.grid.periodic)
+
+    def _anomalies(self, states: Tensor, time: Tensor, calendar: Calendar) -> Tensor:
+        """Of the inputs, in units of their spread; 0 under a mask."""
+        inputs = len(self.card.inputs)
+        anomalies = states[:, :inputs] - self.usual(time, calendar)[:, :inputs]
+        return torch.where(self.valid[:inputs], anomalies / self.spread[:inputs, None, None], 0.0)
+
+    def _confined(self, state: Tensor, most: Tensor, time: Tensor, calendar: Calendar) -> Tensor:
+        anomalies = self._anomalies(state, time, calendar)
+        excess = envelope.excess(anomalies, most, self.card.grid.periodic)
+        excess = nn.functional.pad(excess, (0, 0, 0, 0, 0, self.card.decoded))
+        return self.bounded(state - excess * self.spread[:, None, None])
+
     def _normalised(self, anomalies: Tensor) -> Tensor:
         """(batch x frame, history, channel, row, column)."""
         architecture, inputs = self.card.architecture, len(self.card.inputs)
@@ -198,10 +217,17 @@ class Stepper(nn.Module):
         """The states 1 to `steps` intervals after `start`, one at a time."""
         interval = torch.full_like(start, self.card.step) if interval is None else interval
         history, carry = history[:, :, : len(self.card.inputs)], Carry()
+        # What drives a region keeps it stable, and may rightly take it past any record.
+        confines = len(self.envelope) and steps > envelope.FREE_STEPS and not influences.drive
+        if confines:
+            initial = self.spectra(history[:, -1].detach(), start, calendar)
         for step in range(1, steps + 1):
             unseen = history[:, -self.card.architecture.history :] if carry else history
             time = start + step * interval
             state = self(unseen, time, interval, calendar, carry, None, influences)[:, -1]
+            if confines and step > envelope.FREE_STEPS:
+                most = envelope.allowed(self.envelope, initial, step * interval)
+                state = self._confined(state, most, time, calendar)
             state = influences.drive(state) if influences.drive else state
             yield state
             history = torch.cat([history[:, 1:], state[:, None, : history.shape[2]]], 1)

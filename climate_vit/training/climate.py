@@ -1,4 +1,4 @@
-"""Fitting the cycle of each cell to the training period, by least squares."""
+"""The climate of the training period: the cycle of each cell, and the envelope of each scale."""
 
 import numpy as np
 import torch
@@ -6,12 +6,15 @@ from torch import Tensor
 
 from climate_vit.model import cycle
 from climate_vit.model.card import ModelCard
+from climate_vit.model.step import Stepper
 from climate_vit.times import DAY
 from climate_vit.training.samples import Samples
 
 _MOST_STORED = 2**25  # values in the model file
 _MOST_READ = 2**27
 _FEWEST_TIMES = 2000
+_ENVELOPE_READ = 2**24
+_FEWEST_ENVELOPE_TIMES = 300
 _BLOCK_CELLS = 2**21
 _SHORTEST_TREND = 10 * 365 * DAY
 _PRIOR_TIMES = 2.0  # shrinks the terms that few times inform, and settles those that none do
@@ -26,14 +29,30 @@ def fit_cycle(card: ModelCard, samples: Samples, mean: Tensor) -> Tensor:
     size = mean.numel()
     if card.architecture.normalisation != "cycle" or cycle.TERMS * size > _MOST_STORED:
         return torch.zeros(0)
-    count = min(max(_MOST_READ // size, _FEWEST_TIMES), len(samples.times))
-    times = np.sort(np.random.default_rng(0).choice(samples.times, count, replace=False))
+    times = _drawn(samples, max(_MOST_READ // size, _FEWEST_TIMES))
     terms = cycle.terms(
         torch.from_numpy(times), samples.calendar, card.architecture.season, card.trend
     ).double()
     moments, length = terms.new_zeros(cycle.TERMS, size), max(_BLOCK_CELLS // size, 1)
-    for first in range(0, count, length):
+    for first in range(0, len(times), length):
         anomalies = samples.states(times[first : first + length]) - mean.double()
         moments += terms[first : first + length].T @ anomalies.nan_to_num().flatten(1)
     gram = terms.T @ terms + _PRIOR_TIMES * torch.eye(cycle.TERMS)
     return torch.linalg.solve(gram, moments).view(cycle.TERMS, *mean.shape).float()
+
+
+def fit_envelope(stepper: Stepper, samples: Samples) -> Tensor:
+    """(input, wave): the most variance that each scale has in a sample of the times."""
+    size = stepper.mean.numel()
+    times = _drawn(samples, max(_ENVELOPE_READ // size, _FEWEST_ENVELOPE_TIMES))
+    blocks = np.array_split(times, min(len(times) * size // _BLOCK_CELLS + 1, len(times)))
+    spectra = (
+        stepper.spectra(samples.states(block), torch.from_numpy(block), samples.calendar)
+        for block in blocks
+    )
+    return torch.stack([each.amax(0) for each in spectra]).amax(0)
+
+
+def _drawn(samples: Samples, most: int) -> np.ndarray:
+    count = min(most, len(samples.times))
+    return np.sort(np.random.default_rng(0).choice(samples.times, count, replace=False))

@@ -25,7 +25,7 @@ from climate_vit.model.card import ModelCard
 from climate_vit.model.step import Scales, Stepper
 from climate_vit.reading import Reading
 from climate_vit.times import Period, format_duration
-from climate_vit.training.climate import fit_cycle, trend_of
+from climate_vit.training.climate import fit_cycle, fit_envelope, trend_of
 from climate_vit.training.samples import Samples
 
 
@@ -192,7 +192,10 @@ class TrainingSet:
             card = replace(card, statics=old.statics, ranking=old.ranking, limits=limits)
             card.blend.update(old.blend)
             scales = replace(kept, mean=mean, spread=spread, change=change, cycle=cycle)
-        return Stepper(card, scales)
+        stepper = Stepper(card, scales)
+        if architecture.envelope and not frozen:
+            stepper.envelope = fit_envelope(stepper, self.samples("train", 1))
+        return stepper
 
     def _moments(self, card: ModelCard) -> list[torch.Tensor]:
         statistics = self.statistics

@@ -9,5 +9,6 @@ model:
   normalisation: cycle
   overlap: 1
   mlp_ratio: 2
+  envelope: true
 train:
   loss: balanced
