@@ -116,11 +116,15 @@ def long(data: Path, _: int, run: Path) -> dict[str, Any]:
     scores = cv.evaluate(model, data, model.periods["test"], "10d", "10d", combine="raw")
     ratio = scores.zonal_spectrum.sel(model="forecast") / scores.truth_spectrum
     larger = ratio.sel(lead_hours=240, wavenumber=slice(1, ratio.sizes["wavenumber"] // 2))
+    larger = larger.dropna("variable")
     return {
         "out of range": forecast.attrs.get("climate_vit_caveat", "never"),
         "z500 at day 60: roughness": roughness(own) / roughness(truth),
         "checkerboard, m2/s2": float(abs((own * sign).mean(sign.dims)).max()),
         "jump at longitude 0 over the usual one": seam(forecast.z.sel(level=500)[0, -40:]),
+        "spectrum at day 10, share within a factor of two": float(
+            ((larger > 0.5) & (larger < 2)).mean()
+        ),
         "spectrum at day 10, least and most": {
             str(name): [round(float(f(larger.sel(variable=name))), 2) for f in (np.min, np.max)]
             for name in larger["variable"].values
