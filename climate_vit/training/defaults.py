@@ -45,6 +45,7 @@ _ROLLOUT_SPAN = 36 * HOUR
 # No blend mends an ensemble's long leads, so it trains more on rollouts, and on longer ones.
 _ENSEMBLE_SPAN = 2 * DAY
 _ENSEMBLE_SCHEDULE: dict[str, Any] = {"one_step_share": 0.5, "rollout_lr_share": 0.4}
+_NOISELESS_SHARE = 0.35  # squared error teaches the dynamics faster than the CRPS does
 _VALIDATION_SPAN = 3 * DAY
 _BLEND_SPAN = 7 * DAY
 _MOST_BLEND_STEPS = 28
@@ -244,6 +245,7 @@ def choose_recipe(
         "val_starts": int(min(max(_VALIDATION_SHARE * seconds / per_start, 4), 512)),
         "blend_steps": blend_steps,
         "shift": shifts and given.get("tune") != "decoder",
+        "noiseless_share": _NOISELESS_SHARE * (given["ensemble"] and not fine_tuning),
         "workers": problem.machine.workers,
     }
     recipe = Recipe(**chosen | (_ENSEMBLE_SCHEDULE if architecture.noise else {}) | given)

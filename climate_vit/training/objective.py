@@ -84,7 +84,7 @@ class Objective(nn.Module):
         if not (stepper.card.architecture.predicts_state or self.learnt):
             unit = stepper.change_over(batch.intervals)[:, None]
         keys = None
-        if recipe.ensemble:
+        if recipe.ensemble and batch.occasion.progress >= recipe.noiseless_share:
             batch, keys = paired(batch, self.seed, batch.occasion.number)
         turn = int(random.integers(stepper.card.architecture.patch_size)) * recipe.shift
         states, truth = self._forecasts(stepper, batch, Influences(keys, turn))
@@ -93,7 +93,7 @@ class Objective(nn.Module):
             self.replay.put_back(states[:, 0])
         elif recipe.target == "increment" and batch.occasion.rollout > 1:
             differences = torch.cat([differences[:, :1], differences.diff(dim=1)], 1)
-        if recipe.ensemble:
+        if keys is not None:
             errors = self.error.crps(differences.unflatten(0, (2, -1)), unit, texture=True)
         else:
             errors = self.error(differences, unit, absolute)

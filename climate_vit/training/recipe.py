@@ -48,6 +48,7 @@ class Recipe:
     tune: str = "all"
     lora_rank: int = 8
     ensemble: bool = False
+    noiseless_share: float = 0.0
     shift: bool = False
     blend_steps: int = 0
     recompute: bool = False
@@ -69,6 +70,7 @@ class Recipe:
         rules = (
             (0 < self.lr < math.inf, f"train.lr is {self.lr}; it must be above 0."),
             (0 < self.mask_share < 1, "train.mask_share must be between 0 and 1."),
+            (0 <= self.noiseless_share < 1, "train.noiseless_share must be from 0 to under 1."),
             (
                 self.one_step_share < 1,
                 "train.one_step_share must be under 1. For no rollouts, set train.rollout=1.",
