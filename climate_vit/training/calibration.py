@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from climate_vit.model import blend, reach
+from climate_vit.model import blend, noise, reach
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step import Stepper
+from climate_vit.model.step import Influences, Stepper
 from climate_vit.training.recipe import Recipe
 from climate_vit.training.validation import Validation
 
@@ -22,7 +22,7 @@ def calibration_cost(card: ModelCard, recipe: Recipe) -> float:
     """In validations."""
     passes = sum(1 / stride for stride in card.architecture.intervals)
     ranking = _ranks(card, recipe) * reach.MIXED_SEQUENCES / passes / _RANKING_EVERY
-    return ranking + recipe.blend_steps / recipe.val_steps
+    return ranking + recipe.blend_steps / recipe.val_steps / (2 if recipe.ensemble else 1)
 
 
 @torch.no_grad()
@@ -51,12 +51,14 @@ def _ranking(stepper: Stepper, validation: Validation) -> list[list[int]]:
 
 
 def _blend(stepper: Stepper, validation: Validation) -> Tensor:
-    """(lead, channel, 2): the shares that give the least squared error."""
+    """(lead, channel, 2): the shares that give the least squared error, or calibrated members."""
     steps, calendar = validation.recipe.blend_steps, validation.samples.calendar
+    ensemble = validation.recipe.ensemble
     products, count = torch.zeros(steps, len(stepper.spread), 3, 3, dtype=torch.float64), 0
     weights = validation.objective.error.weights.sqrt() / stepper.spread[:, None, None]
     for batch in validation.batches(stepper, steps):
-        states = stepper.rollout(batch.history, batch.starts, steps, calendar)
+        influences = Influences(noise.key(batch.starts) if ensemble else None)
+        states = stepper.rollout(batch.history, batch.starts, steps, calendar, None, influences)
         for lead, (usual, *parts) in enumerate(
             blend.ingredients(stepper, states, batch.starts, calendar)
         ):
@@ -64,7 +66,23 @@ def _blend(stepper: Stepper, validation: Validation) -> Tensor:
             cells = maps.nan_to_num().flatten(3)
             products[lead] += validation.total(batch, cells @ cells.mT)
         count += batch.share.total
-    return best_shares(products, _DOUBT / count)
+    if not ensemble:
+        return best_shares(products, _DOUBT / count)
+    shares = member_shares(products, _DOUBT / count)
+    # Any share of the usual rain would wet every dry cell.
+    shares[:, [channel.name in stepper.card.skewed for channel in stepper.card.channels], 0] = 1
+    return shares
+
+
+def member_shares(products: Tensor, doubt: float) -> Tensor:
+    """Shares that damp a member to the truth's variance. Takes what `best_shares` takes.
+
+    Beyond the leads trained on, members drift to too much variance, and so to too much spread. The
+    least squared error would blur them, and a share above 1 would magnify their bias.
+    """
+    own, true = products[..., 0, 0], products[..., 2, 2]
+    share = ((true / own + doubt) / (1 + doubt)).sqrt().nan_to_num(1.0).clamp(max=1)
+    return torch.stack([share.round(decimals=2), torch.zeros_like(share)], -1)
 
 
 def best_shares(products: Tensor, doubt: float) -> Tensor:

@@ -42,7 +42,7 @@ _FINE_TUNING_RATE = 0.3
 _HARMLESS_EPOCHS = 10  # beyond them, weight decay rises to keep the record from being memorised
 _MOST_DECAY = 2.0
 _ROLLOUT_SPAN = 36 * HOUR
-# No blend mends an ensemble's long leads, so it trains more on rollouts, and on longer ones.
+# Members may not be blurred at long leads, so they train more on rollouts, and on longer ones.
 _ENSEMBLE_SPAN = 2 * DAY
 _ENSEMBLE_SCHEDULE: dict[str, Any] = {"one_step_share": 0.5, "rollout_lr_share": 0.4}
 _NOISELESS_SHARE = 0.35  # squared error teaches the dynamics faster than the CRPS does
@@ -215,8 +215,7 @@ def choose_recipe(
         given.get("val_steps", val_steps),
     )
     given["ensemble"] = bool(architecture.noise)
-    single = not architecture.noise and given.get("objective", "forecast") == "forecast"
-    blends = single and architecture.reach == "steps"
+    blends = given.get("objective", "forecast") == "forecast" and architecture.reach == "steps"
     blend_steps = min(max(_BLEND_SPAN // problem.step, 4), _MOST_BLEND_STEPS, reach[1]) * blends
     blend_steps = given.get("blend_steps", blend_steps)
     passes = sum(1 / stride for stride in architecture.intervals) * (2 if architecture.noise else 1)
@@ -255,7 +254,7 @@ def choose_recipe(
             f"train.val_steps at most model.horizon ({architecture.horizon})."
         )
     if recipe.blend_steps and not blends:
-        raise InputError("train.blend_steps is for single forecasts in equal steps. Leave it out.")
+        raise InputError("train.blend_steps is for forecasts in equal steps. Leave it out.")
     if recipe.shift and not shifts:
         raise InputError(
             "train.shift needs a global grid, and model.positions that name no longitude."

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 import climate_vit as cv
 from climate_vit.channels import Channel
 from climate_vit.errors import ClimateVitError
+from climate_vit.model.noise import Noise
 from climate_vit.model.step import Influences
 from climate_vit.times import DAY, HOUR, MINUTE, Calendar
-from climate_vit.training.calibration import best_shares
+from climate_vit.training.calibration import best_shares, member_shares
 from climate_vit.training.defaults import Machine, Problem, choose_architecture, choose_recipe
 from climate_vit.workflows.configuration import compose_config
 from tests.atmosphere import atmosphere
@@ -69,6 +70,14 @@ def test_the_blend_finds_the_shares_that_made_the_truth(own, mean):
     assert best_shares(cells @ cells.T, 0).tolist() == pytest.approx([own, mean], abs=0.011)
 
 
+@given(st.floats(0.3, 3))
+def test_a_member_is_damped_to_the_variance_of_the_truth_and_never_magnified(size):
+    member, mean, truth = torch.tensor(np.random.default_rng(0).normal(size=(3, 100_000)))
+    cells = torch.stack([size * member, mean, truth])
+    shares = member_shares(cells @ cells.T, 0).tolist()
+    assert shares == pytest.approx([min(1 / size, 1), 0], abs=0.015)
+
+
 def test_turning_the_globe_by_whole_patches_changes_no_forecast():
     stepper = stepper_of(periodic=True, model="auto")
     history, times = history_for(stepper), torch.zeros(2, dtype=int)
@@ -78,6 +87,20 @@ def test_turning_the_globe_by_whole_patches_changes_no_forecast():
     )
     torch.testing.assert_close(whole, plain, atol=1e-4, rtol=0)
     assert (part - plain).abs().max() > 0.01
+
+
+def test_an_ensemble_begins_as_a_single_forecast(weather, tmp_path, monkeypatch):
+    noisy, plain = [], Noise.forward
+
+    def spy(self, tokens, condition, moment):
+        if torch.is_grad_enabled():
+            noisy.append(moment.noise is not None)
+        return plain(self, tokens, condition, moment)
+
+    monkeypatch.setattr(Noise, "forward", spy)
+    keys = ["train.ensemble=true", "train.noiseless_share=0.45", "train.rollout=1"]
+    cv.train(weather, [*TINY, *SPLIT, *keys, "train.steps=10"], out=tmp_path)
+    assert noisy == [False] * 5 + [True] * 5
 
 
 def test_bounded_quantities_stay_in_bounds(tmp_path):
