@@ -7,12 +7,13 @@ from torch import Tensor
 from climate_vit.model import cycle
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step import Stepper
-from climate_vit.times import DAY
+from climate_vit.times import DAY, HOUR
 from climate_vit.training.samples import Samples
 
 _MOST_STORED = 2**25  # values in the model file
 _MOST_READ = 2**27
 _FEWEST_TIMES = 2000
+_DAILY_SAMPLING = 3 * HOUR  # enough for two harmonics of the day
 _ENVELOPE_READ = 2**24
 _FEWEST_ENVELOPE_TIMES = 300
 _BLOCK_CELLS = 2**21
@@ -29,7 +30,7 @@ def fit_cycle(card: ModelCard, samples: Samples, mean: Tensor) -> Tensor:
     size = mean.numel()
     if card.architecture.normalisation != "cycle" or cycle.TERMS * size > _MOST_STORED:
         return torch.zeros(0)
-    times = _drawn(samples, max(_MOST_READ // size, _FEWEST_TIMES))
+    times = _whole_days(samples.times, card.step, max(_MOST_READ // size, _FEWEST_TIMES))
     terms = cycle.terms(
         torch.from_numpy(times), samples.calendar, card.architecture.season, card.trend
     ).double()
@@ -51,6 +52,15 @@ def fit_envelope(stepper: Stepper, samples: Samples) -> Tensor:
         for block in blocks
     )
     return torch.stack([each.amax(0) for each in spectra]).amax(0)
+
+
+def _whole_days(times: np.ndarray, step: int, most: int) -> np.ndarray:
+    """About `most` times. If each hour came from other days, weather would pass for a cycle."""
+    if len(times) <= most:
+        return times
+    times = times[:: max(_DAILY_SAMPLING // step, 1)]
+    days = np.random.default_rng(0).permutation(np.unique(times // DAY))
+    return times[np.isin(times // DAY, days[: len(days) * most // len(times)])]
 
 
 def _drawn(samples: Samples, most: int) -> np.ndarray:

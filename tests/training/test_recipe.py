@@ -63,6 +63,20 @@ def test_the_usual_state_holds_the_seasons_and_the_hours(tmp_path):
     assert sum(model.stepper.card.blend["t2m"][-1]) < 0.2
 
 
+@pytest.mark.parametrize("hours", [1, 6])
+def test_a_sample_of_a_long_record_invents_no_daily_cycle(hours, tmp_path, monkeypatch):
+    monkeypatch.setattr("climate_vit.training.climate._MOST_READ", 0)
+    monkeypatch.setattr("climate_vit.training.climate._FEWEST_TIMES", 200)
+    grid, times = (np.arange(40.0, 44), np.arange(4.0)), 200 * 24 // hours
+    data = atmosphere(("t2m",), grid, times, freq=f"{hours}h")
+    days = np.random.default_rng(0).normal(280, 5, (200, 4, 4))
+    data["t2m"][:] = days.repeat(24 // hours, 0)
+    keys = [*TINY, "train.steps=1", "data.train=2020-01/2020-05"]
+    stepper = cv.train(data, keys, out=tmp_path).stepper
+    usual = stepper.usual(6 * HOUR * torch.arange(4), Calendar())
+    assert usual.std(0).max() < 0.05
+
+
 @given(st.floats(0, 0.6), st.floats(0, 0.4))
 def test_the_blend_finds_the_shares_that_made_the_truth(own, mean):
     parts = torch.tensor(np.random.default_rng(0).normal(size=(2, 500)))
