@@ -39,7 +39,7 @@ _VALIDATION_SHARE = 0.06
 _DIRECT_SPAN = 7 * DAY
 _LONGEST_WITHOUT_REPLAY = 12
 _FINE_TUNING_RATE = 0.3
-_HARMLESS_EPOCHS = 10  # beyond them, weight decay rises to keep the record from being memorised
+_HARMLESS_EPOCHS = 7  # beyond them, weight decay rises to keep the record from being memorised
 _MOST_DECAY = 2.0
 _ROLLOUT_SPAN = 36 * HOUR
 # Members may not be blurred at long leads, so they train more on rollouts, and on longer ones.
@@ -226,10 +226,10 @@ def choose_recipe(
     rate = 5e-3 * (64 / max(architecture.width, 64)) ** 0.75
     if fine_tuning and given.get("tune", "all") == "all":
         rate *= _FINE_TUNING_RATE
-    # A rotation round the globe makes a new sample. Decay would erase what `init=` brings.
-    distinct = problem.times * (problem.grid.shape[1] if given.get("shift", shifts) else 1)
+    # A rotation by part of a patch makes a new sample. Decay would erase what `init=` brings.
+    distinct = problem.times * (architecture.patch_size if given.get("shift", shifts) else 1)
     epochs = 0 if fine_tuning else seconds / per_sample / distinct
-    decay = min(Recipe.weight_decay * max(epochs / _HARMLESS_EPOCHS, 1) ** 2, _MOST_DECAY)
+    decay = min(Recipe.weight_decay * max(epochs / _HARMLESS_EPOCHS, 1) ** 4, _MOST_DECAY)
     replays = rollout > _LONGEST_WITHOUT_REPLAY and architecture.reach == "steps"
     chosen: dict[str, Any] = {
         "time": time,
