@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from climate_vit.console import log
 from climate_vit.errors import InputError
-from climate_vit.parallel.team import Team
+from climate_vit.parallel.team import GROUPS, Team
 
 # One rank may prepare data for hours while the others wait. A dead one is noticed at once.
 _PATIENCE = timedelta(days=1)
@@ -30,13 +30,20 @@ def launched_team() -> Team | None:
 
 def join(team: Team, rendezvous: str = "env://") -> None:
     """From here on only the leader speaks. Lightning reads the team from torchrun's variables."""
-    import torch
     import torch.distributed
 
     if not team.leads:
         log.setLevel(logging.ERROR)
-    if torch.distributed.is_initialized():
-        return
+    if not torch.distributed.is_initialized():
+        _connect(team, rendezvous)
+    if not GROUPS:
+        GROUPS["messages"] = torch.distributed.new_group(timeout=_PATIENCE, backend="gloo")
+
+
+def _connect(team: Team, rendezvous: str) -> None:
+    import torch
+    import torch.distributed
+
     if rendezvous == "env://" and not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
         raise InputError(
             f"This is one of {team.size} processes, which need a place to meet. Export MASTER_ADDR "

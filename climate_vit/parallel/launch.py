@@ -40,11 +40,14 @@ def require_devices(count: int, kind: str, key: str) -> None:
 def on_devices(count: int, job: Callable[[Team], T]) -> T:
     """Runs `job` once for each of `count` devices of this machine; returns the leader's result.
 
-    Under a launcher, this process is one of the team already.
+    Under a launcher, this process is one of the team already. No rank returns before the leader
+    has written its files.
     """
     if team := launched_team():
         join(team)
-        return job(team)
+        result = job(team)
+        team.gather(None)
+        return result
     if count == 1:
         return job(SOLO)
     with tempfile.TemporaryDirectory(prefix="climate-vit-") as name:

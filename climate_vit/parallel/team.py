@@ -4,13 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
 
 from climate_vit.errors import ClimateVitError
 
 if TYPE_CHECKING:
     from torch import Tensor
+    from torch.distributed import ProcessGroup
 
 T = TypeVar("T")
+
+# A gloo thread that still holds its last message when Python shuts down aborts the process. Its
+# group joins it only once nothing refers to that group, and DDP and FSDP keep the default one. So
+# messages, with which every job ends, have a group that torch alone keeps alive.
+GROUPS: "WeakValueDictionary[str, ProcessGroup]" = WeakValueDictionary()
 
 
 class PeerLostError(ClimateVitError):
@@ -59,7 +66,7 @@ class Team:
 
         values: list[Any] = [None] * self.size
         with _together():
-            torch.distributed.all_gather_object(values, value)
+            torch.distributed.all_gather_object(values, value, GROUPS["messages"])
         return values
 
     def lead(self, job: Callable[[], T]) -> T:

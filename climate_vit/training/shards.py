@@ -14,6 +14,8 @@ from climate_vit.model.step import Stepper
 
 def shard(stepper: Stepper, mesh: DeviceMesh) -> None:
     """A block's weights are whole only while it computes."""
+    # FSDP's hook on an output is lost if that is a view, and is then changed in place.
+    stepper.network.register_forward_hook(lambda _module, _inputs, maps: maps.clone())
     blocks = [module for module in stepper.modules() if isinstance(module, Block)]
     for module in (*blocks, stepper.network):
         fully_shard(module, mesh=mesh, reshard_after_forward=True)

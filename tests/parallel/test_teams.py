@@ -5,7 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import lightning
 import pytest
@@ -120,19 +120,6 @@ def test_when_one_rank_dies_the_others_end():
 @two_cores
 @pytest.mark.slow
 def test_two_torchrun_nodes_train_stop_resume_and_forecast(weather_file, weather, tmp_path):
-    script = tmp_path / "node.py"
-    script.write_text(
-        "import os, signal, sys\n"
-        "from climate_vit.cli import main\n"
-        "from climate_vit.training.objective import Objective\n"
-        "from tests.training.test_resume import failing\n"
-        "at = 3 * int(os.environ['RANK'])\n"
-        "with failing(Objective, 'forward', at, lambda: signal.raise_signal(signal.SIGTERM)):\n"
-        "    assert main(sys.argv[1:]) == 143\n"
-        "assert main(sys.argv[1:]) == 0\n"
-        f"assert not main(['rollout', sys.argv[-1], sys.argv[2], '--start={ODD}', '--lead=1d',"
-        " '--out', sys.argv[-1] + '.nc'])\n"
-    )
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
 
@@ -142,14 +129,28 @@ def test_two_torchrun_nodes_train_stop_resume_and_forecast(weather_file, weather
         keys = [*TINY, *EXACT, "train.steps=8", "trainer.num_nodes=2", "trainer.strategy=fsdp"]
         train = ["train", weather_file, *keys, "--out", tmp_path / "run"]
         environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-        call = [sys.executable, *launcher, *place, script, *train]
-        return subprocess.run(call, env=environment, capture_output=True, text=True, timeout=300)
+        call = [sys.executable, *launcher, *place, "-m", "tests.parallel.node", ODD, *train]
+        with (
+            (tmp_path / f"{rank}.out").open("w") as out,
+            (tmp_path / f"{rank}.err").open("w") as err,
+        ):
+            return subprocess.Popen(call, env=environment, stdout=out, stderr=err)
 
-    with ThreadPoolExecutor() as pool:
-        leader, other = pool.map(node, range(2))
-    assert (leader.returncode, other.returncode) == (0, 0), leader.stderr + other.stderr
-    assert "Continuing from update" in leader.stderr
-    assert not other.stdout
+    nodes = [node(rank) for rank in range(2)]
+    try:
+        # If the second node fails, torchrun keeps the first waiting for five minutes.
+        with suppress(subprocess.TimeoutExpired):
+            if nodes[1].wait(240) == 0:
+                nodes[0].wait(60)
+    finally:
+        for each in nodes:
+            each.terminate()
+    statuses = [each.wait() for each in nodes]
+    said = [(tmp_path / f"{rank}.err").read_text() for rank in range(2)]
+    assert statuses == [0, 0], "\n".join(said)
+    assert "Continuing from update" in said[0]
+    assert "UserWarning" not in said[0]
+    assert not (tmp_path / "1.out").read_text()
     expected = cv.Forecaster.load(tmp_path / "run").rollout(weather, ODD, "1d")
     xr.testing.assert_allclose(xr.load_dataset(tmp_path / "run.nc"), expected, rtol=1e-6)
 
