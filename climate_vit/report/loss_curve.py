@@ -15,7 +15,7 @@ def save_loss_curve(log: Path, picture: Path, simulated: bool) -> None:
     with styled():
         figure, (left, right) = panels(2, width=4.6, height=3.0)
         figure.suptitle(Origin(simulated).titled("Training"))
-        if "loss" in rows:
+        if "loss" in rows and rows.loss.gt(0).any():
             losses = rows.dropna(subset="loss")
             left.plot(losses.seconds, losses.loss, color="#0072B2")
             rollouts = losses.seconds[losses.rollout > 1]

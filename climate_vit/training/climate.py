@@ -17,7 +17,8 @@ _DAILY_SAMPLING = 3 * HOUR  # enough for two harmonics of the day
 _ENVELOPE_READ = 2**24
 _FEWEST_ENVELOPE_TIMES = 300
 _BLOCK_CELLS = 2**21
-_SHORTEST_TREND = 10 * 365 * DAY
+_YEAR = 365 * DAY
+_SHORTEST_TREND = 10 * _YEAR
 _PRIOR_TIMES = 2.0  # shrinks the terms that few times inform, and settles those that none do
 
 
@@ -34,12 +35,33 @@ def fit_cycle(card: ModelCard, samples: Samples, mean: Tensor) -> Tensor:
     terms = cycle.terms(
         torch.from_numpy(times), samples.calendar, card.architecture.season, card.trend
     ).double()
-    moments, length = terms.new_zeros(cycle.TERMS, size), max(_BLOCK_CELLS // size, 1)
+    years = torch.from_numpy((times - times[0]) // _YEAR).unique(return_inverse=True)[1]
+    halves = torch.stack([terms * (years % 2 == half)[:, None] for half in (0, 1)]).mT
+    moments, length = terms.new_zeros(2, cycle.TERMS, size), max(_BLOCK_CELLS // size, 1)
     for first in range(0, len(times), length):
         anomalies = samples.states(times[first : first + length]) - mean.double()
-        moments += terms[first : first + length].T @ anomalies.nan_to_num().flatten(1)
-    gram = terms.T @ terms + _PRIOR_TIMES * torch.eye(cycle.TERMS)
-    return torch.linalg.solve(gram, moments).view(cycle.TERMS, *mean.shape).float()
+        moments += halves[..., first : first + length] @ anomalies.nan_to_num().flatten(1)
+    grams = halves @ terms + _PRIOR_TIMES / 2 * torch.eye(cycle.TERMS)
+    fitted = torch.linalg.solve(grams.sum(0), moments.sum(0)).view(cycle.TERMS, *mean.shape)
+    if card.architecture.season:
+        yearly = cycle.YEARLY
+        by_chance = _chance(
+            grams[:, yearly, yearly], moments[:, yearly].unflatten(2, (len(mean), -1))
+        )
+        fitted[yearly] -= by_chance.view(-1, *mean.shape)
+    return fitted.float()
+
+
+def _chance(grams: Tensor, moments: Tensor) -> Tensor:
+    """(term, channel, cell): the part of a fit that is owed to the weather of a few years.
+
+    `grams` and `moments` are the normal equations of two halves of the record. Chance adds about
+    as much to their joint fit as separate fits explain beyond it.
+    """
+    grams, moments = (torch.cat([x, x.sum(0, keepdim=True)]) for x in (grams, moments))
+    fits = torch.linalg.solve(grams, moments.flatten(2)).reshape(moments.shape)
+    first, second, joint = (fits * moments).sum((1, 3))
+    return fits[-1] * ((first + second) / joint - 1).nan_to_num().clamp(0, 1)[:, None]
 
 
 def fit_envelope(stepper: Stepper, samples: Samples) -> Tensor:

@@ -63,6 +63,20 @@ def test_the_usual_state_holds_the_seasons_and_the_hours(tmp_path):
     assert sum(model.stepper.card.blend["t2m"][-1]) < 0.2
 
 
+def test_spells_that_do_not_recur_are_not_taken_for_seasons(tmp_path):
+    data = atmosphere(("t2m", "msl"), (np.arange(40.0, 52), np.arange(12.0)), 1000, freq="1D")
+    time = data.time.values.astype("datetime64[s]").astype(int)
+    spells = np.random.default_rng(0).normal(size=(2, 40, 12, 12)).repeat(25, 1)
+    seasons = 8 * np.cos(2 * np.pi * time / (365.2425 * DAY))[:, None, None]
+    data["t2m"][:], data["msl"][:] = 280 + seasons + spells[0], 1e5 + 500 * spells[1]
+    stepper = cv.train(data, [*TINY, "train.steps=1"], out=tmp_path).stepper
+    assert stepper.card.architecture.season
+    swings = stepper.usual(torch.tensor(time[:365]), Calendar()).std(0).mean((1, 2))
+    swing = dict(zip((c.name for c in stepper.card.channels), swings.tolist(), strict=True))
+    assert swing["msl"] < 25  # least squares alone finds 150
+    assert swing["t2m"] == pytest.approx(8 / 2**0.5, rel=0.02)
+
+
 @pytest.mark.parametrize("hours", [1, 6])
 def test_a_sample_of_a_long_record_invents_no_daily_cycle(hours, tmp_path, monkeypatch):
     monkeypatch.setattr("climate_vit.training.climate._MOST_READ", 0)
