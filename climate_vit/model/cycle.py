@@ -7,7 +7,7 @@ from climate_vit.model.clock import phases
 from climate_vit.times import Calendar
 
 TERMS = 18
-YEARLY = slice(0, 5)  # the terms that change with the season alone
+SLOW = [0, 1, 2, 3, 4, 17]  # the terms that do not change with the hour
 
 
 def terms(time: Tensor, calendar: Calendar, season: bool, trend: tuple[int, ...]) -> Tensor:

@@ -41,27 +41,29 @@ def fit_cycle(card: ModelCard, samples: Samples, mean: Tensor) -> Tensor:
     for first in range(0, len(times), length):
         anomalies = samples.states(times[first : first + length]) - mean.double()
         moments += halves[..., first : first + length] @ anomalies.nan_to_num().flatten(1)
-    grams = halves @ terms + _PRIOR_TIMES / 2 * torch.eye(cycle.TERMS)
-    fitted = torch.linalg.solve(grams.sum(0), moments.sum(0)).view(cycle.TERMS, *mean.shape)
-    if card.architecture.season:
-        yearly = cycle.YEARLY
-        by_chance = _chance(
-            grams[:, yearly, yearly], moments[:, yearly].unflatten(2, (len(mean), -1))
-        )
-        fitted[yearly] -= by_chance.view(-1, *mean.shape)
-    return fitted.float()
+    grams = halves @ terms
+    fits = [_recurring(grams, channel).float() for channel in moments.chunk(len(mean), 2)]
+    return torch.cat(fits, 1).view(cycle.TERMS, *mean.shape)
 
 
-def _chance(grams: Tensor, moments: Tensor) -> Tensor:
-    """(term, channel, cell): the part of a fit that is owed to the weather of a few years.
+def _recurring(grams: Tensor, moments: Tensor) -> Tensor:
+    """(term, cell): least squares, less what is owed to the weather of a few years.
 
     `grams` and `moments` are the normal equations of two halves of the record. Chance adds about
-    as much to their joint fit as separate fits explain beyond it.
+    as much to their joint fit as separate fits explain beyond it. The slow terms are judged first,
+    and then the fit to what they leave, since weather disturbs the daily terms far less.
     """
     grams, moments = (torch.cat([x, x.sum(0, keepdim=True)]) for x in (grams, moments))
-    fits = torch.linalg.solve(grams, moments.flatten(2)).reshape(moments.shape)
-    first, second, joint = (fits * moments).sum((1, 3))
-    return fits[-1] * ((first + second) / joint - 1).nan_to_num().clamp(0, 1)[:, None]
+    prior = _PRIOR_TIMES * torch.tensor([0.5, 0.5, 1])[:, None, None]
+    result = torch.zeros_like(moments[0])
+    for chosen in (cycle.SLOW, list(range(cycle.TERMS))):
+        gram = grams[:, chosen][..., chosen] + prior * torch.eye(len(chosen))
+        fits = torch.linalg.solve(gram, moments[:, chosen])
+        first, second, joint = (fits * moments[:, chosen]).sum((1, 2))
+        chance = ((first + second) / joint - 1).nan_to_num().clamp(0, 1)
+        result[chosen] += fits[-1] * (1 - chance)
+        moments -= grams[..., chosen] @ fits
+    return result
 
 
 def fit_envelope(stepper: Stepper, samples: Samples) -> Tensor:

@@ -120,8 +120,13 @@ class Problem:
 
 
 def default_history(problem: Problem) -> int:
-    """Four states pay where they are cheap; they cost samples in a short record."""
-    return 4 if len(problem.channels) <= 8 and problem.times >= 1000 else 2
+    """A third state shows how changes change, and a fourth pays where it is cheap.
+
+    Each costs samples in a short record.
+    """
+    if problem.times < 1000:
+        return 2
+    return 4 if len(problem.channels) <= 8 else 3
 
 
 def choose_architecture(

@@ -77,6 +77,17 @@ def test_spells_that_do_not_recur_are_not_taken_for_seasons(tmp_path):
     assert swing["t2m"] == pytest.approx(8 / 2**0.5, rel=0.02)
 
 
+def test_noise_is_not_taken_for_a_daily_cycle_beside_true_seasons(tmp_path):
+    data = atmosphere(("t2m",), (np.arange(40.0, 52), np.arange(12.0)), 2000, freq="12h")
+    time = data.time.values.astype("datetime64[s]").astype(int)
+    seasons = 8 * np.cos(2 * np.pi * time / (365.2425 * DAY))[:, None, None]
+    data["t2m"][:] = 280 + seasons + np.random.default_rng(0).normal(0, 3, data.t2m.shape)
+    stepper = cv.train(data, [*TINY, "train.steps=1"], out=tmp_path).stepper
+    usual = stepper.usual(torch.tensor(time[:730]), Calendar())
+    swing = (usual[1:-1] - (usual[:-2] + usual[2:]) / 2).square().mean().sqrt()
+    assert swing < 0.05  # least squares alone finds 0.26
+
+
 @pytest.mark.parametrize("hours", [1, 6])
 def test_a_sample_of_a_long_record_invents_no_daily_cycle(hours, tmp_path, monkeypatch):
     monkeypatch.setattr("climate_vit.training.climate._MOST_READ", 0)
