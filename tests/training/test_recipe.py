@@ -73,7 +73,7 @@ def test_spells_that_do_not_recur_are_not_taken_for_seasons(tmp_path):
     assert stepper.card.architecture.season
     swings = stepper.usual(torch.tensor(time[:365]), Calendar()).std(0).mean((1, 2))
     swing = dict(zip((c.name for c in stepper.card.channels), swings.tolist(), strict=True))
-    assert swing["msl"] < 25  # least squares alone finds 150
+    assert swing["msl"] < 25  # least squares alone finds 160
     assert swing["t2m"] == pytest.approx(8 / 2**0.5, rel=0.02)
 
 
@@ -85,7 +85,7 @@ def test_noise_is_not_taken_for_a_daily_cycle_beside_true_seasons(tmp_path):
     stepper = cv.train(data, [*TINY, "train.steps=1"], out=tmp_path).stepper
     usual = stepper.usual(torch.tensor(time[:730]), Calendar())
     swing = (usual[1:-1] - (usual[:-2] + usual[2:]) / 2).square().mean().sqrt()
-    assert swing < 0.05  # least squares alone finds 0.26
+    assert swing < 0.05  # least squares alone finds 0.27
 
 
 @pytest.mark.parametrize("hours", [1, 6])
