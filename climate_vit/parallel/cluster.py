@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 from datetime import timedelta
+from typing import cast
 
 from climate_vit.console import log
 from climate_vit.errors import InputError
@@ -37,7 +38,8 @@ def join(team: Team, rendezvous: str = "env://") -> None:
     if not torch.distributed.is_initialized():
         _connect(team, rendezvous)
     if not GROUPS:
-        GROUPS["messages"] = torch.distributed.new_group(timeout=_PATIENCE, backend="gloo")
+        group = torch.distributed.new_group(timeout=_PATIENCE, backend="gloo")
+        GROUPS["messages"] = cast("torch.distributed.ProcessGroup", group)
 
 
 def _connect(team: Team, rendezvous: str) -> None:
