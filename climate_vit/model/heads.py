@@ -60,7 +60,11 @@ class IncrementHead(ModulatedHead):
 
     def forward(self, tokens: Tensor, states: Tensor, condition: Tensor) -> Tensor:
         learnt = super().forward(layer_norm(tokens, tokens.shape[-1:]), states, condition)
-        return learnt + torch.einsum("btshc,csho->btoc", states, self.paths())
+        # Channels are moved ahead within each patch. That copy stays in the cache, unlike einsum's,
+        # which moves them across the whole batch.
+        pixels = states.flatten(0, 1).flatten(1, 2).transpose(1, 2).contiguous()
+        changes = pixels.transpose(0, 1) @ self.paths().flatten(1, 2)
+        return learnt + changes.permute(1, 2, 0).unflatten(0, states.shape[:2])
 
 
 class DeepHead(nn.Module):
