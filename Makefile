@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-long lint
 
 demo: .venv/installed
 	$(BIN)/climate-vit demo --overwrite
 
 # The tests' networks are too small to gain from threads.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not long'
+
+test-long: .venv/installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m long
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

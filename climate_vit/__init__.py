@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from climate_vit.data.canonical import open_fields
+    from climate_vit.data.assembly.canonical import open_fields
     from climate_vit.errors import InputError
     from climate_vit.forecast.forecaster import Forecaster
     from climate_vit.workflows.evaluation import evaluate
@@ -16,7 +16,7 @@ _HOMES = {
     "Forecaster": "forecast.forecaster",
     "InputError": "errors",
     "evaluate": "workflows.evaluation",
-    "open_fields": "data.canonical",
+    "open_fields": "data.assembly.canonical",
     "train": "workflows.training",
 }
 

@@ -42,10 +42,10 @@ def write_files(folder: Path, count: int, times: int, rows: int) -> list[Path]:
 
 
 def prepare_once(paths: list[Path]) -> None:
-    from climate_vit.data.catalogue import open_catalogue
-    from climate_vit.data.prepare import prepare
-    from climate_vit.data.record import Record
-    from climate_vit.data.summary import summary_of
+    from climate_vit.data.assembly.record import Record
+    from climate_vit.data.prepared.array import prepare
+    from climate_vit.data.prepared.summary import summary_of
+    from climate_vit.data.readers.catalogue import open_catalogue
     from climate_vit.reading import Reading
 
     catalogue = open_catalogue(paths, Reading())

@@ -10,7 +10,7 @@ import lightning
 import torch
 
 from climate_vit.benchmark.meters import Peak, now, operation_counter, peak_memory, seconds
-from climate_vit.model.unfolded import unfold
+from climate_vit.benchmark.unfolded import unfold
 
 OWN, UNFOLDED = "own", "unfolded"
 

@@ -24,10 +24,10 @@ from climate_vit.console import log
 from climate_vit.data import cache
 from climate_vit.errors import InputError, listing
 from climate_vit.model.devices import choose_device, has_fast_bf16
-from climate_vit.model.file import load_model
+from climate_vit.model.weights.file import load_model
 from climate_vit.outputs import require_vacant, staged
 from climate_vit.times import Calendar
-from climate_vit.training.fitting import seeded
+from climate_vit.training.loop.fitting import seeded
 
 MODELS = ("auto", "vit", "swin", "climax", "stormer", "aurora", "causal", "encoder_decoder")
 STANDARD = Workload()

@@ -7,20 +7,17 @@ from contextlib import nullcontext, redirect_stdout
 
 from climate_vit.cli.parser import parse
 from climate_vit.errors import ClimateVitError
-from climate_vit.parallel.cluster import launched_team
-from climate_vit.parallel.team import SOLO
+from climate_vit.parallel.cluster import launched_group
+from climate_vit.parallel.group import SINGLE_PROCESS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    name, args = parse(list(sys.argv[1:] if argv is None else argv))
-    from climate_vit.cli import commands
-
-    command = getattr(commands, "import_" if name == "import" else name)
+    command, args = parse(list(sys.argv[1:] if argv is None else argv))
 
     def job() -> None:
-        team = launched_team() or SOLO
-        with nullcontext() if team.leads else redirect_stdout(io.StringIO()):
-            command(args)
+        process_group = launched_group() or SINGLE_PROCESS
+        with nullcontext() if process_group.is_rank_zero else redirect_stdout(io.StringIO()):
+            command.run(args)
 
     return guarded(job)
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 import torch
 
 from climate_vit.channels import Channel, pick
-from climate_vit.data.catalogue import Catalogue, Data, open_catalogue
-from climate_vit.data.record import Record
-from climate_vit.data.regrid import covers, is_block
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.regrid import covers, is_block
+from climate_vit.data.readers.catalogue import Catalogue, Data, open_catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.forecast.inheritance import inherited_statics, scales_without_data
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step import Stepper
-from climate_vit.model.transfer import carry_weights
+from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.weights.transfer import carry_weights
 from climate_vit.reading import Reading
 
 

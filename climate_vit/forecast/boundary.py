@@ -6,7 +6,7 @@ import numpy as np
 
 from climate_vit.channels import Channel
 from climate_vit.console import log
-from climate_vit.data.forecasts import Forecast
+from climate_vit.data.forecasts.base import Forecast
 from climate_vit.errors import InputError, listing
 from climate_vit.forecast.rim import Rim, Sampling
 from climate_vit.times import DAY, format_duration

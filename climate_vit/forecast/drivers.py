@@ -9,18 +9,18 @@ import numpy as np
 import xarray as xr
 
 from climate_vit.channels import Channel
-from climate_vit.data.catalogue import Data, open_catalogue
-from climate_vit.data.forecasts import Forecast
-from climate_vit.data.record import Record
-from climate_vit.data.states import States
-from climate_vit.data.stored_forecast import NoForecastError, StoredForecast
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.states import States
+from climate_vit.data.forecasts.base import Forecast
+from climate_vit.data.forecasts.stored import NoForecastError, StoredForecast
+from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
 from climate_vit.forecast.boundary import Boundary
 from climate_vit.forecast.rim import Rim
 from climate_vit.forecast.rollout import Rollout, cadence_of
-from climate_vit.model.file import load_model
-from climate_vit.model.step import Stepper
+from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.weights.file import load_model
 from climate_vit.outputs import is_model
 from climate_vit.reading import Reading
 from climate_vit.times import DAY

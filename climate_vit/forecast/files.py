@@ -6,7 +6,7 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 
-from climate_vit.data.sources import is_zarr
+from climate_vit.data.readers.sources import is_zarr
 from climate_vit.errors import InputError
 from climate_vit.forecast.layout import ForecastLayout
 from climate_vit.outputs import require_space, require_vacant, staged
@@ -19,7 +19,7 @@ def check_destination(path: Path, overwrite: bool) -> None:
 
 
 def write_forecast(layout: ForecastLayout, path: Path) -> None:
-    if not layout.team.leads:
+    if not layout.process_group.is_rank_zero:
         layout.fill({})
         return
     require_space(path, layout.stored_bytes, str(path), "Ask for fewer starts or a shorter lead.")

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import xarray as xr
 
 from climate_vit.console import log
-from climate_vit.data.catalogue import Data, PathLike
-from climate_vit.data.fields import close_files
+from climate_vit.data.readers.catalogue import Data, PathLike
+from climate_vit.data.readers.fields import close_files
 from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
 from climate_vit.forecast.drivers import drive
@@ -16,10 +16,10 @@ from climate_vit.forecast.files import check_destination, write_forecast
 from climate_vit.forecast.layout import ForecastLayout
 from climate_vit.forecast.rollout import Rollout, starts_and_leads
 from climate_vit.model.devices import choose_device
-from climate_vit.model.file import load_model
-from climate_vit.model.step import Stepper
+from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.weights.file import load_model
+from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices, require_devices
-from climate_vit.parallel.team import Team
 from climate_vit.reading import Reading
 from climate_vit.times import format_duration
 
@@ -78,9 +78,9 @@ class Forecaster:
         from those of training.
         """
 
-        def job(team: Team) -> xr.Dataset:
-            rollout = self.on(team)._plan(fields, start, lead, every, **options)
-            forecast = ForecastLayout(rollout, team).in_memory()
+        def job(process_group: ProcessGroup) -> xr.Dataset:
+            rollout = self.on(process_group)._plan(fields, start, lead, every, **options)
+            forecast = ForecastLayout(rollout, process_group).in_memory()
             close_files()
             return forecast
 
@@ -102,23 +102,23 @@ class Forecaster:
         path = Path(out).expanduser()
         check_destination(path, overwrite)
 
-        def job(team: Team) -> None:
-            rollout = self.on(team)._plan(fields, start, lead, every, **options)
+        def job(process_group: ProcessGroup) -> None:
+            rollout = self.on(process_group)._plan(fields, start, lead, every, **options)
             if rollout.reads(path):
                 raise InputError(f"--out {path} is part of the data. Choose another name.")
-            write_forecast(ForecastLayout(rollout, team), path)
+            write_forecast(ForecastLayout(rollout, process_group), path)
             close_files()
 
         self._on_devices(devices, job)
 
-    def on(self, team: Team) -> "Forecaster":
-        """Moves it to this rank's own GPU, where a team has several."""
-        if team.size > 1 and self.stepper.mean.is_cuda:
+    def on(self, process_group: ProcessGroup) -> "Forecaster":
+        """Moves it to this rank's own GPU, where a process group has several."""
+        if process_group.size > 1 and self.stepper.mean.is_cuda:
             for stepper in self.steppers:
-                stepper.cuda(team.local_rank)
+                stepper.cuda(process_group.local_rank)
         return self
 
-    def _on_devices(self, count: int, job: Callable[[Team], T]) -> T:
+    def _on_devices(self, count: int, job: Callable[[ProcessGroup], T]) -> T:
         require_devices(count, self.stepper.mean.device.type, "--devices")
         return on_devices(count, job)
 

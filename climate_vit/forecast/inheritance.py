@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from climate_vit.channels import Channel
-from climate_vit.data.regrid import covers, regridded
+from climate_vit.data.assembly.regrid import covers, regridded
 from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step import Scales, Stepper, map_scales
+from climate_vit.model.step.stepper import Scales, Stepper, map_scales
 
 
 def _moved(maps: Tensor, source: Grid, target: Grid) -> Tensor | None:

@@ -11,8 +11,8 @@ import xarray as xr
 
 from climate_vit.channels import Channel
 from climate_vit.console import log, progress
-from climate_vit.data.canonical import grid_coordinates, variable_attributes
-from climate_vit.data.forecasts import (
+from climate_vit.data.assembly.canonical import grid_coordinates, variable_attributes
+from climate_vit.data.forecasts.base import (
     FORMAT_VERSION,
     MASK_PREFIX,
     Divided,
@@ -21,7 +21,7 @@ from climate_vit.data.forecasts import (
 )
 from climate_vit.origin import FUTURE_ATTRIBUTE, Origin
 from climate_vit.outputs import FORMAT_ATTRIBUTE
-from climate_vit.parallel.team import SOLO, Team
+from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
 
 
 class Sink(Protocol):
@@ -29,11 +29,13 @@ class Sink(Protocol):
 
 
 class ForecastLayout:
-    """In a team, every rank computes, and what the leader's layout fills is kept."""
+    """In a process group, every rank computes, and what rank zero's layout fills is kept."""
 
-    def __init__(self, forecast: Forecast, team: Team = SOLO) -> None:
-        self.forecast = forecast = Divided(forecast, team) if team.size > 1 else forecast
-        self.team, self._notes = team, [forecast.caveat]
+    def __init__(self, forecast: Forecast, process_group: ProcessGroup = SINGLE_PROCESS) -> None:
+        self.forecast = forecast = (
+            Divided(forecast, process_group) if process_group.size > 1 else forecast
+        )
+        self.process_group, self._notes = process_group, [forecast.caveat]
         self.levels = sorted({c.level for c in forecast.channels if c.level is not None})
         flat = {channel.variable for channel in forecast.channels if channel.level is None}
         self.columns: dict[str, list[int]] = {}
@@ -133,7 +135,7 @@ class ForecastLayout:
                     at = [self.levels.index(level or 0)] if "level" in self.sizes(name) else []
                     place = starts, lead, *([members] if members else []), *at
                     sink[place] = values[:, members, column]
-        for note in excursion_notes(self.forecast, self.team):
+        for note in excursion_notes(self.forecast, self.process_group):
             log.warning(note)
             self._notes.append(note)
 

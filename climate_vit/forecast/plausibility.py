@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from climate_vit.data.bounds import possible_range
+from climate_vit.data.conventions.bounds import possible_range
 from climate_vit.errors import ClimateVitError
-from climate_vit.model.step import Stepper
+from climate_vit.model.step.stepper import Stepper
 from climate_vit.times import Calendar, format_duration
 
 _MOST_SPREADS = 6  # for the root mean square anomaly of a whole map

@@ -9,18 +9,18 @@ import numpy as np
 import torch
 
 from climate_vit.channels import Channel
-from climate_vit.data.forecasts import Forecast
-from climate_vit.data.record import Record
-from climate_vit.data.states import States
-from climate_vit.data.units import conversion
-from climate_vit.data.windows import Cadence
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.states import States
+from climate_vit.data.assembly.windows import Cadence
+from climate_vit.data.conventions.units import conversion
+from climate_vit.data.forecasts.base import Forecast
 from climate_vit.errors import InputError
 from climate_vit.forecast.boundary import Boundary
 from climate_vit.forecast.plausibility import Watch
-from climate_vit.model import noise
 from climate_vit.model.card import ModelCard
-from climate_vit.model.reach import forecasts, require_reach
-from climate_vit.model.step import Influences, Stepper
+from climate_vit.model.network import noise
+from climate_vit.model.step.leads import forecasts, require_reach
+from climate_vit.model.step.stepper import RolloutInputs, Stepper
 
 PRECISIONS = ("float32", "bf16")
 DEFAULT_MEMBERS = 8
@@ -194,12 +194,12 @@ class Rollout(Forecast):
         for some in np.array_split(np.arange(count), -(-count // size)):
             rows, members = np.divmod(some, self.members)
             times, numbers = (torch.from_numpy(x).to(device) for x in (starts[rows], members))
-            influences = Influences(
+            rollout_inputs = RolloutInputs(
                 noise.key(self._seed, times, numbers),
                 drive=partial(driven, rows, members) if boundary else None,
             )
             arguments = history[rows], times, len(leads), self.calendar, self._combine
-            runs.append(forecasts(self.stepper, *arguments, influences))
+            runs.append(forecasts(self.stepper, *arguments, rollout_inputs))
         for _ in leads:
             rim = next(rims) if rims else rim
             yield torch.cat([next(run) for run in runs]).unflatten(0, (-1, self.members))

@@ -15,9 +15,9 @@ import cloudpickle
 from dask.system import CPU_COUNT
 
 from climate_vit.errors import ClimateVitError, InputError
-from climate_vit.parallel.cluster import join, launched_team
+from climate_vit.parallel.cluster import join, launched_group
+from climate_vit.parallel.group import SINGLE_PROCESS, PeerLostError, ProcessGroup
 from climate_vit.parallel.signals import on_signals
-from climate_vit.parallel.team import SOLO, PeerLostError, Team
 
 T = TypeVar("T")
 
@@ -37,19 +37,19 @@ def require_devices(count: int, kind: str, key: str) -> None:
         )
 
 
-def on_devices(count: int, job: Callable[[Team], T]) -> T:
-    """Runs `job` once for each of `count` devices of this machine; returns the leader's result.
+def on_devices(count: int, job: Callable[[ProcessGroup], T]) -> T:
+    """Runs `job` once for each of `count` devices of this machine; returns rank zero's result.
 
-    Under a launcher, this process is one of the team already. No rank returns before the leader
+    Under a launcher, this process is one of the group already. No rank returns before rank zero
     has written its files.
     """
-    if team := launched_team():
-        join(team)
-        result = job(team)
-        team.gather(None)
+    if process_group := launched_group():
+        join(process_group)
+        result = job(process_group)
+        process_group.gather(None)
         return result
     if count == 1:
-        return job(SOLO)
+        return job(SINGLE_PROCESS)
     with tempfile.TemporaryDirectory(prefix="climate-vit-") as name:
         folder = Path(name)
         (folder / "job").write_bytes(cloudpickle.dumps((job, sys.argv)))

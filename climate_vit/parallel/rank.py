@@ -1,4 +1,4 @@
-"""One of the processes that `launch` starts. Arguments: the shared folder, rank, team size."""
+"""One of the processes that `launch` starts. Arguments: the shared folder, rank, group size."""
 
 import os
 import pickle
@@ -11,16 +11,16 @@ import cloudpickle
 
 from climate_vit.errors import ClimateVitError
 from climate_vit.parallel.cluster import join
-from climate_vit.parallel.team import PeerLostError, Team
+from climate_vit.parallel.group import PeerLostError, ProcessGroup
 
 
 def main(folder: Path, rank: int, size: int) -> int:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    team = Team(rank, size, rank, size)
+    process_group = ProcessGroup(rank, size, rank, size)
     try:
         job, sys.argv = pickle.loads((folder / "job").read_bytes())
-        join(team, (folder / "rendezvous").as_uri())
-        outcome = job(team)
+        join(process_group, (folder / "rendezvous").as_uri())
+        outcome = job(process_group)
     except (ClimateVitError, KeyboardInterrupt) as error:
         outcome = error
     except Exception as error:
@@ -29,7 +29,7 @@ def main(folder: Path, rank: int, size: int) -> int:
         outcome = kind(f"Process {rank} failed:\n{traceback.format_exc()}")
     failed = isinstance(outcome, BaseException)
     path = folder / f"partial-{rank}"
-    path.write_bytes(cloudpickle.dumps(outcome if failed or team.leads else None))
+    path.write_bytes(cloudpickle.dumps(outcome if failed or process_group.is_rank_zero else None))
     path.rename(folder / f"outcome-{rank}")
     return int(failed)
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from climate_vit.console import progress
 from climate_vit.outputs import staged
 from climate_vit.report import curves, tables
-from climate_vit.report.score_maps import ChannelMaps
+from climate_vit.report.charts.score_maps import ChannelMaps
 from climate_vit.report.scorecard import scorecard
 from climate_vit.report.style import file_stem, styled
 from climate_vit.verify.metrics import METRICS
@@ -79,7 +79,7 @@ def _figures(
     for each in maps:
         yield "example", f"maps-{file_stem(each.channel)}", each.example()
         yield "bias", f"bias-{file_stem(each.channel)}", each.averages()
-        yield "ensemble", f"odds-{file_stem(each.channel)}", each.odds()
+        yield "ensemble", f"odds-{file_stem(each.channel)}", each.exceedance()
 
 
 def _frame(figure: Figure) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from climate_vit.parallel.team import SOLO, Team
+from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
 from climate_vit.times import MINUTE
 
 _SAVES = 16
@@ -26,8 +26,13 @@ class Budget:
     which stopped them all.
     """
 
-    def __init__(self, seconds: float | None, updates: int | None, team: Team = SOLO) -> None:
-        self.seconds, self.updates, self.team = seconds, updates, team
+    def __init__(
+        self,
+        seconds: float | None,
+        updates: int | None,
+        process_group: ProcessGroup = SINGLE_PROCESS,
+    ) -> None:
+        self.seconds, self.updates, self.process_group = seconds, updates, process_group
         self.signal = self.stopped_by = 0
         self._began = time.monotonic()
         self._first = self._reserve = self._saved_at = 0.0
@@ -49,11 +54,13 @@ class Budget:
         self._began = time.monotonic() - self._saved_at
 
     def turn(self, update: int) -> Turn | None:
-        """None once the leader's budget is spent, or any rank was asked to stop."""
+        """None once rank zero's budget is spent, or any rank was asked to stop."""
         elapsed, signal = self.elapsed, self.signal
-        if self.team.size > 1:
-            mine = [elapsed * self.team.leads, *(signal == n for n in range(1, 32))]
-            elapsed, *asked = self.team.sum(torch.tensor(mine, dtype=torch.float64)).tolist()
+        if self.process_group.size > 1:
+            mine = [elapsed * self.process_group.is_rank_zero, *(signal == n for n in range(1, 32))]
+            elapsed, *asked = self.process_group.sum(
+                torch.tensor(mine, dtype=torch.float64)
+            ).tolist()
             signal = max(n * (count > 0) for n, count in enumerate(asked, 1))
         progress = self._progress(update, elapsed)
         if progress >= 1:

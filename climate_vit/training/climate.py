@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from climate_vit.model import cycle
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step import Stepper
+from climate_vit.model.step import climatology as cycle
+from climate_vit.model.step.stepper import Stepper
 from climate_vit.times import DAY, HOUR
-from climate_vit.training.samples import Samples
+from climate_vit.training.batches.samples import Samples
 
 _MOST_STORED = 2**25  # values in the model file
 _MOST_READ = 2**27

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from climate_vit.channels import Channel
-from climate_vit.data.forecasts import Forecast
-from climate_vit.data.record import Record
-from climate_vit.data.states import States
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.states import States
+from climate_vit.data.forecasts.base import Forecast
 from climate_vit.verify.climatology import Climatology
 
 BASELINES = ("persistence", "climatology")

@@ -9,10 +9,10 @@ import numpy as np
 from climate_vit.channels import Channel
 from climate_vit.console import format_bytes, log, progress
 from climate_vit.data import cache
-from climate_vit.data.catalogue import Data, open_catalogue
-from climate_vit.data.pieces import read_maps, require_possible
-from climate_vit.data.record import Record
-from climate_vit.data.regrid import covers, is_block
+from climate_vit.data.assembly.pieces import read_maps, require_possible
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.regrid import covers, is_block
+from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
 from climate_vit.outputs import require_space

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from climate_vit.console import log
-from climate_vit.data.record import Record
+from climate_vit.data.assembly.record import Record
 from climate_vit.errors import InputError, listing
 from climate_vit.times import Period, format_duration
 from climate_vit.verify.scoring import Tally

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from climate_vit.console import progress
-from climate_vit.data.forecasts import Forecast
-from climate_vit.data.naming import describe
-from climate_vit.data.states import States
-from climate_vit.parallel.team import SOLO, Team
+from climate_vit.data.assembly.states import States
+from climate_vit.data.conventions.naming import describe
+from climate_vit.data.forecasts.base import Forecast
+from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
 from climate_vit.verify.areas import Areas
 from climate_vit.verify.baselines import Baseline
 from climate_vit.verify.climatology import Climatology
-from climate_vit.verify.diagnostics import Maps, Ranks, Spectra
+from climate_vit.verify.diagnostics import Ranks, Spectra
+from climate_vit.verify.maps import Maps
 from climate_vit.verify.metrics import Case, Metric
 from climate_vit.verify.totals import Totals
 
@@ -83,9 +84,9 @@ class Tally:
                     masks[column] |= forecast.masks[channel.name].ravel()
         return masks
 
-    def run(self, team: Team = SOLO) -> "Tally":
+    def run(self, process_group: ProcessGroup = SINGLE_PROCESS) -> "Tally":
         """Each rank scores its share of the starts, and ends with the sums of all."""
-        task, share = self.task, team.share(len(self.task.starts))
+        task, share = self.task, process_group.share(len(self.task.starts))
         size = min(forecast.batch_size for forecast in task.forecasts.values())
         with progress("Scoring", share.count * len(task.leads)) as show:
             for first in range(0, share.count, size):
@@ -100,8 +101,8 @@ class Tally:
                     self._add(batch, lead, {name: next(each) for name, each in streams.items()})
                     show(first * len(task.leads) + (lead + 1) * len(starts))
         sums = self.totals, self.incomplete, self.truth_holes, self.spectra, self.ranks, self.maps
-        for rank, theirs in enumerate(team.gather(sums)):
-            if rank != team.rank:
+        for rank, theirs in enumerate(process_group.gather(sums)):
+            if rank != process_group.rank:
                 self._absorb(*theirs)
         return self
 

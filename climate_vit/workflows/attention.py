@@ -6,19 +6,19 @@ import numpy as np
 import torch
 import xarray as xr
 
-from climate_vit.data.canonical import grid_coordinates
-from climate_vit.data.catalogue import Data
-from climate_vit.data.regrid import covers
+from climate_vit.data.assembly.canonical import grid_coordinates
+from climate_vit.data.assembly.regrid import covers
+from climate_vit.data.readers.catalogue import Data
 from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
 from climate_vit.forecast.forecaster import Forecaster
 from climate_vit.forecast.rollout import Rollout, starts_and_leads
 from climate_vit.grid import Grid
-from climate_vit.model.gaze import gaze
+from climate_vit.model.network.attention_maps import attention_maps
 from climate_vit.origin import Origin
 from climate_vit.outputs import FORMAT_ATTRIBUTE, require_vacant, staged
 from climate_vit.reading import Reading
-from climate_vit.report.forecast_pictures import save_attention_pictures, save_gate_picture
+from climate_vit.report.charts.forecast_pictures import save_attention_pictures, save_gate_picture
 from climate_vit.report.style import styled
 from climate_vit.times import format_duration
 
@@ -42,7 +42,7 @@ def map_attention(
     rollout = Rollout(stepper, record, starts, leads, model.label)
     history, _ = rollout.history(rollout.starts[:1])
     time = torch.from_numpy(rollout.starts[:1]).to(history.device)
-    found = gaze(
+    found = attention_maps(
         stepper.network,
         lambda: next(stepper.rollout(history, time, 1, rollout.calendar)),
         row * grid.shape[1] + column,

@@ -13,17 +13,17 @@ import numpy as np
 import xarray as xr
 
 from climate_vit.console import log
-from climate_vit.data.catalogue import Data, PathLike
-from climate_vit.data.fields import close_files
-from climate_vit.data.forecasts import Forecast, Regridded, excursion_notes
-from climate_vit.data.record import Record
-from climate_vit.data.sources import is_url
-from climate_vit.data.states import States
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.states import States
+from climate_vit.data.forecasts.base import Forecast, Regridded, excursion_notes
+from climate_vit.data.readers.catalogue import Data, PathLike
+from climate_vit.data.readers.fields import close_files
+from climate_vit.data.readers.sources import is_url
 from climate_vit.errors import InputError, listing
 from climate_vit.origin import FUTURE_ATTRIBUTE, Origin
 from climate_vit.outputs import FORMAT_ATTRIBUTE, MODEL_FILE, require_vacant
+from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices, require_devices
-from climate_vit.parallel.team import Team
 from climate_vit.reading import Reading
 from climate_vit.report.folder import is_scores_folder, write_scores
 from climate_vit.times import Period
@@ -35,12 +35,12 @@ from climate_vit.verify.climatology import (
     NoClimatologyError,
     RecordClimatology,
 )
+from climate_vit.verify.exceedance import Thresholds, parse_thresholds
 from climate_vit.verify.guards import Cautions, scorable_starts
 from climate_vit.verify.metrics import metrics_for
-from climate_vit.verify.odds import Thresholds, parse_thresholds
 from climate_vit.verify.results import scores_of
 from climate_vit.verify.scoring import Tally, Task
-from climate_vit.workflows.contenders import Contender, common_leads, common_starts
+from climate_vit.workflows.forecast_sources import ForecastSource, common_leads, common_starts
 from climate_vit.workflows.running import Running
 from climate_vit.workflows.truth import open_truth, truth_catalogue
 
@@ -85,11 +85,13 @@ def evaluate(
     reading = Reading.parse(keys)
     running = Running(fields, reading, combine, members, seed, boundary, rim)
 
-    def job(team: Team) -> xr.Dataset:
-        contenders = _named_contenders(
-            forecast, compare, lambda given: Contender.of(given, fields, reading, device, team)
+    def job(process_group: ProcessGroup) -> xr.Dataset:
+        sources = _named_sources(
+            forecast,
+            compare,
+            lambda given: ForecastSource.of(given, fields, reading, device, process_group),
         )
-        group = list(contenders.values())
+        group = list(sources.values())
         running.require_use(group)
         truth = open_truth(truth_catalogue(group[0], fields, reading), group, variables, regrid)
         areas = Areas(truth.grid, regions_for(truth.grid, regions))
@@ -102,9 +104,9 @@ def evaluate(
         valid_times = np.intersect1d(starts[:, None] + leads, truth.all_times)
         climate = _climatology(climatology, group, truth, valid_times, bool(regrid), cautions)
         states = States(truth, np.union1d(starts, valid_times))
-        forecasts = _forecasts(contenders, states, climate, starts, leads, running, cautions)
-        for name, contender in contenders.items():
-            periods = contender.periods(truth.calendar, forecasts[name].periods)
+        forecasts = _forecasts(sources, states, climate, starts, leads, running, cautions)
+        for name, source in sources.items():
+            periods = source.periods(truth.calendar, forecasts[name].periods)
             cautions.check_periods(name, periods, valid_times)
         if climate and climate.period:
             cautions.check_climatology(climate.period, valid_times)
@@ -116,15 +118,15 @@ def evaluate(
         task = Task(
             forecasts, states, climate, starts, leads, areas, chosen, metrics is None, limits
         )
-        tally = _complete_tally(task, complete_only, cautions, team)
+        tally = _complete_tally(task, complete_only, cautions, process_group)
         for name, each in forecasts.items():
-            for note in excursion_notes(each, team):
+            for note in excursion_notes(each, process_group):
                 cautions.warn(f"'{name}': {note}")
         scores = scores_of(tally)
         cautions.check_scores(scores, tally)
         close_files()
-        scores.attrs |= _provenance(contenders, tally.task, cautions)
-        if out is not None and team.leads:
+        scores.attrs |= _provenance(sources, tally.task, cautions)
+        if out is not None and process_group.is_rank_zero:
             write_scores(scores, Path(out).expanduser())
         return scores
 
@@ -135,32 +137,32 @@ def evaluate(
     return on_devices(devices, job)
 
 
-def _named_contenders(
-    forecast: Any, compare: Any, contender_of: Callable[[Any], Contender]
-) -> dict[str, Contender]:
+def _named_sources(
+    forecast: Any, compare: Any, source_of: Callable[[Any], ForecastSource]
+) -> dict[str, ForecastSource]:
     """A compared forecast goes by its file or run folder. The baselines are there anyway."""
     if not isinstance(compare, list | tuple | dict):
         compare = [compare]
-    contenders = {"forecast": contender_of(forecast)}
+    sources = {"forecast": source_of(forecast)}
     pairs = compare.items() if isinstance(compare, dict) else [(None, each) for each in compare]
     for given_name, given in pairs:
-        contender = contender_of(given)
-        if contender.model or contender.stored:
-            path = Path(contender.label)
+        source = source_of(given)
+        if source.model or source.stored:
+            path = Path(source.label)
             stem = path.resolve().parent.name if path.name == MODEL_FILE else path.name
             name = str(
                 given_name
                 or (stem if path.is_dir() and path.suffix != ".zarr" else Path(stem).stem)
             )
-            names = (name, contender.label, *(f"{name}-{n}" for n in range(2, len(compare) + 3)))
-            taken = (*contenders, *BASELINES, "truth", "")
-            contenders[next(name for name in names if name not in taken)] = contender
-    return contenders
+            names = (name, source.label, *(f"{name}-{n}" for n in range(2, len(compare) + 3)))
+            taken = (*sources, *BASELINES, "truth", "")
+            sources[next(name for name in names if name not in taken)] = source
+    return sources
 
 
 def _climatology(
     given: Any,
-    contenders: list[Contender],
+    sources: list[ForecastSource],
     truth: Record,
     valid_times: np.ndarray,
     regrid: bool,
@@ -178,7 +180,7 @@ def _climatology(
                 f"--climatology {period} is empty: {truth.label} runs from {truth.span}."
             )
     else:
-        trained = (c.periods(truth.calendar).get("train") for c in contenders)
+        trained = (c.periods(truth.calendar).get("train") for c in sources)
         period = next(filter(None, trained), None)
     try:
         if period is None:
@@ -186,14 +188,14 @@ def _climatology(
         return RecordClimatology(truth, period, valid_times)
     except NoClimatologyError as cause:
         message = f"There is no climatology: {cause}. Give one with --climatology PERIOD or FILE"
-        if contenders[0].label == "climatology":
+        if sources[0].label == "climatology":
             raise InputError(f"{message}.") from cause
         cautions.note(f"{message}; without it there is no ACC.")
         return None
 
 
 def _forecasts(
-    contenders: dict[str, Contender],
+    sources: dict[str, ForecastSource],
     states: States,
     climate: Climatology | None,
     starts: np.ndarray,
@@ -210,12 +212,12 @@ def _forecasts(
     if climate:
         baselines["climatology"] = ClimateForecast(climate, truth, starts, leads)
     forecasts = {}
-    for name, contender in contenders.items():
+    for name, source in sources.items():
         forecast: Forecast
-        if contender.model:
-            forecast = running.rollout(contender, starts, leads, name == "forecast")
+        if source.model:
+            forecast = running.rollout(source, starts, leads, name == "forecast")
         else:
-            forecast = contender.stored or baselines[contender.label]
+            forecast = source.stored or baselines[source.label]
         if forecast.caveat:
             cautions.warn(f"'{name}': {forecast.caveat}")
         on_grid = forecast.grid.matches(truth.grid)
@@ -223,9 +225,11 @@ def _forecasts(
     return forecasts | baselines
 
 
-def _complete_tally(task: Task, complete_only: bool, cautions: Cautions, team: Team) -> Tally:
+def _complete_tally(
+    task: Task, complete_only: bool, cautions: Cautions, process_group: ProcessGroup
+) -> Tally:
     """Scores never rest on part of a forecast. Leaving starts out takes a second pass."""
-    tally = Tally(task).run(team)
+    tally = Tally(task).run(process_group)
     incomplete = tally.incomplete_forecasts()
     if not incomplete:
         return tally
@@ -243,17 +247,19 @@ def _complete_tally(task: Task, complete_only: bool, cautions: Cautions, team: T
         )
     cautions.warn(f"{count} are left out, because the forecast has missing values there.")
     log.info("Scoring again without them.")
-    return Tally(replace(task, starts=np.setdiff1d(task.starts, holed))).run(team)
+    return Tally(replace(task, starts=np.setdiff1d(task.starts, holed))).run(process_group)
 
 
-def _provenance(contenders: dict[str, Contender], task: Task, cautions: Cautions) -> dict[str, Any]:
+def _provenance(
+    sources: dict[str, ForecastSource], task: Task, cautions: Cautions
+) -> dict[str, Any]:
     truth, scored = task.truth.record, task.forecasts.values()
     simulated = truth.catalogue.simulated or any(each.simulated for each in scored)
     future = [name for name, each in task.forecasts.items() if each.future]
     forecasts = [
         f"{name}: {task.forecasts[name].label}"
         + "".join(f"; {k} {v}" for k, v in c.periods(truth.calendar).items())
-        for name, c in contenders.items()
+        for name, c in sources.items()
     ]
     return {
         FORMAT_ATTRIBUTE: SCORES_FORMAT,

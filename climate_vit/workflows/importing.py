@@ -14,18 +14,18 @@ from yaml import YAMLError
 
 from climate_vit.channels import Channel
 from climate_vit.console import log
-from climate_vit.data.catalogue import open_catalogue
-from climate_vit.data.naming import channel_named, describe
-from climate_vit.data.spellings import GRAVITY, Kind
-from climate_vit.data.statics import read_statics
+from climate_vit.data.assembly.statics import read_statics
+from climate_vit.data.conventions.naming import channel_named, describe
+from climate_vit.data.conventions.spellings import GRAVITY, Kind
+from climate_vit.data.readers.catalogue import open_catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.card import ModelCard
-from climate_vit.model.file import save_model
-from climate_vit.model.named import key_of
-from climate_vit.model.published import Checkpoint
-from climate_vit.model.step import Scales, Stepper
+from climate_vit.model.network.named import key_of
+from climate_vit.model.step.stepper import Scales, Stepper
+from climate_vit.model.weights.file import save_model
+from climate_vit.model.weights.published import Checkpoint
 from climate_vit.outputs import MODEL_FILE, require_vacant
 from climate_vit.reading import Reading
 from climate_vit.resources import CONF

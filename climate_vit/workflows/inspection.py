@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from climate_vit.channels import Channel
-from climate_vit.data.catalogue import Catalogue, open_catalogue
-from climate_vit.data.conversions import conversions_of
-from climate_vit.data.record import Record
-from climate_vit.data.splits import split_record
-from climate_vit.data.summary import summarise
-from climate_vit.data.windows import complete_starts, gaps
+from climate_vit.data.assembly.conversions import conversions_of
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.splits import split_record
+from climate_vit.data.assembly.windows import complete_starts, gaps
+from climate_vit.data.prepared.summary import summarise
+from climate_vit.data.readers.catalogue import Catalogue, open_catalogue
 from climate_vit.errors import InputError
 from climate_vit.reading import Reading
 from climate_vit.times import format_duration

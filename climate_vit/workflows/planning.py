@@ -10,18 +10,18 @@ import torch
 
 from climate_vit.errors import InputError
 from climate_vit.model.architecture import Architecture
-from climate_vit.model.file import load_model
-from climate_vit.model.step import Stepper
-from climate_vit.parallel.team import Team
+from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.weights.file import load_model
+from climate_vit.parallel.group import ProcessGroup
 from climate_vit.times import parse_duration
-from climate_vit.training.defaults import (
+from climate_vit.training.recipe import Recipe
+from climate_vit.training.sizing.defaults import (
     NOISE,
     Machine,
     Problem,
     choose_architecture,
     choose_recipe,
 )
-from climate_vit.training.recipe import Recipe
 from climate_vit.workflows.configuration import compose_config, names_in
 from climate_vit.workflows.training_set import Selection, reach
 
@@ -87,9 +87,13 @@ class Plan:
     """Sized for the largest of the data sets, and within the reach of the shortest."""
 
     def __init__(
-        self, request: Request, selections: Sequence[Selection], device: torch.device, team: Team
+        self,
+        request: Request,
+        selections: Sequence[Selection],
+        device: torch.device,
+        process_group: ProcessGroup,
     ) -> None:
-        self.request, self.selections, self.team = request, selections, team
+        self.request, self.selections, self.process_group = request, selections, process_group
         largest = max(selections, key=lambda s: s.record.grid.size * len(s.record.channels))
         self.problem = Problem(
             largest.record.grid,
@@ -97,7 +101,7 @@ class Plan:
             len(largest.times("train")),
             largest.step,
             min(reach(s.times("train"), s.step, 1) for s in selections),
-            Machine.of(device, team.size if request.train["steps"] is None else None),
+            Machine.of(device, process_group.size if request.train["steps"] is None else None),
         )
         self.architecture = (
             Architecture.of(request.model)
@@ -125,11 +129,11 @@ class Plan:
         )
         tuning = bool(self.request.sources)
         recipe = choose_recipe(self.problem, architecture, self.request.train, (train, val), tuning)
-        if recipe.batch_size % self.team.size:
-            near = -(-recipe.batch_size // self.team.size) * self.team.size
+        if recipe.batch_size % self.process_group.size:
+            near = -(-recipe.batch_size // self.process_group.size) * self.process_group.size
             raise InputError(
                 f"train.batch_size is {recipe.batch_size}, the total over all devices, and does "
-                f"not divide among {self.team.size}. Set train.batch_size={near}."
+                f"not divide among {self.process_group.size}. Set train.batch_size={near}."
             )
         steps = max(
             recipe.rollout, architecture.forced_steps, 1 if tuning else architecture.strides[-1]

@@ -6,18 +6,23 @@ from pathlib import Path
 import numpy as np
 
 from climate_vit.channels import pick
-from climate_vit.data.catalogue import Data
-from climate_vit.data.stored_forecast import StoredForecast
+from climate_vit.data.forecasts.stored import StoredForecast
+from climate_vit.data.readers.catalogue import Data
 from climate_vit.errors import InputError
 from climate_vit.origin import Origin
 from climate_vit.outputs import require_vacant, staged
 from climate_vit.reading import Reading
-from climate_vit.report.forecast_pictures import save_forecast_pictures
-from climate_vit.report.odds_maps import odds_maps
+from climate_vit.report.charts.exceedance_maps import exceedance_maps
+from climate_vit.report.charts.forecast_pictures import save_forecast_pictures
 from climate_vit.report.style import file_stem, styled
 from climate_vit.times import HOUR
 from climate_vit.verify.diagnostics import shown_channels
-from climate_vit.verify.odds import Thresholds, default_threshold, parse_thresholds, spread_and_odds
+from climate_vit.verify.exceedance import (
+    Thresholds,
+    default_threshold,
+    parse_thresholds,
+    spread_and_probability,
+)
 
 _MOST_FRAMES = 120
 
@@ -31,7 +36,7 @@ def plot_forecast(
     reading: Reading,
     overwrite: bool,
 ) -> None:
-    """Draws the first start, or the first in `start`. Of an ensemble: its mean, spread and odds."""
+    """Draws the first start, or the first in `start`. Of an ensemble also spread and exceedance."""
     require_vacant(out, overwrite, lambda folder: _holds_only(folder, "forecast-"))
     forecast = StoredForecast(data, reading)
     starts = forecast.starts
@@ -60,8 +65,8 @@ def plot_forecast(
                 few = np.unique(leads[(len(leads) * np.array([2, 6, 10]) - 1) // 10])
                 each = [members[0, :, 0] for members in forecast.stream(starts[:1], few, [channel])]
                 threshold = limits.get(channel.name, default_threshold(each[0]))
-                pairs = np.stack([spread_and_odds(members, threshold) for members in each])
-                figure = odds_maps(grid, channel, few / HOUR, pairs, threshold, title, origin)
+                pairs = np.stack([spread_and_probability(members, threshold) for members in each])
+                figure = exceedance_maps(grid, channel, few / HOUR, pairs, threshold, title, origin)
                 for suffix in ("png", "pdf"):
                     figure.savefig(stage / f"forecast-{file_stem(channel.name)}-odds.{suffix}")
 

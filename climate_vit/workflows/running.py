@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from climate_vit.data.catalogue import Data
-from climate_vit.data.forecasts import Forecast
+from climate_vit.data.forecasts.base import Forecast
+from climate_vit.data.readers.catalogue import Data
 from climate_vit.errors import InputError
 from climate_vit.reading import Reading
-from climate_vit.workflows.contenders import Contender
+from climate_vit.workflows.forecast_sources import ForecastSource
 
 
 @dataclass(frozen=True)
@@ -25,34 +25,34 @@ class Running:
     boundary: Any
     rim: int | None
 
-    def require_use(self, contenders: Sequence[Contender]) -> None:
-        first = contenders[0]
+    def require_use(self, sources: Sequence[ForecastSource]) -> None:
+        first = sources[0]
         if not first.model and (self.boundary is not None or self.rim is not None):
             raise InputError(
                 f"--boundary and --rim drive a model, and {first.label} is none. Leave them out."
             )
-        if self.members is not None and not any(map(_is_ensemble, contenders)):
+        if self.members is not None and not any(map(_is_ensemble, sources)):
             from climate_vit.forecast.rollout import no_ensemble
 
             raise no_ensemble(first.label)
 
     def rollout(
-        self, contender: Contender, starts: np.ndarray, leads: np.ndarray, first: bool
+        self, source: ForecastSource, starts: np.ndarray, leads: np.ndarray, first: bool
     ) -> Forecast:
         from climate_vit.forecast.drivers import drive
         from climate_vit.forecast.rollout import Rollout
 
-        assert contender.model
-        assert contender.inputs
+        assert source.model
+        assert source.inputs
         rollout = Rollout(
-            contender.model,
-            contender.inputs,
+            source.model,
+            source.inputs,
             starts,
             leads,
-            contender.label,
+            source.label,
             combine=self.combine if first else "equal",
             strict=False,
-            members=self.members if _is_ensemble(contender) else None,
+            members=self.members if _is_ensemble(source) else None,
             seed=self.seed,
         )
         if first:
@@ -60,5 +60,5 @@ class Running:
         return rollout
 
 
-def _is_ensemble(contender: Contender) -> bool:
-    return bool(contender.model and contender.model.card.architecture.noise)
+def _is_ensemble(source: ForecastSource) -> bool:
+    return bool(source.model and source.model.card.architecture.noise)

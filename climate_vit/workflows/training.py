@@ -12,25 +12,25 @@ import xarray as xr
 from lightning import Callback
 
 from climate_vit.console import log
-from climate_vit.data.catalogue import Data, PathLike, paths_of
-from climate_vit.data.prepare import prepare
-from climate_vit.data.splits import SPLITS
+from climate_vit.data.assembly.splits import SPLITS
+from climate_vit.data.prepared.array import prepare
+from climate_vit.data.readers.catalogue import Data, PathLike, paths_of
 from climate_vit.errors import InputError
 from climate_vit.forecast.forecaster import Forecaster
 from climate_vit.model.card import ModelCard
-from climate_vit.model.file import weights_digest
-from climate_vit.model.step import Stepper
-from climate_vit.model.transfer import Account, tie
+from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.weights.file import weights_digest
+from climate_vit.model.weights.transfer import Account, tie
 from climate_vit.outputs import LOG_FILE, MODEL_FILE, writing
+from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices
-from climate_vit.parallel.team import Team
 from climate_vit.report.loss_curve import save_loss_curve
 from climate_vit.times import format_duration
 from climate_vit.training.budget import Budget
-from climate_vit.training.finetuning import initialise
-from climate_vit.training.fitting import Job, Outcome, fit, seeded, within_memory
+from climate_vit.training.loop.fitting import Job, Outcome, fit, seeded, within_memory
+from climate_vit.training.loop.trainer import devices_asked, make_trainer
+from climate_vit.training.optimisation.finetuning import initialise
 from climate_vit.training.recipe import Recipe
-from climate_vit.training.trainer import devices_asked, make_trainer
 from climate_vit.workflows.configuration import compose_config, data_keys, listed_data_keys
 from climate_vit.workflows.planning import Plan, Request
 from climate_vit.workflows.run_folder import RunFolder
@@ -80,46 +80,53 @@ def _on_rank(
     asked: dict[str, Any],
     run: Path,
     callbacks: Sequence[Callback],
-    team: Team,
+    process_group: ProcessGroup,
 ) -> Outcome:
     folder = RunFolder(run)
     with ExitStack() as stack:
         stack.enter_context(within_memory())
-        team.lead(lambda: stack.enter_context(folder.held()))
-        config, stored = asked, team.lead(lambda: folder.stored)
+        process_group.on_rank_zero(lambda: stack.enter_context(folder.held()))
+        config, stored = asked, process_group.on_rank_zero(lambda: folder.stored)
         if stored:
             folder.require_same_keys(asked)
             own = {key: asked["train"][key] for key in _OWN_KEYS}
             chosen = stored["chosen"]
             config = asked | {"model": chosen["model"], "train": chosen["train"] | own}
-        request, trainer = Request.of(config), make_trainer(config["trainer"], run, team)
+        request, trainer = Request.of(config), make_trainer(config["trainer"], run, process_group)
         if len(given) > 1 and request.frozen:
             raise InputError("A light decoder learns from one data set. Leave --also out.")
-        if len(given) > 1 and team.size > 1 and config["trainer"].get("strategy") == "fsdp":
+        if (
+            len(given) > 1
+            and process_group.size > 1
+            and config["trainer"].get("strategy") == "fsdp"
+        ):
             raise InputError(
                 "trainer.strategy=fsdp cannot divide weights that several data sets share. Use "
                 "ddp, or leave --also out."
             )
         selections = [Selection.of(data, keys, request.frozen) for data, keys in given]
         device = trainer.strategy.root_device
-        plan = Plan(request, selections, device, team)
+        plan = Plan(request, selections, device, process_group)
         times = [selection.times("train", "val") for selection in selections]
         plan.recipe(times)  # refuses what it can before any data is read
 
         sets = [
-            TrainingSet(selection, stack.enter_context(prepare(selection.record, own, team)))
+            TrainingSet(
+                selection, stack.enter_context(prepare(selection.record, own, process_group))
+            )
             for selection, own in zip(selections, times, strict=True)
         ]
         recipe, past = plan.recipe([each.clean for each in sets]), plan.architecture.past
-        team.gather(None)  # the budget begins once every rank has its data
-        budget = Budget(recipe.time, recipe.steps, team)
+        process_group.gather(None)  # the budget begins once every rank has its data
+        budget = Budget(recipe.time, recipe.steps, process_group)
         stack.enter_context(seeded(config["seed"]))
         steppers = [_stepper(each, plan, recipe) for each in sets]
         tie(steppers)
         _announce(
             steppers,
             recipe,
-            f"{team.size} x " * (team.size > 1) + f"{device.type}, {trainer.precision}",
+            f"{process_group.size} x " * (process_group.size > 1)
+            + f"{device.type}, {trainer.precision}",
         )
 
         data = [_data_keys(data, s.card) for (data, _), s in zip(given, steppers, strict=True)]
@@ -133,7 +140,7 @@ def _on_rank(
             "init": config["init"],
         }
         steppers[0].card.config.update(chosen)
-        team.lead(lambda: folder.begin(asked, chosen, _digest(sets, request)))
+        process_group.on_rank_zero(lambda: folder.begin(asked, chosen, _digest(sets, request)))
         if "outcome" in stored and (run / MODEL_FILE).exists():
             log.info(f"The run in {run} has finished already.")
             return Outcome(**stored["outcome"])
@@ -144,9 +151,9 @@ def _on_rank(
             try:
                 outcome = fit(trainer, job, budget, run, callbacks)
             finally:
-                if team.leads and (run / LOG_FILE).exists():
+                if process_group.is_rank_zero and (run / LOG_FILE).exists():
                     save_loss_curve(run / LOG_FILE, run / "loss.png", steppers[0].card.simulated)
-        team.lead(lambda: folder.finish(asdict(outcome)))
+        process_group.on_rank_zero(lambda: folder.finish(asdict(outcome)))
         return outcome
 
 

@@ -9,24 +9,24 @@ import torch
 
 from climate_vit.channels import Channel
 from climate_vit.console import log
-from climate_vit.data.bounds import is_skewed, limits_of
-from climate_vit.data.catalogue import Data, open_catalogue
-from climate_vit.data.prepare import Prepared
-from climate_vit.data.record import Record
-from climate_vit.data.splits import SPLITS, split_record
-from climate_vit.data.statistics import sampled_change
-from climate_vit.data.summary import summary_of
-from climate_vit.data.windows import complete_starts, gaps, unbroken_runs
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.splits import SPLITS, split_record
+from climate_vit.data.assembly.windows import complete_starts, gaps, unbroken_runs
+from climate_vit.data.conventions.bounds import is_skewed, limits_of
+from climate_vit.data.prepared.array import Prepared
+from climate_vit.data.prepared.statistics import sampled_change
+from climate_vit.data.prepared.summary import summary_of
+from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.forecast.inheritance import inherit, inherit_cycle, inherited_statics
 from climate_vit.grid import area_weights
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step import Scales, Stepper
+from climate_vit.model.step.stepper import Scales, Stepper
 from climate_vit.reading import Reading
 from climate_vit.times import Period, format_duration
+from climate_vit.training.batches.samples import Samples
 from climate_vit.training.climate import fit_cycle, fit_envelope, trend_of
-from climate_vit.training.samples import Samples
 
 
 @dataclass(frozen=True)

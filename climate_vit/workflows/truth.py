@@ -7,16 +7,16 @@ import numpy as np
 
 from climate_vit.channels import Channel, pick
 from climate_vit.console import log
-from climate_vit.data.catalogue import Catalogue, Data, open_catalogue
-from climate_vit.data.record import Record
-from climate_vit.data.regrid import covers, is_block, part_within, wanted_grid
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.regrid import covers, is_block, part_within, wanted_grid
+from climate_vit.data.readers.catalogue import Catalogue, Data, open_catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
 from climate_vit.reading import Reading
-from climate_vit.workflows.contenders import Contender
+from climate_vit.workflows.forecast_sources import ForecastSource
 
 
-def truth_catalogue(first: Contender, fields: Data, reading: Reading) -> Catalogue:
+def truth_catalogue(first: ForecastSource, fields: Data, reading: Reading) -> Catalogue:
     """The data, read as the first forecast's model read it."""
     own = replace(first.reading, step=None).updated(reading)
     if first.inputs and first.inputs.catalogue.reading == own:
@@ -26,42 +26,42 @@ def truth_catalogue(first: Contender, fields: Data, reading: Reading) -> Catalog
 
 def open_truth(
     catalogue: Catalogue,
-    contenders: list[Contender],
+    sources: list[ForecastSource],
     variables: Sequence[str] | None,
     regrid: bool | float,
 ) -> Record:
-    channels = _common_channels(catalogue, contenders)
+    channels = _common_channels(catalogue, sources)
     if variables is not None:
         channels = pick(channels, variables, "--variables")
     truth = Record(catalogue, channels)
-    for contender in contenders:
-        if contender.stored and contender.stored.calendar != truth.calendar:
+    for source in sources:
+        if source.stored and source.stored.calendar != truth.calendar:
             raise InputError(
-                f"{contender.label} has the {contender.stored.calendar.name} calendar and "
+                f"{source.label} has the {source.stored.calendar.name} calendar and "
                 f"{truth.label} the {truth.calendar.name} one, so they have no time in common."
             )
-    grids = [(c.label, c.grid) for c in contenders if c.grid] + [(truth.label, truth.grid)]
+    grids = [(c.label, c.grid) for c in sources if c.grid] + [(truth.label, truth.grid)]
     grid = _regridding_target(grids, regrid) if regrid else _shared_grid(grids)
     if not all(grid.matches(own) for _, own in grids):
         log.info(f"Scoring on {grid}.")
     return truth if grid.matches(truth.grid) else Record(catalogue, channels, onto=grid)
 
 
-def _common_channels(catalogue: Catalogue, contenders: list[Contender]) -> list[Channel]:
+def _common_channels(catalogue: Catalogue, sources: list[ForecastSource]) -> list[Channel]:
     channels = catalogue.pick(None, "--variables")
-    for contender in contenders:
-        if contender.channels is None:
+    for source in sources:
+        if source.channels is None:
             continue
-        own = {channel.name for channel in contender.channels}
+        own = {channel.name for channel in source.channels}
         shared = [channel for channel in channels if channel.name in own]
         if not shared:
-            catalogue.ask_about(contender.channels[0].name if own else "")
+            catalogue.ask_about(source.channels[0].name if own else "")
             raise InputError(
-                f"No channel in common: {contender.label} has {listing(contender.channels)}, and "
+                f"No channel in common: {source.label} has {listing(source.channels)}, and "
                 f"the truth and any other forecast have {listing(channels)}. Give matching data, "
                 "or say that two names are one field with data.rename.NAME=CHANNEL."
             )
-        if contender is contenders[0] and len(shared) < len(own):
+        if source is sources[0] and len(shared) < len(own):
             lacking = sorted(own - {channel.name for channel in shared})
             log.warning(f"{catalogue.label} lacks {listing(lacking)}: not scored.")
         channels = shared

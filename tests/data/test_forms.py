@@ -169,7 +169,7 @@ def test_a_truncated_grib_or_zip_is_refused(producer, tmp_path):
 
 
 def test_a_zip_over_the_limit_is_not_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr("climate_vit.data.sources.MOST_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("climate_vit.data.readers.sources.MOST_UNPACKED_BYTES", 1000)
     producers.cds_zip(SOURCE, tmp_path)
     with pytest.raises(cv.InputError, match="over the limit"):
         cv.open_fields(tmp_path)

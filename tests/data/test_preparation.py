@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import climate_vit as cv
-from climate_vit.data.catalogue import open_catalogue
-from climate_vit.data.fields import Field
-from climate_vit.data.prepare import prepare
-from climate_vit.data.record import Record
-from climate_vit.data.splits import split_record
-from climate_vit.data.summary import summarise
-from climate_vit.data.windows import complete_starts
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.splits import split_record
+from climate_vit.data.assembly.windows import complete_starts
+from climate_vit.data.prepared.array import prepare
+from climate_vit.data.prepared.summary import summarise
+from climate_vit.data.readers.catalogue import open_catalogue
+from climate_vit.data.readers.fields import Field
 from climate_vit.grid import area_weights
 from climate_vit.reading import Reading
 from tests.atmosphere import GLOBE, atmosphere, saved

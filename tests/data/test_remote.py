@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import climate_vit as cv
-from climate_vit.data import spellings
+from climate_vit.data.conventions import spellings
 from tests.atmosphere import GLOBE, atmosphere, saved
 from tests.conftest import TINY
 from tests.data.producers import assert_is_source, weatherbench2_layout
@@ -41,8 +41,8 @@ class Handler(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setattr("climate_vit.data.remote.FIRST_PAUSE", 0.001)
-    monkeypatch.setattr("climate_vit.data.record._BLOCK_CELLS", 1)
+    monkeypatch.setattr("climate_vit.data.readers.remote.FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("climate_vit.data.assembly.record._BLOCK_CELLS", 1)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     root = tmp_path / "served"
     weatherbench2_layout(SOURCE).chunk(time=10).to_zarr(root / "era5.zarr", zarr_format=2)

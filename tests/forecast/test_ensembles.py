@@ -5,8 +5,8 @@ import xarray as xr
 from scipy import stats
 
 import climate_vit as cv
-from climate_vit.model import noise
-from climate_vit.training.loss import AreaError
+from climate_vit.model.network import noise
+from climate_vit.training.losses.errors import AreaError
 from tests.model.networks import stepper_of
 
 START, STARTS = "2020-01-25T12", "2020-01-25/2020-01-26"
@@ -32,7 +32,7 @@ def test_an_ensemble_scores_as_its_file_does(ensemble, weather, tmp_path, name):
     xr.testing.assert_allclose(direct.crps, stored.crps)
 
 
-def test_plot_and_report_show_spread_and_odds(ensemble, command, weather_file, tmp_path):
+def test_plot_and_report_show_spread_and_probability(ensemble, command, weather_file, tmp_path):
     path, limit = tmp_path / "f.nc", ["--threshold", "t2m=285", "--variables", "t2m"]
     ensemble.rollout_to(path, weather_file, START, "12h")
     assert "forecast-t2m-odds.png" in command("plot", path, *limit, "--out", tmp_path / "p").out

@@ -41,7 +41,7 @@ def test_data_is_matched_by_label(model, weather):
 def test_a_file_holds_the_forecast_in_the_weatherbench_layout(
     model, weather, tmp_path, name, monkeypatch
 ):
-    monkeypatch.setattr("climate_vit.data.forecasts._LARGEST_BATCH", 3)
+    monkeypatch.setattr("climate_vit.data.forecasts.base._LARGEST_BATCH", 3)
     model.rollout_to(tmp_path / name, weather, "2020-01-25/2020-01-26", "1d")
     stored = xr.load_dataset(tmp_path / name)
     xr.testing.assert_identical(stored, model.rollout(weather, "2020-01-25/2020-01-26", "1d"))

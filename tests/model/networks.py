@@ -9,7 +9,7 @@ from climate_vit.channels import Channel
 from climate_vit.grid import Grid
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step import Scales, Stepper
+from climate_vit.model.step.stepper import Scales, Stepper
 from climate_vit.times import HOUR, Calendar
 from climate_vit.workflows.configuration import compose_config
 

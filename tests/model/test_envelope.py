@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import climate_vit as cv
-from climate_vit.model import envelope
+from climate_vit.model.step import limiter as envelope
 from climate_vit.times import Calendar
 from tests.atmosphere import atmosphere
 from tests.conftest import SPLIT, TINY

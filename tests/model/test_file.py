@@ -4,7 +4,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from climate_vit.errors import InputError
-from climate_vit.model.file import load_model, save_model
+from climate_vit.model.weights.file import load_model, save_model
 from tests.model.networks import MODELS, UPPER, first_step, history_for, stepper_of
 
 

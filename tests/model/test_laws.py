@@ -6,14 +6,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from climate_vit.benchmark.unfolded import unfold
 from climate_vit.channels import Channel
-from climate_vit.model import reach
 from climate_vit.model.architecture import Architecture
-from climate_vit.model.network import Network
-from climate_vit.model.transfer import carry_weights
-from climate_vit.model.unfolded import unfold
+from climate_vit.model.network.transformer import Network
+from climate_vit.model.step import leads
+from climate_vit.model.weights.transfer import carry_weights
 from climate_vit.times import HOUR, Calendar
-from climate_vit.training.lora import LowRank, add_lora, merged
+from climate_vit.training.optimisation.lora import LowRank, add_lora, merged
 from tests.model.networks import (
     MODELS,
     UPPER,
@@ -97,7 +97,7 @@ def test_fresh_lora_changes_nothing_and_merged_equals_unmerged(model):
 def test_equal_step_sequences_are_averaged_where_they_reach():
     stepper = stepper_of(model="stormer")
     history = history_for(stepper)
-    states = list(reach.forecasts(stepper, history, 0 * STEP, 4, Calendar()))
+    states = list(leads.forecasts(stepper, history, 0 * STEP, 4, Calendar()))
     ends = [
         list(stepper.rollout(history, 0 * STEP, 4 // n, Calendar(), n * STEP)) for n in (1, 2, 4)
     ]
@@ -111,8 +111,8 @@ def test_every_mixed_sequence_sums_to_its_lead():
     stepper.change[:] = torch.tensor([[1.0], [2.0], [4.0]])
     for bias in stepper.network.head.outputs.biases.parameters():
         bias.data.fill_(1)
-    leads = reach.mixed_ends(stepper, 0 * history_for(stepper), 0 * STEP, 17, Calendar())
-    assert [set(torch.stack(ends).unique().tolist()) for ends in leads] == [
+    by_lead = leads.mixed_ends(stepper, 0 * history_for(stepper), 0 * STEP, 17, Calendar())
+    assert [set(torch.stack(ends).unique().tolist()) for ends in by_lead] == [
         {lead} for lead in range(1, 18)
     ]
 
@@ -121,8 +121,8 @@ def test_the_best_mixed_sequences_are_the_ones_averaged():
     stepper = randomised(stepper_of(model="stormer"))
     stepper.card = replace(stepper.card, ranking=[[0, 1]])
     arguments = stepper, history_for(stepper), 0 * STEP, 7, Calendar()
-    *_, ends = reach.mixed_ends(*arguments)
-    *_, state = reach.forecasts(*arguments, combine="mixed")
+    *_, ends = leads.mixed_ends(*arguments)
+    *_, state = leads.forecasts(*arguments, combine="mixed")
     assert not torch.allclose(ends[0], ends[1])
     torch.testing.assert_close(state, (ends[0] + ends[1]) / 2)
 

@@ -3,10 +3,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from climate_vit.model.clock import Clock
-from climate_vit.model.gaze import gaze
-from climate_vit.model.patches import Lattice, Patches
-from climate_vit.model.windows import Windows
+from climate_vit.model.network.attention_maps import attention_maps
+from climate_vit.model.network.clock import Clock
+from climate_vit.model.network.patches import Lattice, Patches
+from climate_vit.model.network.windows import Windows
 from climate_vit.times import Calendar
 from tests.model.networks import MODELS, UPPER, first_step, grid_of, history_for, stepper_of
 
@@ -102,7 +102,7 @@ def test_the_sun_stands_over_the_tropic_at_the_solstice(calendar, day):
 def test_attention_maps_sum_to_one_and_leave_no_hook(model):
     stepper = stepper_of(13, 25, model=model, channels=UPPER)
     history = history_for(stepper, 1)
-    found = gaze(stepper.network, lambda: first_step(stepper, history), cell=0)
+    found = attention_maps(stepper.network, lambda: first_step(stepper, history), cell=0)
     assert len(found.layers) >= 4
     inputs = {"climax": 7, "stormer": 7, "aurora": 3}.get(model, 0)
     assert len(found.labels) == inputs
@@ -117,7 +117,7 @@ def test_an_attention_map_is_a_row_of_the_softmax():
     history, seen = history_for(stepper, 1), []
     attention = stepper.network.backbone.blocks[0].attentions[0].layer
     attention.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
-    found = gaze(stepper.network, lambda: first_step(stepper, history), cell=7)
+    found = attention_maps(stepper.network, lambda: first_step(stepper, history), cell=7)
     query, key, _ = map(attention.rotary, attention.qkv(seen[0]).view(1, -1, 3, 2, 8).unbind(2))
     expected = (torch.einsum("hd,thd->ht", query[0, 7], key[0]) / 8**0.5).softmax(-1)
     torch.testing.assert_close(found.layers[0], expected)

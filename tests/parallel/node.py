@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from climate_vit.cli import main
-from climate_vit.parallel.team import GROUPS
-from climate_vit.training.objective import Objective
+from climate_vit.parallel.group import GROUPS
+from climate_vit.training.losses.objective import Objective
 from tests.training.test_resume import failing
 
 

@@ -12,11 +12,16 @@ from hypothesis import strategies as st
 import climate_vit as cv
 from climate_vit.channels import Channel
 from climate_vit.errors import ClimateVitError
-from climate_vit.model.noise import Noise
-from climate_vit.model.step import Influences
+from climate_vit.model.network.noise import Noise
+from climate_vit.model.step.stepper import RolloutInputs
 from climate_vit.times import DAY, HOUR, MINUTE, Calendar
-from climate_vit.training.calibration import best_shares, member_shares
-from climate_vit.training.defaults import Machine, Problem, choose_architecture, choose_recipe
+from climate_vit.training.loop.calibration import best_shares, member_shares
+from climate_vit.training.sizing.defaults import (
+    Machine,
+    Problem,
+    choose_architecture,
+    choose_recipe,
+)
 from climate_vit.workflows.configuration import compose_config
 from tests.atmosphere import atmosphere
 from tests.conftest import SPLIT, TINY
@@ -121,7 +126,7 @@ def test_turning_the_globe_by_whole_patches_changes_no_forecast():
     stepper = stepper_of(periodic=True, model="auto")
     history, times = history_for(stepper), torch.zeros(2, dtype=int)
     plain, whole, part = (
-        next(stepper.rollout(history, times, 1, Calendar(), None, Influences(turn=turn)))
+        next(stepper.rollout(history, times, 1, Calendar(), None, RolloutInputs(turn=turn)))
         for turn in (0, 2, 1)
     )
     torch.testing.assert_close(whole, plain, atol=1e-4, rtol=0)

@@ -15,7 +15,7 @@ import torch
 
 import climate_vit as cv
 from climate_vit.cli import main
-from climate_vit.training.objective import Objective
+from climate_vit.training.losses.objective import Objective
 from climate_vit.workflows.run_folder import RunFolder
 from tests.conftest import SPLIT, TINY, weights
 

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import climate_vit as cv
-from climate_vit.model.network import Network
+from climate_vit.model.network.transformer import Network
 from climate_vit.training import budget
-from climate_vit.training.loss import AreaError
-from climate_vit.training.optimiser import Muon
+from climate_vit.training.batches.samples import Samples
+from climate_vit.training.losses.errors import AreaError
+from climate_vit.training.optimisation.optimiser import Muon
 from climate_vit.training.recipe import Recipe
-from climate_vit.training.samples import Samples
 from tests.atmosphere import GLOBE, atmosphere, saved
 from tests.conftest import SPLIT, TINY, weights
 

@@ -7,7 +7,7 @@ import yaml
 from safetensors.torch import load_file
 
 import climate_vit as cv
-from climate_vit.data.naming import channel_named
+from climate_vit.data.conventions.naming import channel_named
 from climate_vit.forecast.binding import bind
 from climate_vit.reading import Reading
 from climate_vit.times import HOUR, Calendar

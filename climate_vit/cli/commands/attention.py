@@ -1,0 +1,28 @@
+"""`climate-vit attention`."""
+
+from argparse import ArgumentParser, Namespace
+
+from climate_vit.cli import flags
+
+SUMMARY = "map where a model looks from one place"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a run folder or its model.safetensors")
+    parser.add_argument("data", nargs="+", metavar="DATA", help=flags.DATA)
+    parser.add_argument("--start", metavar="WHEN", help="a time (default: the newest)")
+    parser.add_argument("--at", metavar="LAT,LON", required=True, help="the place, in degrees")
+    flags.add_device(parser)
+    flags.add_output(parser, "DIR", "folder for the pictures", "attention")
+
+
+def run(args: Namespace) -> None:
+    from climate_vit.cli.arguments import split_reading
+    from climate_vit.forecast.forecaster import Forecaster
+    from climate_vit.reading import Reading
+    from climate_vit.workflows.attention import map_attention
+
+    paths, keys = split_reading(args.data)
+    model = Forecaster.load(args.model, args.device)
+    map_attention(model, paths, args.start, args.at, args.out, Reading(**keys), args.overwrite)
+    print(*sorted(args.out.iterdir()), sep="\n")

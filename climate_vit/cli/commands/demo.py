@@ -1,0 +1,27 @@
+"""`climate-vit demo`."""
+
+from argparse import ArgumentParser, Namespace
+
+from climate_vit.cli import flags
+
+SUMMARY = "train, forecast and score on simulated data, offline"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_output(parser, "DIR", "folder for everything", "climate-vit-demo")
+    parser.add_argument("--time", default="1min", help="training budget (default: 1min)")
+
+
+def run(args: Namespace) -> None:
+    from climate_vit.report.tables import rmse_table
+    from climate_vit.workflows.demo import run_demo
+
+    result = run_demo(args.out, args.time, args.overwrite)
+    print(rmse_table(result.scores), end="\n\n")
+    for name, path in result.outputs.items():
+        print(f"{name:<14}{path}")
+    print(
+        "\nNow try your own reanalysis files:\n"
+        "  climate-vit inspect YOUR_FOLDER\n"
+        "  climate-vit train YOUR_FOLDER train.time=5min --out runs/first"
+    )

@@ -1,0 +1,41 @@
+"""`climate-vit rollout`."""
+
+from argparse import ArgumentParser, Namespace
+
+from climate_vit.cli import flags
+
+SUMMARY = "make forecasts with a trained model"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a run folder or its model.safetensors")
+    parser.add_argument("data", nargs="+", metavar="DATA", help=flags.DATA)
+    parser.add_argument("--start", metavar="WHEN", help=f"{flags.WHEN} (default: the newest time)")
+    parser.add_argument("--every", help="time between starts (default: the model's step)")
+    parser.add_argument("--lead", required=True, help="how far ahead, such as 5d")
+    parser.add_argument("--precision", default="float32", help="float32 (default) or bf16")
+    parser.add_argument(
+        "--variables", type=flags.names, metavar="A,B", help="for climax and aurora"
+    )
+    flags.add_running(parser)
+    flags.add_output(parser, "FILE", "ends in .nc or .zarr")
+
+
+def run(args: Namespace) -> None:
+    from climate_vit.cli.arguments import split_reading
+    from climate_vit.forecast.forecaster import Forecaster
+
+    paths, keys = split_reading(args.data)
+    Forecaster.load(args.model, args.device).rollout_to(
+        args.out,
+        paths,
+        args.start,
+        args.lead,
+        args.every,
+        precision=args.precision,
+        variables=args.variables,
+        overwrite=args.overwrite,
+        **flags.running(args),
+        **keys,
+    )
+    print(f"Forecast: {args.out}")

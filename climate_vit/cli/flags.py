@@ -1,0 +1,56 @@
+"""The arguments that several commands share."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+DATA = "files, folders, patterns, Zarr stores or URLs, and any data.KEY=VALUE for reading them"
+
+
+WHEN = "a time or period in UTC, such as 2022-02-16T12 or 2022-01-02/2022-12-26T12"
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.strip("[]").split(",")]
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def add_output(parser: ArgumentParser, metavar: str, help: str, default: str | None = None) -> None:
+    help += f" (default: {default})" if default else ""
+    parser.add_argument(
+        "--out", type=path, metavar=metavar, required=not default, default=default, help=help
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
+
+
+def add_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N, mps (default: auto)")
+
+
+def add_running(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--members", type=int, metavar="N", help="for an ensemble model (default: 8)")
+    add("--seed", type=int, default=0, help="of the members' noise (default: 0)")
+    add(
+        "--boundary",
+        metavar="FORECAST",
+        help="drive a regional model by a forecast file, a model, or reanalysis files; the word "
+        "`reanalysis` takes DATA itself",
+    )
+    add("--rim", type=int, metavar="CELLS", help="the width of that boundary (default: 3)")
+    add(
+        "--combine",
+        default="equal",
+        metavar="equal|mixed|raw",
+        help="mixed: stormer's best mixed intervals; raw: no blend towards climatology",
+    )
+    add_device(parser)
+    add("--devices", type=int, default=1, metavar="N", help="divide the starts among N devices")
+
+
+def running(args: Namespace) -> dict[str, Any]:
+    given = "members", "seed", "boundary", "rim", "combine", "devices"
+    return {name: getattr(args, name) for name in given}

@@ -1,0 +1,107 @@
+"""A record as a lazy xarray dataset."""
+
+import os
+import uuid
+from typing import Any
+
+import dask.array
+import numpy as np
+import xarray as xr
+from dask.base import tokenize
+
+from climate_vit.channels import Channel
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.conventions.naming import describe
+from climate_vit.data.readers.catalogue import ORIGIN, Data, open_catalogue, paths_of
+from climate_vit.data.readers.sources import is_url
+from climate_vit.grid import Grid
+from climate_vit.reading import Reading
+
+_CHUNK_CELLS = 8 * 2**20
+
+
+def open_fields(
+    data: Data, *more: str | os.PathLike[str], variables: list[str] | None = None, **keys: Any
+) -> xr.Dataset:
+    """Open reanalysis files, folders, patterns or stores as one lazy dataset.
+
+    It has one float32 variable per channel, in ERA5's units, on (time, latitude, longitude) with
+    all three ascending. Static fields lack the time axis. `variables` and the other keywords are
+    the `data.*` keys: `region`, `resolution`, `step`, `member`, `rename` and `units`.
+    """
+    if not isinstance(data, xr.Dataset):
+        data = paths_of(data) + paths_of(more)
+    reading = Reading.parse(keys)
+    catalogue = open_catalogue(data, reading)
+    record = Record(catalogue, catalogue.pick(variables, "variables"))
+    dataset = _as_dataset(record)
+    if isinstance(data, list) and reading == Reading() and variables is None:
+        paths = [
+            path if is_url(path) else os.path.abspath(os.path.expanduser(path)) for path in data
+        ]
+        dataset.encoding[ORIGIN] = paths, tokenize(dataset)
+    return dataset
+
+
+def variable_attributes(channel: Channel) -> dict[str, Any]:
+    """CF attributes of a channel's variable."""
+    known = describe(channel.variable)
+    attributes = {
+        "units": channel.units,
+        "long_name": known.title if known else channel.variable,
+        "standard_name": known.standard_name if known else "",
+    }
+    return {name: value for name, value in attributes.items() if value}
+
+
+def grid_coordinates(grid: Grid) -> dict[str, xr.Variable]:
+    return {
+        name: xr.Variable(name, values, {"standard_name": name, "units": units, "axis": axis})
+        for name, values, units, axis in (
+            ("latitude", grid.latitude, "degrees_north", "Y"),
+            ("longitude", grid.longitude, "degrees_east", "X"),
+        )
+    }
+
+
+class _LazyChannel:
+    """The least that dask needs of an array."""
+
+    dtype = np.dtype(np.float32)
+    ndim = 3
+
+    def __init__(self, record: Record, column: int) -> None:
+        self.record, self.column = record, column
+        self.shape = (len(record.all_times), *record.grid.shape)
+
+    def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
+        times = self.record.all_times[key[0]]
+        maps = self.record.read(np.atleast_1d(times), [self.column])[:, 0]
+        return maps[slice(None) if np.ndim(times) else 0, *key[1:]]
+
+
+def _as_dataset(record: Record) -> xr.Dataset:
+    identity = record.fingerprint or uuid.uuid4().hex
+    chunks = (max(_CHUNK_CELLS // record.grid.size, 1), -1, -1)
+    dims = ("time", "latitude", "longitude")
+    variables = {}
+    for column, channel in enumerate(record.channels):
+        lazy = dask.array.from_array(
+            _LazyChannel(record, column),
+            chunks,
+            name=f"{channel}-{identity}",
+            fancy=False,
+            meta=np.empty((0, 0, 0), np.float32),
+        )
+        variables[channel.name] = xr.Variable(dims, lazy, _channel_attributes(channel))
+    for channel, values in zip(*record.read_statics(), strict=True):
+        static = xr.Variable(dims[1:], values, _channel_attributes(channel))
+        variables[channel.name] = static.chunk()
+    time = xr.Variable("time", record.calendar.dates(record.all_times), {"standard_name": "time"})
+    attributes = {"simulated": "true"} if record.catalogue.simulated else {}
+    return xr.Dataset(variables, {"time": time, **grid_coordinates(record.grid)}, attributes)
+
+
+def _channel_attributes(channel: Channel) -> dict[str, Any]:
+    level = {"short_name": channel.variable, "level_hPa": channel.level}
+    return variable_attributes(channel) | ({} if channel.level is None else level)

@@ -1,0 +1,72 @@
+"""An account of everything that reading changes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from climate_vit.data.assembly.pieces import to_units
+from climate_vit.data.conventions.naming import describe
+from climate_vit.data.readers.catalogue import Catalogue
+from climate_vit.data.readers.fields import Field, usable_times
+from climate_vit.errors import InputError
+from climate_vit.times import format_duration
+
+
+def conversions_of(catalogue: Catalogue) -> list[str]:
+    """One line for each kind of change, however many files it is made to."""
+    lines = dict.fromkeys(
+        line for field in catalogue.fields for line in (*_of_values(field), *_of_axes(field))
+    )
+    reading = catalogue.reading
+    chosen = {
+        f"regridded conservatively to {reading.resolution}°": reading.resolution,
+        f"cropped to {reading.region}": reading.region,
+        f"thinned to every {reading.step}": reading.step,
+    }
+    return sorted(lines) + [line for line, value in chosen.items() if value]
+
+
+def _of_values(field: Field) -> Iterator[str]:
+    channel = field.naming.channels[0]
+    if field.name not in (channel.variable, channel.name):
+        name = channel.variable if "level" in field.axes.dims else channel.name
+        yield f"{field.name}: read as {name}"
+    try:
+        conversion = to_units(field, channel)
+    except InputError:
+        return
+    if str(conversion):
+        yield f"{field.name}: {field.naming.units} converted to {channel.units} ({conversion})"
+    if field.naming.units and not field.variable.attrs.get("units"):
+        yield f"{field.name}: has no units in the file; taken as {field.naming.units}"
+    if "scale_factor" in field.variable.encoding:
+        yield f"{field.name}: unpacked with each file's own scale and offset"
+    known = describe(channel.variable)
+    if known and known.accumulation and channel.variable == known.name:
+        period = format_duration(known.accumulation)
+        yield f"{field.name}: taken as the sum over the {period} before each time, at any step"
+
+
+def _of_axes(field: Field) -> Iterator[str]:
+    axes, layout = field.axes, field.axes.layout
+    for role, dim in axes.dims.items():
+        if dim != role and role != "version":
+            yield f"axis {dim}: read as {role}"
+    if np.any(np.diff(layout.rows) != 1):
+        yield "latitude: put in ascending order"
+    stored = field.dataset[axes.dims["longitude"]].values
+    if len(stored) > len(layout.columns):
+        yield "longitude: the repeated meridian dropped"
+    elif np.abs(stored - layout.grid.longitude).max() > 0.01:
+        yield f"longitude: put in order from {layout.grid.longitude[0]:g}"
+    if "level" in axes.dims and field.dataset[axes.dims["level"]].max() > 1100:
+        yield "level: Pa converted to hPa"
+    if "version" in axes.dims:
+        yield "expver: final data taken, and filled from preliminary data"
+    if "time" in axes.labels:
+        if np.any(np.diff(axes.labels["time"]) < 0):
+            yield "time: sorted"
+        if np.any(axes.labels.get("lead", 0) != 0):
+            yield f"{field.name}: each forecast step taken at its valid time"
+        if not usable_times(field).all():
+            yield "time: cut to the valid range that the store's attributes give"

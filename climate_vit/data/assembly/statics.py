@@ -1,0 +1,38 @@
+"""Fields that do not vary in time."""
+
+import numpy as np
+
+from climate_vit.channels import Channel
+from climate_vit.console import log
+from climate_vit.data.assembly.overlaps import merge_overlap
+from climate_vit.data.assembly.pieces import open_question, pieces_of, require_possible
+from climate_vit.data.assembly.regrid import covers
+from climate_vit.data.readers.catalogue import Catalogue
+from climate_vit.data.readers.fields import Field
+from climate_vit.grid import Grid
+
+
+def read_statics(catalogue: Catalogue, grid: Grid) -> tuple[list[Channel], np.ndarray]:
+    """The static fields that can be had on a grid, and their (static, row, column) maps."""
+    found: dict[Channel, tuple[Field, np.ndarray]] = {}
+    wanted = {channel.name: channel for channel in catalogue.statics}
+    for field in filter(catalogue.is_static, catalogue.fields):
+        channels = [wanted[c.name] for c in field.naming.channels if c.name in wanted]
+        if not channels:
+            continue
+        if question := open_question(field, catalogue.reading):
+            log.warning(f"A static field is left out. {question}")
+            continue
+        if not covers(field.axes.layout.grid, grid):
+            log.warning(f"{field.name} in {field.label} does not cover the grid: left out.")
+            continue
+        piece = next(pieces_of(field, catalogue.reading))
+        for channel, values in zip(channels, piece.read(0, 0, channels, grid)[0], strict=True):
+            maps = values[None]
+            require_possible(field, channel, maps, piece.times)
+            if channel in found:
+                maps = merge_overlap(channel, found[channel], (field, maps), piece.times[:1])
+            found[channel] = field, maps
+    channels = [channel for channel in wanted.values() if channel in found]
+    empty = np.empty((0, *grid.shape), dtype=np.float32)
+    return channels, np.concatenate([empty, *(found[channel][1] for channel in channels)])

@@ -1,0 +1,128 @@
+"""Samples and starts, from timestamps. None spans a gap."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from climate_vit.console import log
+from climate_vit.data.assembly.record import Record
+from climate_vit.errors import InputError, listing
+from climate_vit.times import DAY, Period, format_duration, parse_duration
+
+MOST_LEADS = 100_000
+
+
+def unbroken_runs(times: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each time, how many others lead up to it a step apart, and how many follow it."""
+    order = np.lexsort((times, times % step))
+    begins = np.diff(times[order], prepend=times[order][:1]) != step
+    firsts, run = np.flatnonzero(begins), np.cumsum(begins) - 1
+    behind = np.arange(len(times)) - firsts[run]
+    ahead = np.diff(firsts, append=len(times))[run] - 1 - behind
+    back = np.argsort(order)
+    return behind[back], ahead[back]
+
+
+def complete_starts(times: np.ndarray, step: int, history: int, steps: int) -> np.ndarray:
+    """The times that have `history` states up to them, and `steps` states after them."""
+    behind, ahead = unbroken_runs(times, step)
+    return np.asarray(times[(behind >= history - 1) & (ahead >= steps)])
+
+
+def gaps(times: np.ndarray, step: int) -> list[tuple[int, int]]:
+    """First and last missing time of each gap."""
+    before = np.flatnonzero(np.diff(times) >= 2 * step)
+    return [(int(times[n] + step), int(times[n + 1] - step)) for n in before]
+
+
+@dataclass(frozen=True)
+class Cadence:
+    """The times that a forecaster can start from and reach. `owner` is named in messages."""
+
+    step: int
+    offset: int
+    history: int
+    owner: str
+
+    def leads(self, lead: object) -> np.ndarray:
+        """Every step up to a lead, in seconds."""
+        seconds = parse_duration(lead, "--lead")
+        count, rest = divmod(seconds, self.step)
+        if rest:
+            near = [format_duration(n * self.step) for n in (count, count + 1) if n]
+            raise InputError(
+                f"--lead {format_duration(seconds)} is not a multiple of {self.owner} step of "
+                f"{format_duration(self.step)}. Use {' or '.join(near)}."
+            )
+        if count > MOST_LEADS:
+            raise InputError(f"--lead {lead} is {count:,} steps; the limit is {MOST_LEADS:,}.")
+        return self.step * np.arange(1, count + 1)
+
+    def newest(self, record: Record) -> Period:
+        usable = record.times[self._on_the_hours(record.times)]
+        if not len(usable):
+            raise InputError(f"{record.label} has no time to start from. {self._hours}")
+        return record.calendar.between(usable[-1], usable[-1])
+
+    def starts(self, record: Record, when: Period, every: object = None) -> np.ndarray:
+        """Starts in a period. Those without their history are left out, and counted."""
+        spacing = self.step if every is None else parse_duration(every, "--every")
+        if spacing % self._grain:
+            raise InputError(
+                f"--every {format_duration(spacing)} is not a multiple of {self.owner} step of "
+                f"{format_duration(self.step)}."
+            )
+        present = record.times[when.holds(record.times)]
+        if not len(present):
+            raise InputError(
+                f"--start {when}: {record.label} has no such time. It runs from {record.span}"
+                + (", with a gap there." if _is_inside(when, record.times) else ".")
+            )
+        first = when.first + (self.offset - when.first) % self._grain
+        if first > when.last:
+            raise InputError(f"--start {when} is not a time to start from. {self._hours}")
+        asked = (when.last - first) // spacing + 1
+        present = present[(present - first) % spacing == 0]
+        needed = present[:, None] - self.step * np.arange(self.history)
+        starts = present[np.isin(needed, record.times).all(1)]
+        if not len(starts):
+            raise self._no_history(record, when, first if not len(present) else int(present[0]))
+        if asked > len(starts):
+            log.warning(
+                f"{asked - len(starts):,} of the {asked:,} starts in {when} are left out: the data "
+                "lacks them or their history."
+            )
+        return starts
+
+    def possible_starts(self, record: Record, when: Period) -> np.ndarray:
+        times = record.times[when.holds(record.times) & self._on_the_hours(record.times)]
+        needed = times[:, None] - self.step * np.arange(self.history)
+        return times[np.isin(needed, record.times).all(1)]
+
+    @property
+    def _grain(self) -> int:
+        """Times this far apart fall on the same hours of the day as whole steps do."""
+        return math.gcd(self.step, DAY)
+
+    def _on_the_hours(self, times: np.ndarray) -> np.ndarray:
+        return np.asarray((times - self.offset) % self._grain == 0)
+
+    @property
+    def _hours(self) -> str:
+        times = range(self.offset % self._grain, DAY, self._grain)
+        hours = listing(f"{time // 3600:02}:{time // 60 % 60:02}" for time in times)
+        return f"With {self.owner} step, starts are at {hours} UTC."
+
+    def _no_history(self, record: Record, when: Period, start: int) -> InputError:
+        needed = start - self.step * np.arange(self.history)[::-1]
+        lacking = [record.calendar.format(time) for time in needed[~np.isin(needed, record.times)]]
+        return InputError(
+            f"--start {when}: the start {record.calendar.format(start)} needs a history of "
+            f"{self.history} states {format_duration(self.step)} apart, and {record.label} lacks "
+            f"{listing(lacking)}. Add those times, or choose a later start."
+        )
+
+
+def _is_inside(period: Period, times: np.ndarray) -> bool:
+    return bool(len(times) and times[0] < period.first and period.last < times[-1])

@@ -1,0 +1,1 @@
+"""What producers' names, units and axes mean."""

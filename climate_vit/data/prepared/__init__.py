@@ -1,0 +1,1 @@
+"""The array that training reads, with its audit and its statistics."""

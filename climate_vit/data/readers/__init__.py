@@ -1,0 +1,1 @@
+"""Finding files, opening them, and naming the fields that they hold."""

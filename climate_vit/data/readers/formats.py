@@ -1,0 +1,135 @@
+"""Opening one source lazily with xarray, and refusing one that is damaged."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import xarray as xr
+
+from climate_vit.data import cache
+from climate_vit.data.conventions.naming import describe, variable_of
+from climate_vit.data.readers.sources import DATA_SUFFIXES, Source, find_sources
+from climate_vit.errors import ClimateVitError, InputError
+
+# Leads are decoded with their axis. No cache: a record can be far larger than memory.
+_DECODING: dict[str, Any] = {"decode_timedelta": False, "cache": False}
+
+
+@contextmanager
+def decoding(label: str) -> Iterator[None]:
+    """Whatever a format's library raises on a bad file becomes a message that names the file."""
+    try:
+        with warnings.catch_warnings():
+            # They concern dates before 1582 and doubled fill values, which xarray reads rightly.
+            warnings.simplefilter("ignore", xr.SerializationWarning)
+            warnings.filterwarnings("ignore", message=".*[Cc]onsolidated metadata")
+            yield
+    except (ClimateVitError, MemoryError):
+        raise
+    except ImportError as error:
+        raise InputError(
+            f"{label} needs a package that is not installed ({error}). Install climate-vit with "
+            "the extra `grib` for GRIB files, or `cloud` for gs:// stores."
+        ) from error
+    except Exception as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        fix = (
+            "Check the address and the connection, then repeat the command: it continues."
+            if "://" in label or label.startswith("wb2:")
+            else "It may be truncated or damaged: download it again, or remove it."
+        )
+        raise InputError(f"Cannot read {label} ({cause}). {fix}") from error
+
+
+def open_source(source: Source) -> Iterator[tuple[Source, xr.Dataset]]:
+    """A GRIB file gives a dataset per variable, and a downloaded zip one per member."""
+    with decoding(source.label):
+        opened = _open(source)
+    yield from opened
+
+
+def _open(source: Source) -> list[tuple[Source, xr.Dataset]]:
+    if source.format == "remote":
+        from climate_vit.data.readers import remote
+
+        if not urlsplit(source.location).path.lower().endswith((*DATA_SUFFIXES, ".zip")):
+            dataset, stamp = remote.open_store(source.location, **_DECODING)
+            return [(replace(source, stamp=stamp), dataset)]
+        files = find_sources([remote.download(source.location)])
+        return [pair for file in files for pair in _open(replace(file, label=source.label))]
+    if source.format == "grib":
+        return [(source, dataset) for dataset in _open_grib(source)]
+    if source.format == "zarr":
+        dataset = xr.open_dataset(source.location, engine="zarr", **_DECODING)
+        _require_chunks(source, dataset)
+        return [(source, dataset)]
+    store = xr.backends.NetCDF4DataStore.open(source.location)
+    dataset = xr.open_dataset(store, engine="store", **_DECODING)
+    _require_whole_classic(source, dataset)
+    return [(replace(source, release=store.close), dataset)]
+
+
+def _open_grib(source: Source) -> list[xr.Dataset]:
+    from cfgrib.xarray_store import open_variable_datasets
+
+    logging.getLogger("cfgrib").setLevel(logging.CRITICAL)
+    options = {
+        "indexpath": str(cache.section("grib-indexes") / source.stamp).replace("{", "{{")
+        + ".{short_hash}.idx",
+        "errors": "raise",
+        "read_keys": ["startStep", "endStep"],
+    }
+    return list(open_variable_datasets(source.location, backend_kwargs=options, **_DECODING))
+
+
+def _require_chunks(source: Source, dataset: xr.Dataset) -> None:
+    """A lost chunk reads as the array's fill value, which need not be the one that means missing.
+
+    Zarr also omits chunks that are all fill, so only a field that cannot be all zero is suspect.
+    """
+    import zarr
+
+    for name, variable in dataset.items():
+        array = zarr.open_array(Path(source.location, str(name)), mode="r")
+        fill, encoding = array.fill_value or 0, variable.encoding
+        if variable.ndim < 3 or fill != fill or fill == encoding.get("_FillValue"):
+            continue
+        known = describe(variable_of(str(name)))
+        suspect = encoding.get("add_offset") or (known and not known.may_vanish)
+        if suspect and (lost := array.nchunks - array.nchunks_initialized):
+            raise InputError(
+                f"{source.label}: {name} lacks {lost:,} of its {array.nchunks:,} chunks, which "
+                "would read as a constant. Copy the store again."
+            )
+
+
+def _require_whole_classic(source: Source, dataset: xr.Dataset) -> None:
+    """The NetCDF library reads the missing end of a NetCDF 3 file as zeros, without complaint."""
+    path = Path(source.location)
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if not signature.startswith(b"CDF"):
+        return
+    stored = sum(
+        variable.size * variable.encoding.get("dtype", variable.dtype).itemsize
+        for variable in dataset.variables.values()
+        if variable.dtype.kind != "O" or "dtype" in variable.encoding
+    )
+    whole = stored <= path.stat().st_size
+    if whole and signature != b"CDF\x05":
+        from scipy.io import netcdf_file
+
+        try:
+            # scipy maps every variable at its offset, and so notices even one missing byte.
+            netcdf_file(path, mmap=True).close()
+        except (ValueError, TypeError, IndexError):
+            whole = False
+    if not whole:
+        raise InputError(
+            f"{source.label} is truncated: it is shorter than its header says. Download it again."
+        )

@@ -1,0 +1,194 @@
+"""From DATA arguments to the files and stores that hold fields."""
+
+import glob
+import os
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from climate_vit.console import format_bytes
+from climate_vit.data import cache
+from climate_vit.data.conventions.spellings import STORES
+from climate_vit.errors import InputError, listing
+from climate_vit.outputs import require_space, staged
+
+MOST_FILES = 200_000
+MOST_UNPACKED_BYTES = 50 * 10**9
+
+Format = Literal["netcdf", "grib", "zarr", "remote"]
+
+_SIGNATURES: dict[bytes, Format | Literal["zip"]] = {
+    b"CDF\x01": "netcdf",
+    b"CDF\x02": "netcdf",
+    b"CDF\x05": "netcdf",
+    b"\x89HDF": "netcdf",
+    b"GRIB": "grib",
+    b"PK\x03\x04": "zip",
+}
+_NETCDF_SUFFIXES = (".nc", ".nc4", ".nc3", ".cdf", ".netcdf")
+_GRIB_SUFFIXES = (".grib", ".grb", ".grib1", ".grib2", ".grb2")
+DATA_SUFFIXES = _NETCDF_SUFFIXES + _GRIB_SUFFIXES
+_UNFINISHED_SUFFIXES = (".part", ".partial", ".crdownload", ".download", ".tmp")
+
+
+@dataclass(frozen=True)
+class Source:
+    """`label` is what messages call it. `stamp` changes whenever its content may have.
+
+    `named` is false for what a search of a folder or a pattern came upon.
+    `release` closes a NetCDF file as often as reading reopens it, which `Dataset.close` does once.
+    """
+
+    location: str
+    label: str
+    format: Format
+    stamp: str
+    named: bool
+    release: Callable[[], None] | None = field(default=None, compare=False)
+
+
+def is_url(argument: str) -> bool:
+    return "://" in argument or argument.startswith("wb2:")
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("zarr.json", ".zgroup", ".zmetadata"))
+
+
+def find_sources(arguments: Iterable[str | os.PathLike[str]]) -> list[Source]:
+    """Each source once, in the order of their locations."""
+    found: dict[str, Source] = {}
+    paths = [os.fspath(argument) for argument in arguments]
+    for argument in paths:
+        # A shell that expands `folder/*` names the README too.
+        empty = not os.path.isfile(argument)
+        for source in _expand(argument):
+            empty = False
+            found.setdefault(source.location, source)
+            if len(found) > MOST_FILES:
+                raise InputError(
+                    f"{argument}: more than {MOST_FILES:,} files. Name fewer, or join them."
+                )
+        if empty:
+            raise InputError(
+                f"{argument} holds no NetCDF, GRIB or Zarr data. Give the files, or their folder."
+            )
+    if not found:
+        raise InputError(
+            f"{listing(paths, 3)} is not NetCDF, GRIB, Zarr or a zip of them. Check the path."
+            if paths
+            else "No data was given. Name its files, folder, pattern or store."
+        )
+    return [found[location] for location in sorted(found)]
+
+
+def _expand(argument: str) -> Iterator[Source]:
+    path = Path(os.path.expanduser(argument.removeprefix("file://")))
+    if argument and os.path.exists(path):
+        yield from _search(path, named=True)
+    elif is_url(argument) and not argument.startswith("file://"):
+        if argument.startswith("wb2:") and argument not in STORES:
+            raise InputError(f"{argument} is no known store. Choose from {listing(STORES)}.")
+        yield Source(STORES.get(argument, argument).rstrip("/"), argument, "remote", "", True)
+    else:
+        matches = _matches(path) if argument else []
+        if not matches:
+            raise InputError(f"{argument}: no such file or folder. Check the path.")
+        for match in matches:
+            yield from _search(match, named=False)
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """The part of a pattern that exists is taken literally, brackets and all."""
+    base = next(folder for folder in pattern.parents if os.path.isdir(folder))
+    names = glob.glob(str(pattern.relative_to(base)), root_dir=base, recursive=True)
+    paths = [base / name for name in sorted(names)]
+    return [path for path in paths if not any(map(is_zarr, path.parents))]
+
+
+def _search(path: Path, named: bool, above: tuple[Path, ...] = ()) -> Iterator[Source]:
+    try:
+        if not path.is_dir():
+            yield from _file(path, str(path), named)
+        elif is_zarr(path):
+            files = sorted(file for file in path.rglob("*") if file.is_file())
+            yield Source(str(path.resolve()), str(path), "zarr", _stamp(files), named)
+        elif path.suffix == ".zarr":
+            raise InputError(
+                f"{path} has no Zarr metadata. Copy the store again, hidden files too."
+            )
+        elif path.resolve() not in (*above, cache.root().resolve()):
+            for child in sorted(path.iterdir()):
+                if not child.name.startswith((".", "__MACOSX")):
+                    yield from _search(child, False, (*above, path.resolve()))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _file(path: Path, label: str, named: bool, inside_zip: bool = False) -> Iterator[Source]:
+    suffix = path.suffix.lower()
+    expected = suffix in DATA_SUFFIXES
+    if not expected and (suffix in _UNFINISHED_SUFFIXES or not path.is_file()):
+        return
+    with path.open("rb") as file:
+        head = file.read(4)
+    kind = _SIGNATURES.get(head)
+    if kind is None and head and suffix in _GRIB_SUFFIXES:
+        kind = "grib"  # A bulletin header may precede the first message.
+    if kind == "zip":
+        if not inside_zip and (expected or suffix in (".zip", "")):
+            yield from _unpack(path, label)
+    elif kind:
+        yield Source(str(path.resolve()), label, kind, _stamp([path]), named)
+    elif expected:
+        cause = "is not NetCDF, GRIB or a zip of them" if head else "is empty"
+        raise InputError(f"{label} {cause}. If its download failed, fetch it again or remove it.")
+    elif suffix in (".gz", ".bz2", ".xz") and path.stem.lower().endswith(DATA_SUFFIXES):
+        raise InputError(f"{label} is compressed. Unpack it, or move it out of the folder.")
+
+
+def _unpack(path: Path, label: str) -> Iterator[Source]:
+    """Members are stored under numbers, so that no name in a zip can lead out of the cache."""
+    try:
+        with zipfile.ZipFile(path) as archive, cache.entry("unpacked", _stamp([path])) as folder:
+            members = [
+                member
+                for member in archive.infolist()
+                if member.filename.lower().endswith(DATA_SUFFIXES)
+                and not Path(member.filename).name.startswith(".")
+            ]
+            names = [f"{n}{Path(member.filename).suffix}" for n, member in enumerate(members)]
+            if members and not folder.exists():
+                _extract(archive, dict(zip(names, members, strict=True)), folder, label)
+    except (zipfile.BadZipFile, EOFError, RuntimeError, zipfile.zlib.error) as error:  # type: ignore[attr-defined]
+        raise InputError(
+            f"{label} is a damaged or truncated zip ({error}). Download it again."
+        ) from error
+    for name, member in zip(names, members, strict=True):
+        yield from _file(folder / name, f"{label}:{member.filename}", False, inside_zip=True)
+
+
+def _extract(
+    archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo], folder: Path, label: str
+) -> None:
+    size = sum(member.file_size for member in members.values())
+    if size > MOST_UNPACKED_BYTES or len(members) > MOST_FILES:
+        raise InputError(
+            f"{label} would unpack to {format_bytes(size)} in {len(members):,} files, over the "
+            f"limit of {format_bytes(MOST_UNPACKED_BYTES)} or {MOST_FILES:,} files. "
+            "Unpack it yourself."
+        )
+    require_space(folder, size, f"Unpacking {label}", cache.MOVE_ADVICE)
+    with staged(folder) as stage:
+        for name, member in members.items():
+            member.filename, spelt = name, member.filename
+            archive.extract(member, stage)
+            member.filename = spelt
+
+
+def _stamp(files: list[Path]) -> str:
+    """The change time is included: unlike the modification time, a copy cannot preserve it."""
+    stats = [(str(file.resolve()), file.stat()) for file in files]
+    return cache.key([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])

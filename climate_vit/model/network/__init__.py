@@ -1,0 +1,1 @@
+"""The parts of the networks. Normalised tensors in and out."""

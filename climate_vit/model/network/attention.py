@@ -1,0 +1,146 @@
+"""Multi-head attention: within a state, over the states before it, or to an encoder's memory."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
+
+from climate_vit.model.network.named import small
+from climate_vit.model.network.patches import Lattice
+from climate_vit.model.network.positions import Rotary
+from climate_vit.model.network.windows import Windows
+
+_FEW_KEYS = 768
+_KEPT_KEYS = 400
+_CACHED_WEIGHTS = 2**21
+
+Carry = dict[nn.Module, tuple[Tensor, ...]]
+
+
+@dataclass(frozen=True)
+class Frames:
+    """The batch axis of the tokens holds `count` consecutive states of each sample.
+
+    `carry` is what layers keep from one step to the next. `memory` is an encoder's output.
+    """
+
+    count: int = 1
+    carry: Carry = field(default_factory=dict)
+    memory: Tensor | None = None
+
+
+def plain_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    """(batch, head, token, head width). On a processor in bf16, it beats the fused kernel.
+
+    Many weights are made a few samples at a time, to stay in the cache, and are not kept.
+    """
+    if key.shape[2] <= _KEPT_KEYS:
+        return _weighted(query, key, value, mask)
+    size = max(_CACHED_WEIGHTS // (query.shape[1] * query.shape[2] * key.shape[2]), 1)
+    parts = [part.split(size) for part in (query, key, value)]
+    masks = [None] * len(parts[0]) if mask is None else mask.split(size)
+    pieces = zip(*parts, masks, strict=True)
+    return torch.cat([checkpoint(_weighted, *each, use_reentrant=False) for each in pieces])
+
+
+def _weighted(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    logits = (query * query.shape[-1] ** -0.5) @ key.mT
+    if mask is not None:
+        logits = logits.masked_fill(~mask, torch.finfo(logits.dtype).min)
+    return logits.softmax(-1) @ value
+
+
+class AttentionKernel(nn.Module):
+    """The attention-weighted mean of values. All are (batch, token, head, head width)."""
+
+    def __init__(self, lattice: Lattice, windows: Windows | None = None) -> None:
+        super().__init__()
+        self.lattice, self.windows = lattice, windows
+
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+        if self.windows:
+            mask = self.windows.key_mask(len(query))
+            query, key, value = map(self.windows.split, (query, key, value))
+        query, key, value = (part.transpose(1, 2) for part in (query, key, value))
+        if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= _FEW_KEYS:
+            mixed = plain_attention(query, key, value, mask)
+        else:
+            mixed = scaled_dot_product_attention(query, key, value, mask)
+        mixed = mixed.transpose(1, 2)
+        return self.windows.merge(mixed) if self.windows else mixed
+
+
+class Attention(nn.Module):
+    """Self-attention among the tokens of one state, or within its windows."""
+
+    def __init__(
+        self, width: int, heads: int, rotary: Rotary | None, kernel: AttentionKernel
+    ) -> None:
+        super().__init__()
+        self.heads, self.rotary, self.kernel = heads, rotary, kernel
+        self.qkv = nn.Linear(width, 3 * width)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, frames: Frames) -> Tensor:
+        """(batch, token, width) in and out."""
+        query, key, value = self.qkv(tokens).unflatten(-1, (3, self.heads, -1)).unbind(2)
+        if self.rotary:
+            query, key = self.rotary(query), self.rotary(key)
+        result: Tensor = self.out(self.kernel(query, *self.seen(key, value, frames)).flatten(2))
+        return result
+
+    def seen(self, key: Tensor, value: Tensor, _: Frames) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The keys and values that each state attends to, and which of them exist."""
+        return key, value, None
+
+
+class CausalAttention(Attention):
+    """Each state attends to itself and the `context - 1` before it, never to a later one.
+
+    Keys and values of earlier steps wait in the carry. A key learns its age only when it is used,
+    so a cached rollout of any length equals an uncached one.
+    """
+
+    def __init__(
+        self, width: int, heads: int, rotary: Rotary | None, kernel: AttentionKernel, context: int
+    ) -> None:
+        super().__init__(width, heads, rotary, kernel)
+        self.ages = nn.Parameter(small(context, 1, heads, width // heads))
+
+    def seen(self, key: Tensor, value: Tensor, frames: Frames) -> tuple[Tensor, Tensor, Tensor]:
+        context, tokens = len(self.ages), key.shape[1]
+        pairs = torch.stack([key, value]).unflatten(1, (-1, frames.count))
+        pairs = torch.cat([*frames.carry.get(self, ()), pairs], 2)
+        frames.carry[self] = (pairs[:, :, max(pairs.shape[2] - context + 1, 0) :],)
+        absent = context - 1 + frames.count - pairs.shape[2]
+        window = torch.arange(frames.count + context - 1, device=key.device).unfold(0, context, 1)
+        padded = pad(pairs, (0, 0, 0, 0, 0, 0, absent, 0))
+        keys, values = padded.index_select(2, window.flatten()).view(2, -1, context, *key.shape[1:])
+        exists = (window >= absent).repeat_interleave(tokens, 1).repeat(pairs.shape[1], 1)
+        keys = keys + self.ages.to(keys.dtype)
+        return keys.flatten(1, 2), values.flatten(1, 2), exists[:, None, None]
+
+
+class CrossAttention(nn.Module):
+    """From the tokens of each state to the encoder's memory."""
+
+    def __init__(
+        self, width: int, heads: int, rotary: Rotary | None, kernel: AttentionKernel
+    ) -> None:
+        super().__init__()
+        self.heads, self.rotary, self.kernel = heads, rotary, kernel
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, frames: Frames) -> Tensor:
+        query = self.query(tokens).view(
+            len(tokens) // frames.count, -1, self.heads, tokens.shape[-1] // self.heads
+        )
+        key, value = self.key_value(frames.memory).unflatten(-1, (2, self.heads, -1)).unbind(2)
+        if self.rotary:
+            query, key = self.rotary(query), self.rotary(key)
+        result: Tensor = self.out(self.kernel(query, key, value, None).reshape(tokens.shape))
+        return result

@@ -1,0 +1,134 @@
+"""Transformer blocks, and the four ways in which a layer can join the residual stream."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from timm.layers import DropPath, Mlp
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm
+from torch.utils.checkpoint import checkpoint
+
+from climate_vit.model.architecture import Architecture
+from climate_vit.model.network.attention import Carry, Frames
+from climate_vit.model.network.named import zeroed
+
+
+class Modulation(nn.Module):
+    """`count` vectors from the condition, each (batch, 1, width). They start at zero."""
+
+    def __init__(self, condition_width: int, width: int, count: int) -> None:
+        super().__init__()
+        self.modulation, self.count = zeroed(nn.Linear(condition_width, count * width)), count
+
+    def forward(self, condition: Tensor, like: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.modulation(condition)[:, None].to(like.dtype).chunk(self.count, -1))
+
+
+class Residual(nn.Module):
+    """Wraps a layer f into x + f(x), with a norm N and a shift, scale and gate from the condition.
+
+    plain: x + f(N(x)), with N's own weights
+    adaptive: x + f(N(x) (1 + scale) + shift)
+    gated: x + gate f(N(x) (1 + scale) + shift)
+    post: x + N(f(x)) scale + shift
+    """
+
+    def __init__(
+        self, layer: nn.Module, style: str, width: int, condition_width: int, drop_path: float
+    ) -> None:
+        super().__init__()
+        self.layer, self.style, self.drop = layer, style, DropPath(drop_path)
+        if style == "plain":
+            self.norm = nn.LayerNorm(width)
+        else:
+            self.steer = Modulation(condition_width, width, 3 if style == "gated" else 2)
+
+    def forward(self, tokens: Tensor, condition: Tensor, *arguments: Frames) -> Tensor:
+        shape = tokens.shape[-1:]
+        if self.style == "plain":
+            update = self.layer(self.norm(tokens), *arguments)
+        elif self.style == "post":
+            shift, scale = self.steer(condition, tokens)
+            update = torch.addcmul(shift, layer_norm(self.layer(tokens, *arguments), shape), scale)
+        else:
+            shift, scale, *gate = self.steer(condition, tokens)
+            normed = layer_norm(tokens, shape, eps=1e-6)
+            update = self.layer(torch.addcmul(shift, normed, 1 + scale), *arguments)
+            update = gate[0] * update if gate else update
+        result: Tensor = tokens + self.drop(update)
+        return result
+
+
+class Block(nn.Module):
+    """One or more attentions, then an MLP."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        attentions: list[nn.Module],
+        width: int,
+        condition_width: int,
+        drop_path: float,
+    ) -> None:
+        super().__init__()
+        style = architecture.block
+        gelu: Any = partial(nn.GELU, "tanh" if style == "gated" else "none")
+        mlp = Mlp(
+            width, int(width * architecture.mlp_ratio), act_layer=gelu, drop=architecture.dropout
+        )
+        self.attentions = nn.ModuleList(
+            Residual(layer, style, width, condition_width, drop_path) for layer in attentions
+        )
+        self.mlp = Residual(mlp, style, width, condition_width, drop_path)
+
+    def forward(self, tokens: Tensor, condition: Tensor, frames: Frames) -> Tensor:
+        for attention in self.attentions:
+            tokens = attention(tokens, condition, frames)
+        result: Tensor = self.mlp(tokens, condition)
+        return result
+
+
+class Stack(nn.Module):
+    """Blocks in a row. Stochastic depth rises linearly along it.
+
+    With `recompute`, a block keeps only its inputs, and runs again in the backward pass.
+    """
+
+    recompute = False
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        attentions: list[list[nn.Module]],
+        width: int,
+        condition_width: int,
+    ) -> None:
+        super().__init__()
+        rate = architecture.drop_path / max(len(attentions) - 1, 1)
+        self.blocks = nn.ModuleList(
+            Block(architecture, layers, width, condition_width, place * rate)
+            for place, layers in enumerate(attentions)
+        )
+
+    def forward(self, tokens: Tensor, condition: Tensor, frames: Frames) -> Tensor:
+        for block in self.blocks:
+            if self.recompute and torch.is_grad_enabled():
+                tokens = _recomputed(block, tokens, condition, frames)
+            else:
+                tokens = block(tokens, condition, frames)
+        return tokens
+
+
+def _recomputed(block: nn.Module, tokens: Tensor, condition: Tensor, frames: Frames) -> Tensor:
+    """The second run must find the carry as the first did, and leave no trace in it."""
+    before = dict(frames.carry)
+
+    def run(tokens: Tensor, condition: Tensor) -> tuple[Tensor, Carry]:
+        carry = dict(before)
+        return block(tokens, condition, replace(frames, carry=carry)), carry
+
+    tokens, carry = checkpoint(run, tokens, condition, use_reentrant=False)
+    frames.carry.update(carry)
+    return tokens

@@ -1,0 +1,94 @@
+"""From patches to tokens: one linear map, or attention over a token per variable.
+
+Every embedding takes `states` as (batch, token, seen cell, history, channel) and `statics` as
+(token, seen cell, static), both normalised, and returns (batch, token, width).
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from climate_vit.model.card import ModelCard
+from climate_vit.model.network.clock import Clock, Moment
+from climate_vit.model.network.named import Named, small, uniform
+from climate_vit.model.network.patches import Patches
+from climate_vit.model.network.positions import Learned, index_code
+
+
+class PatchEmbedding(nn.Module):
+    """All channels at once, with the statics, each channel's mean map, and the sun."""
+
+    def __init__(self, card: ModelCard, patches: Patches) -> None:
+        super().__init__()
+        width, history, seen = card.architecture.width, card.architecture.history, patches.seen
+        maps = [f"mean of {channel}" for channel in card.inputs] + list(map(str, card.statics))
+        varying, given = seen * history * len(card.inputs), seen * (len(maps) + 2)
+        self.kernels = Named(card.inputs, lambda _: uniform(varying, seen, history, width))
+        self.static_kernels = Named(maps, lambda _: uniform(given, seen, width))
+        self.clock = Clock(card.grid, card.architecture.season)
+        self.sun_patches = Patches(patches.cells, card.architecture.patch_size)
+        self.sun = nn.Parameter(uniform(given, patches.owned * 2, width))
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def forward(self, states: Tensor, statics: Tensor, moment: Moment) -> Tensor:
+        times = moment.time - moment.interval, moment.time
+        sun = torch.stack([self.clock.sun(time, moment.calendar) for time in times], -1)
+        sun = (sun.roll(moment.turn, 2) if moment.turn else sun).flatten(1, 2)
+        place = statics.flatten(1) @ self.static_kernels(1).flatten(0, 1) + self.bias
+        light = self.sun_patches.cut(sun.clamp(min=0)).flatten(2) @ self.sun
+        result: Tensor = states.flatten(2) @ self.kernels(2).flatten(0, 2) + light + place
+        return result
+
+
+class VariableEmbedding(nn.Module):
+    """A token per field, and one learned query that attends over them at each patch.
+
+    The tokens are never built. All is linear between pixels and keys or values, and the query is
+    constant, so those maps are folded into the patch kernels. A key bias would shift all fields
+    alike and has no effect; there is none.
+
+    ClimaX adds its position table afterwards. Stormer (`placed_variables`) adds it to every field's
+    token first, which reaches the result through the values alone, and ends with a norm.
+    """
+
+    def __init__(self, card: ModelCard, patches: Patches) -> None:
+        super().__init__()
+        architecture = card.architecture
+        width, self.heads = architecture.width, architecture.heads
+        self.history = architecture.history
+        self.labels = [str(field) for field in (*card.inputs, *card.statics)]
+        self.kernels = Named(self.labels, lambda _: small(patches.seen * self.history, width))
+        self.biases = Named(self.labels, lambda _: torch.zeros(width))
+        self.vectors = Named(self.labels, lambda n: index_code(torch.tensor(n), width))
+        self.query = nn.Parameter(torch.zeros(width))
+        self.to_query, self.to_value, self.out = (nn.Linear(width, width) for _ in range(3))
+        self.to_key = nn.Linear(width, width, bias=False)
+        self.gate = nn.Softmax(-1)
+        self.position = Learned.from_index_code(patches.tokens, width)
+        self.norm = nn.LayerNorm(width) if architecture.embedding == "placed_variables" else None
+
+    def pixels(self, states: Tensor, statics: Tensor) -> Tensor:
+        """(batch, token, field, pixel)."""
+        fixed = statics[None, :, :, None].expand(len(states), -1, -1, self.history, -1)
+        return torch.cat([states, fixed], -1).flatten(2, 3).transpose(2, 3)
+
+    def forward(self, states: Tensor, statics: Tensor, _: Moment) -> Tensor:
+        pixels = nn.functional.pad(self.pixels(states, statics), (0, 1), value=1.0)
+        maps = torch.cat([self.kernels(), (self.biases() + self.vectors())[:, None]], 1)
+        query = self.to_query(self.query).view(self.heads, -1)
+        keys = self.to_key.weight.view(*query.shape, -1)
+        probes = torch.einsum("hd,hdw->hw", query, keys) * query.shape[1] ** -0.5
+        gates = self.gate(torch.einsum("blfp,fph->blhf", pixels, linear(maps, probes)))
+        values = linear(maps, self.to_value.weight).unflatten(-1, query.shape)
+        # The largest tensor is made once, in the layout and precision that its product takes.
+        by_head, by_pixel = (
+            part.flatten(0, 1).to(values.dtype) for part in (gates, pixels.transpose(2, 3))
+        )
+        gated = by_head.transpose(0, 1).contiguous()[:, :, None] * by_pixel.contiguous()
+        mixed = gated.flatten(2) @ values.permute(2, 1, 0, 3).flatten(1, 2)
+        mixed = mixed.transpose(0, 1).reshape(*pixels.shape[:2], -1)
+        table = self.position.table.flatten(0, 1)
+        if self.norm is None:
+            return torch.add(self.out(mixed + self.to_value.bias), table)
+        result: Tensor = self.norm(self.out(mixed + self.to_value(table)))
+        return result

@@ -1,0 +1,101 @@
+"""From tokens back to patches of fields.
+
+A head takes the tokens, the patches of the states and the condition. It returns (batch, token,
+owned cell, channel): a normalised state, or a change in units of its typical size.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu, layer_norm
+
+from climate_vit.model.card import ModelCard
+from climate_vit.model.network.blocks import Modulation
+from climate_vit.model.network.clock import Clock, Moment
+from climate_vit.model.network.named import Named, small, zeroed
+from climate_vit.model.network.patches import Patches
+from climate_vit.model.network.positions import Learned
+
+_DECODER_WIDTH = 128
+
+
+class Outputs(nn.Module):
+    """The last linear map, with each channel's rows under its name."""
+
+    def __init__(self, card: ModelCard, owned: int) -> None:
+        super().__init__()
+        start = small if card.architecture.predicts_state else torch.zeros
+        self.weights = Named(card.inputs, lambda _: start(card.architecture.width, owned))
+        self.biases = Named(card.inputs, lambda _: torch.zeros(owned))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        weights = self.weights(2)
+        product = (tokens @ weights.flatten(1)).unflatten(-1, weights.shape[1:])
+        return torch.add(product, self.biases(1))
+
+
+class ModulatedHead(nn.Module):
+    """Stormer's: a change from shifted and scaled tokens. Untrained, it is persistence."""
+
+    def __init__(self, card: ModelCard, patches: Patches, condition_width: int) -> None:
+        super().__init__()
+        self.steer = Modulation(condition_width, card.architecture.width, 2)
+        self.outputs = Outputs(card, patches.owned)
+
+    def forward(self, tokens: Tensor, states: Tensor, condition: Tensor) -> Tensor:
+        shift, scale = self.steer(condition, tokens)
+        result: Tensor = self.outputs(torch.addcmul(shift, tokens, 1 + scale))
+        return result
+
+
+class IncrementHead(ModulatedHead):
+    """With a norm first, and a linear path from a channel's own history in a patch to its change.
+
+    Along that path, fine detail need not squeeze through the token's width.
+    """
+
+    def __init__(self, card: ModelCard, patches: Patches, condition_width: int) -> None:
+        super().__init__(card, patches, condition_width)
+        shape = patches.seen, card.architecture.history, patches.owned
+        self.paths = Named(card.inputs, lambda _: torch.zeros(shape))
+
+    def forward(self, tokens: Tensor, states: Tensor, condition: Tensor) -> Tensor:
+        learnt = super().forward(layer_norm(tokens, tokens.shape[-1:]), states, condition)
+        # Channels are moved ahead within each patch. That copy stays in the cache, unlike einsum's,
+        # which moves them across the whole batch.
+        pixels = states.flatten(0, 1).flatten(1, 2).transpose(1, 2).contiguous()
+        changes = pixels.transpose(0, 1) @ self.paths().flatten(1, 2)
+        return learnt + changes.permute(1, 2, 0).unflatten(0, states.shape[:2])
+
+
+class DeepHead(nn.Module):
+    """ClimaX's: the state itself, through a norm and two hidden layers."""
+
+    def __init__(self, card: ModelCard, patches: Patches, _: int) -> None:
+        super().__init__()
+        width = card.architecture.width
+        self.norm = nn.LayerNorm(width)
+        self.first, self.second = nn.Linear(width, width), nn.Linear(width, width)
+        self.outputs = Outputs(card, patches.owned)
+
+    def forward(self, tokens: Tensor, *_: Tensor) -> Tensor:
+        result: Tensor = self.outputs(gelu(self.second(gelu(self.first(self.norm(tokens))))))
+        return result
+
+
+class LightDecoder(nn.Module):
+    """One more channel from a frozen model's tokens, place and clock: (batch, token, cell)."""
+
+    def __init__(self, card: ModelCard, patches: Patches, latent_width: int) -> None:
+        super().__init__()
+        self.clock = Clock(card.grid, card.architecture.season)
+        self.read = nn.Sequential(
+            nn.LayerNorm(latent_width), nn.Linear(latent_width, _DECODER_WIDTH)
+        )
+        self.when = nn.Linear(Clock.FEATURES, _DECODER_WIDTH)
+        self.position = Learned(patches.tokens, _DECODER_WIDTH)
+        self.write = zeroed(nn.Linear(_DECODER_WIDTH, patches.owned))
+
+    def forward(self, latents: Tensor, moment: Moment) -> Tensor:
+        when = self.when(self.clock.features(moment.time, moment.calendar))
+        result: Tensor = self.write(gelu(self.position(self.read(latents)) + when[:, None]))
+        return result

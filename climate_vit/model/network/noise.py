@@ -1,0 +1,45 @@
+"""Noise as an input. It is a hash of its labels, so no batching or device changes a member."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from climate_vit.model.network.clock import Moment
+
+# SplitMix64's constants, as signed integers.
+_STEP, *_FACTORS = (n - 2**64 for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_BITS = 23
+
+
+def key(*labels: Tensor | int) -> Tensor:
+    """An int64 hash of labels that broadcast. Products wrap round."""
+    mixed = torch.tensor(0)
+    for label in labels:
+        mixed = (mixed + label + 1) * _STEP
+        for bits, factor in zip((30, 27, 31), (*_FACTORS, 1), strict=True):
+            mixed = (mixed ^ ((mixed >> bits) & (2 ** (64 - bits) - 1))) * factor
+    return mixed
+
+
+def normal(keys: Tensor, count: int) -> Tensor:
+    """(key, count) independent standard normal numbers."""
+    bits = key(keys[:, None], torch.arange(count, device=keys.device)) & (2**_BITS - 1)
+    return torch.erfinv((2 * bits + 1) / 2**_BITS - 1) * math.sqrt(2)
+
+
+class Noise(nn.Module):
+    """Adds `size` fresh numbers to each token, and as many to the condition, which acts on all."""
+
+    def __init__(self, size: int, width: int, condition_width: int) -> None:
+        super().__init__()
+        self.size = size
+        self.to_tokens = nn.Linear(size, width, bias=False)
+        self.to_condition = nn.Linear(size, condition_width, bias=False)
+
+    def forward(self, tokens: Tensor, condition: Tensor, moment: Moment) -> tuple[Tensor, Tensor]:
+        if moment.noise is None:
+            return tokens, condition
+        draws = normal(key(moment.noise, moment.time), (tokens.shape[1] + 1) * self.size)
+        draws = 0.5 * draws.view(len(tokens), -1, self.size).to(tokens.dtype)
+        return tokens + self.to_tokens(draws[:, 1:]), condition + self.to_condition(draws[:, 0])

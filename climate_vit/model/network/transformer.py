@@ -1,0 +1,105 @@
+"""The one network: embedding, position code, conditioning, backbone, head."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from climate_vit.model.card import ModelCard
+from climate_vit.model.network.attention import Frames
+from climate_vit.model.network.backbones import Swin, Swin3d, vit
+from climate_vit.model.network.clock import Moment
+from climate_vit.model.network.conditioning import Conditioning
+from climate_vit.model.network.embeddings import PatchEmbedding, VariableEmbedding
+from climate_vit.model.network.heads import DeepHead, IncrementHead, LightDecoder, ModulatedHead
+from climate_vit.model.network.levels import LevelEmbedding, LevelHead, latent_layers
+from climate_vit.model.network.named import key_of
+from climate_vit.model.network.noise import Noise
+from climate_vit.model.network.patches import Lattice, Patches
+from climate_vit.model.network.positions import added_position
+from climate_vit.model.network.sequences import EncoderDecoder, causal
+
+Parts = dict[str, Callable[..., nn.Module]]
+
+EMBEDDINGS: Parts = {
+    "patches": PatchEmbedding,
+    "variables": VariableEmbedding,
+    "placed_variables": VariableEmbedding,
+    "levels": LevelEmbedding,
+}
+BACKBONES: Parts = {
+    "vit": vit,
+    "swin": Swin,
+    "swin3d": Swin3d,
+    "causal": causal,
+    "encoder_decoder": EncoderDecoder,
+}
+HEADS: Parts = {
+    "increment": IncrementHead,
+    "modulated": ModulatedHead,
+    "deep": DeepHead,
+    "levels": LevelHead,
+}
+
+
+class Network(nn.Module):
+    def __init__(self, card: ModelCard) -> None:
+        super().__init__()
+        architecture, (rows, columns) = card.architecture, card.grid.shape
+        cells = Lattice(rows, columns, columns if card.grid.periodic else None)
+        self.patches = patches = Patches(cells, architecture.patch_size, architecture.overlap)
+        tokens, latent_width = patches.tokens, architecture.width
+        if architecture.embedding == "levels":
+            tokens = replace(tokens, layers=latent_layers(card))
+            latent_width *= 2 * tokens.layers
+        added = [name for name in architecture.positions if name != "rotary"]
+        self.embedding = EMBEDDINGS[architecture.embedding](card, patches)
+        self.position = nn.Sequential(
+            *(added_position(n, tokens, architecture.width) for n in added)
+        )
+        self.conditioning = Conditioning(card)
+        sizes = architecture.noise, architecture.width, self.conditioning.width
+        self.noise = Noise(*sizes) if architecture.noise else None
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.backbone = BACKBONES[architecture.backbone](
+            architecture, tokens, self.conditioning.width
+        )
+        self.head = HEADS[architecture.head](card, patches, self.conditioning.width)
+        decoded = card.channels[len(card.inputs) :]
+        self.decoders = nn.ModuleDict(
+            {key_of(channel): LightDecoder(card, patches, latent_width) for channel in decoded}
+        )
+
+    def forward(self, states: Tensor, statics: Tensor, moment: Moment, frames: Frames) -> Tensor:
+        """Normalised in and out.
+
+        states: (batch x frame, history, channel, row, column)
+        statics: (static, row, column)
+        Returns (batch, frame, channel, row, column) for the last frames, those that are decoded.
+        """
+        patches = self.patches.cut(_by_cell(states.flatten(1, 2))).unflatten(-1, states.shape[1:3])
+        tokens = self.embedding(patches, self.patches.cut(_by_cell(statics[None]))[0], moment)
+        # The residual stream keeps the precision of the inputs under autocast.
+        tokens, condition = self.conditioning(self.position(tokens.to(states.dtype)), moment)
+        if self.noise:
+            tokens, condition = self.noise(tokens, condition, moment)
+        tokens = self.backbone(self.dropout(tokens), condition, frames)
+
+        batch = len(states) // frames.count
+        if len(tokens) < len(states):
+            kept = torch.arange(len(states), device=states.device).view(batch, -1)
+            kept = kept[:, -(len(tokens) // batch) :].flatten()
+            patches, condition, moment = patches[kept], condition[kept], moment.at(kept)
+        outputs = self.head(tokens, patches, condition).to(states.dtype)
+        if self.decoders:
+            latents = tokens.unflatten(1, (-1, self.patches.tokens.size)).transpose(1, 2).flatten(2)
+            decoded = [decoder(latents, moment) for decoder in self.decoders.values()]
+            outputs = torch.cat([outputs, torch.stack(decoded, -1)], -1)
+        maps = self.patches.join(outputs.flatten(2)).transpose(1, 2)
+        return maps.reshape(batch, -1, maps.shape[1], *states.shape[-2:])
+
+
+def _by_cell(maps: Tensor) -> Tensor:
+    """(batch, feature, row, column) to (batch, cell, feature)."""
+    return maps.flatten(2).transpose(1, 2).contiguous()

@@ -1,0 +1,1 @@
+"""From physical states to the next ones: normalise, network, restore, constrain."""

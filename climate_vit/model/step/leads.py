@@ -1,0 +1,123 @@
+"""How a lead is reached: equal steps, one direct step, or a mean over sequences of intervals."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from climate_vit.errors import InputError
+from climate_vit.model.card import ModelCard
+from climate_vit.model.step.blend import blended
+from climate_vit.model.step.stepper import UNDISTURBED, RolloutInputs, Stepper
+from climate_vit.times import Calendar, format_duration
+
+COMBINATIONS = ("equal", "mixed", "raw")
+MIXED_SEQUENCES = 8
+BEST_SEQUENCES = 4
+
+
+def require_reach(card: ModelCard, lead: int, combine: str) -> None:
+    architecture = card.architecture
+    if card.objective == "masked":
+        raise InputError(
+            "This model was pre-trained by reconstruction and cannot forecast. Fine-tune it first: "
+            "climate-vit train DATA init=MODEL --out RUN."
+        )
+    if architecture.reach == "direct" and lead > architecture.horizon * card.step:
+        longest = format_duration(architecture.horizon * card.step)
+        raise InputError(
+            f"--lead {format_duration(lead)} is out of reach: this model forecasts directly, and "
+            f"was trained on leads up to {longest}. Use --lead {longest}, or raise model.horizon."
+        )
+    if combine not in COMBINATIONS:
+        raise InputError(f"--combine {combine} is unknown. Use {' or '.join(COMBINATIONS)}.")
+    if combine == "mixed" and not card.ranking:
+        raise InputError(
+            "--combine mixed needs sequences ranked on validation data, which this model lacks. "
+            "Training or fine-tuning model=stormer ranks them."
+        )
+
+
+def forecasts(
+    stepper: Stepper,
+    history: Tensor,
+    start: Tensor,
+    steps: int,
+    calendar: Calendar,
+    combine: str = "equal",
+    rollout_inputs: RolloutInputs = UNDISTURBED,
+) -> Iterator[Tensor]:
+    """(batch, channel, row, column) at each lead of 1 to `steps` steps."""
+    card = stepper.card
+    if card.architecture.reach == "steps":
+        states = stepper.rollout(history, start, steps, calendar, None, rollout_inputs)
+        # A driven forecast keeps its skill, which the blend was not fitted for.
+        blends = card.blend and combine != "raw" and not rollout_inputs.drive
+        yield from blended(stepper, states, start, calendar) if blends else states
+    elif card.architecture.reach == "direct":
+        for lead in range(1, steps + 1):
+            yield _jump(stepper, history, start, lead, calendar, rollout_inputs)
+    elif combine == "mixed":
+        leads = mixed_ends(stepper, history, start, steps, calendar, rollout_inputs)
+        for lead, ends in enumerate(leads):
+            yield _mean([ends[n] for n in card.ranking[min(lead, len(card.ranking) - 1)]])
+    else:
+        strides = card.architecture.intervals
+        runs = [
+            stepper.rollout(history, start, steps, calendar, interval, rollout_inputs)
+            for interval in (torch.full_like(start, n * card.step) for n in strides)
+        ]
+        for lead in range(1, steps + 1):
+            yield _mean([next(run) for run, n in zip(runs, strides, strict=True) if lead % n == 0])
+
+
+def mixed_ends(
+    stepper: Stepper,
+    history: Tensor,
+    start: Tensor,
+    steps: int,
+    calendar: Calendar,
+    rollout_inputs: RolloutInputs = UNDISTURBED,
+) -> Iterator[list[Tensor]]:
+    """At each lead, the end state of every mixed sequence of intervals.
+
+    A sequence is an endless seeded draw. A lead between two of its stops is reached from the
+    earlier one in the longest intervals that fit. All leads so share their beginnings, and a
+    rollout costs passes in proportion to its length.
+    """
+    strides, step = stepper.card.architecture.intervals, stepper.card.step
+    draws = [np.random.default_rng(n) for n in range(MIXED_SEQUENCES)]
+    stops = [(0, int(draw.choice(strides))) for draw in draws]
+    known = [{0: history[:, -1]} for _ in draws]
+    for lead in range(1, steps + 1):
+        for n, (last, stride) in enumerate(stops):
+            # The longest intervals go first, so the last one is what they leave over.
+            rest = lead - last
+            for final in reversed(strides):
+                if rest % final == 0:
+                    break
+                rest %= final
+            origin = known[n][lead - final][:, None]
+            known[n][lead] = _jump(
+                stepper, origin, start + (lead - final) * step, final, calendar, rollout_inputs
+            )
+            if lead == last + stride:
+                known[n], stops[n] = {lead: known[n][lead]}, (lead, int(draws[n].choice(strides)))
+        yield [states[lead] for states in known]
+
+
+def _jump(
+    stepper: Stepper,
+    history: Tensor,
+    start: Tensor,
+    steps: int,
+    calendar: Calendar,
+    rollout_inputs: RolloutInputs,
+) -> Tensor:
+    interval = torch.full_like(start, steps * stepper.card.step)
+    return next(stepper.rollout(history, start, 1, calendar, interval, rollout_inputs))
+
+
+def _mean(states: Sequence[Tensor]) -> Tensor:
+    return torch.stack(list(states)).mean(0)

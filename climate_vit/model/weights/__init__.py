@@ -1,0 +1,1 @@
+"""Weights in files: ours, published ones, and their transfer between networks."""

@@ -1,0 +1,129 @@
+"""The weights of a published ClimaX or Stormer checkpoint, under our names."""
+
+import pickle
+import re
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from climate_vit.errors import InputError, listing
+from climate_vit.model.network.named import key_of
+
+# Both projects have spelt their embedding in more than one way.
+_RESPELLINGS = ((r"^net\.", ""), (r"^embedding\.", ""), (r"^channel_", "var_"))
+_BLOCK = "backbone.blocks.{}"
+_RENAMED = {
+    r"blocks\.(\d+)\.attn\.qkv": f"{_BLOCK}.attentions.0.layer.qkv",
+    r"blocks\.(\d+)\.attn\.proj": f"{_BLOCK}.attentions.0.layer.out",
+    r"blocks\.(\d+)\.norm1": f"{_BLOCK}.attentions.0.norm",
+    r"blocks\.(\d+)\.norm2": f"{_BLOCK}.mlp.norm",
+    r"blocks\.(\d+)\.mlp\.(fc[12])": f"{_BLOCK}.mlp.layer.{{}}",
+    r"var_agg\.out_proj": "embedding.out",
+    r"embed_norm_layer": "embedding.norm",
+    r"lead_time_embed|t_embedder\.mlp": "conditioning.layers",
+    r"norm": "head.norm",
+    r"head\.0": "head.first",
+    r"head\.2": "head.second",
+    r"head\.adaLN_modulation\.1": "head.steer.modulation",
+}
+
+
+class Checkpoint:
+    """`kind` is climax or stormer."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.tensors = path, {}
+        for name, tensor in _read(path).items():
+            for pattern, spelling in _RESPELLINGS:
+                name = re.sub(pattern, spelling, name)
+            self.tensors[name] = tensor.float()
+        marks = {"climax": "lead_time_embed.weight", "stormer": "t_embedder.mlp.weight"}
+        kinds = [kind for kind, mark in marks.items() if mark in self.tensors]
+        if not kinds or not {"token_embeds.0.proj.weight", "pos_embed"} <= self.tensors.keys():
+            raise InputError(
+                f"{path} is of another architecture than ClimaX or Stormer: its weights are "
+                f"{listing(self.tensors, 4)}."
+            )
+        self.kind = kinds[0]
+        kernel = self.tensors["token_embeds.0.proj.weight"]
+        self.width, self.patch_size = kernel.shape[0], kernel.shape[-1]
+        self.depth, self.fields = self._count(r"blocks\.\d+\."), self._count(r"token_embeds\.\d+\.")
+        self.tokens = self.tensors["pos_embed"].shape[1]
+
+    def _count(self, pattern: str) -> int:
+        return len({match[0] for name in self.tensors if (match := re.match(pattern, name))})
+
+    def renamed(self, fields: Sequence[object], rows: int) -> dict[str, Tensor]:
+        """`fields` are the checkpoint's, in its order. A weight with no rule keeps its name."""
+        ours: dict[str, Tensor] = {}
+        for name, tensor in self.tensors.items():
+            ours |= self._translated(name, tensor, [key_of(field) for field in fields], rows)
+        return ours
+
+    def _translated(
+        self, name: str, tensor: Tensor, keys: list[str], rows: int
+    ) -> dict[str, Tensor]:
+        layer, _, kind = name.rpartition(".")
+        for pattern, target in _RENAMED.items():
+            if match := re.fullmatch(pattern, layer):
+                return {f"{target.format(*match.groups())}.{kind}": tensor}
+        if match := re.fullmatch(r"blocks\.(\d+)\.adaLN_modulation\.1", layer):
+            joints = [f"{_BLOCK.format(match[1])}.{joint}" for joint in ("attentions.0", "mlp")]
+            names = [f"{joint}.steer.modulation.{kind}" for joint in joints]
+            return dict(zip(names, tensor.chunk(2), strict=True))
+        if match := re.fullmatch(r"token_embeds\.(\d+)\.proj", layer):
+            key = keys[int(match[1])]
+            if kind == "bias":
+                return {f"embedding.biases.{key}": tensor}
+            return {f"embedding.kernels.{key}": tensor.flatten(1).T}
+        if layer in ("head.4", "head.linear"):
+            # Outputs are laid out as (patch row, patch column, field).
+            by_field = tensor.unflatten(0, (-1, len(keys))).movedim(0, -1)
+            group = "weights" if kind == "weight" else "biases"
+            return {f"head.outputs.{group}.{k}": t for k, t in zip(keys, by_field, strict=True)}
+        if name.startswith("var_agg.in_proj_"):
+            kind = name.rpartition("_")[2]
+            parts = zip(("query", "key", "value"), tensor.chunk(3), strict=True)
+            return {f"embedding.to_{part}.{kind}": values for part, values in parts}
+        if name == "var_embed":
+            return {f"embedding.vectors.{k}": t for k, t in zip(keys, tensor[0], strict=True)}
+        if name == "pos_embed":
+            return {"embedding.position.table": tensor[0].unflatten(0, (rows, -1))}
+        return {"embedding.query": tensor.flatten()} if name == "var_query" else {name: tensor}
+
+
+def _read(path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such checkpoint. Check the path.")
+    try:
+        stored: Any = (
+            load_file(path)
+            if path.suffix == ".safetensors"
+            else torch.load(path, "cpu", weights_only=True)
+        )
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{path} is damaged, or is a pickle that would run code when loaded. It was not run. "
+            "Only checkpoints of plain tensors and numbers can be imported."
+        ) from error
+    except (
+        SafetensorError,
+        RuntimeError,
+        EOFError,
+        OSError,
+        KeyError,
+        zipfile.BadZipFile,
+    ) as error:
+        raise InputError(f"{path} is damaged or no checkpoint. Download it again.") from error
+    weights = stored.get("state_dict", stored) if isinstance(stored, dict) else None
+    if not isinstance(weights, dict) or not all(isinstance(t, Tensor) for t in weights.values()):
+        raise InputError(
+            f"{path} has no `state_dict` of tensors, so it is no Lightning checkpoint."
+        )
+    return {str(name): tensor for name, tensor in weights.items()}

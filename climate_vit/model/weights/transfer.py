@@ -1,0 +1,132 @@
+"""Carrying weights by name from trained networks into one for other channels or another grid."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from climate_vit.errors import listing
+from climate_vit.grid import Grid
+from climate_vit.model.network.named import MARK
+from climate_vit.model.network.positions import Learned
+from climate_vit.model.step.stepper import Stepper
+
+_WRAP = 2  # columns that a bicubic kernel reaches past an edge
+
+
+@dataclass
+class Account:
+    """Sizes of tensors by name. `unused` are those of the source that have no place."""
+
+    kept: dict[str, int] = field(default_factory=dict)
+    resized: dict[str, int] = field(default_factory=dict)
+    new: dict[str, int] = field(default_factory=dict)
+    unused: dict[str, int] = field(default_factory=dict)
+
+    def lines(self) -> list[str]:
+        return [
+            f"{kind} {sum(sizes.values()):,} weights" + f": {_owners(sizes)}" * bool(sizes)
+            for kind, sizes in vars(self).items()
+        ]
+
+
+def _owners(names: Iterable[str]) -> str:
+    """The channel that each tensor belongs to, or else its part of the network."""
+    owners = [
+        name.split(MARK)[1].split(".")[0].replace(",", ".")
+        if MARK in name
+        else "position table"
+        if name.endswith("table")
+        else name.split(".")[0]
+        for name in names
+    ]
+    return listing(dict.fromkeys(owner.removeprefix("mean of ") for owner in owners), 200)
+
+
+def _tables(stepper: Stepper) -> set[str]:
+    modules = stepper.network.named_modules()
+    return {f"{path}.table" for path, module in modules if isinstance(module, Learned)}
+
+
+def carry_weights(
+    sources: Sequence[Stepper], target: Stepper, skip: tuple[str, ...] = ()
+) -> Account:
+    """Each weight comes from the first source that has it, unless its name begins with a `skip`."""
+    offered: dict[str, tuple[Tensor, Grid]] = {}
+    for source in sources:
+        for name, theirs in source.network.named_parameters():
+            offered.setdefault(name, (theirs.detach().cpu(), source.card.grid))
+    account, tables, grid = Account(), _tables(target), target.card.grid
+    for name, parameter in target.network.named_parameters():
+        weight, kind = None, account.kept
+        if name in offered and not name.startswith(skip):
+            weight, own = offered[name]
+            if name in tables and not own.matches(grid):
+                patch_size = target.card.architecture.patch_size
+                weight = _resampled(weight, own, grid, patch_size, parameter.shape[:2])
+                kind = account.resized
+        if weight is None or weight.shape != parameter.shape:
+            account.new[name] = parameter.numel()
+            continue
+        with torch.no_grad():
+            parameter.copy_(weight)
+        kind[name] = parameter.numel()
+        del offered[name]
+    account.unused = {name: weight.numel() for name, (weight, _) in offered.items()}
+    return account
+
+
+def _resampled(
+    table: Tensor, source: Grid, target: Grid, patch_size: int, shape: Sequence[int]
+) -> Tensor | None:
+    """A position table at the places of other patches, bicubic; exact for a crop along patches."""
+    middle = (source.longitude[0] + source.longitude[-1]) / 2
+    longitude = (target.longitude - middle + 180) % 360 - 180 + middle
+    rows = _places(source.latitude, target.latitude, _spacing(target.latitude), patch_size)
+    columns = _places(source.longitude, longitude, _spacing(target.longitude), patch_size)
+    if table.shape[1] == 1:
+        columns = np.zeros(shape[1])
+    if any(
+        not np.any((x > -1) & (x < n)) for x, n in zip((rows, columns), table.shape, strict=False)
+    ):
+        return None
+    if source.periodic and table.shape[1] > _WRAP:
+        table, columns = torch.cat([table[:, -_WRAP:], table, table[:, :_WRAP]], 1), columns + _WRAP
+    y, x = np.meshgrid(rows, columns, indexing="ij")
+    places = np.stack([(2 * x + 1) / table.shape[1] - 1, (2 * y + 1) / table.shape[0] - 1], -1)
+    image = table.double().permute(2, 0, 1)[None]
+    sampled = nn.functional.grid_sample(
+        image, torch.tensor(places)[None], "bicubic", "border", False
+    )
+    return sampled[0].permute(1, 2, 0).float()
+
+
+def _spacing(axis: np.ndarray) -> float:
+    return float(np.ptp(axis)) / max(len(axis) - 1, 1) or 1.0
+
+
+def _places(source: np.ndarray, target: np.ndarray, spacing: float, patch_size: int) -> np.ndarray:
+    """Where the centres of the target's patches lie, counted in patches of the source."""
+    own, half = _spacing(source), (patch_size - 1) / 2
+    firsts = target[::patch_size]
+    beyond = (firsts - firsts.clip(source[0], source[-1])) / own
+    cells = np.interp(firsts, source, np.arange(len(source))) + beyond
+    return np.asarray((cells + half * round(spacing / own, 2) - half) / patch_size)
+
+
+def tie(steppers: Sequence[Stepper]) -> None:
+    """Make the networks of several data sets one: weights of one name become one tensor.
+
+    A position table is shared only between data sets on the same grid.
+    """
+    first: dict[tuple[str, str], nn.Parameter] = {}
+    for stepper in steppers:
+        tables = _tables(stepper)
+        for name, parameter in list(stepper.network.named_parameters()):
+            key = name, str(stepper.card.grid) if name in tables else str(parameter.shape)
+            path, _, own = name.rpartition(".")
+            stepper.network.get_submodule(path).register_parameter(
+                own, first.setdefault(key, parameter)
+            )

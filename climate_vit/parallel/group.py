@@ -1,0 +1,97 @@
+"""The processes that work on one job, and what they tell each other."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+from climate_vit.errors import ClimateVitError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.distributed import ProcessGroup as TorchGroup
+
+T = TypeVar("T")
+
+# A gloo thread that still holds its last message when Python shuts down aborts the process. Its
+# group joins it only once nothing refers to that group, and DDP and FSDP keep the default one. So
+# messages, with which every job ends, have a group that torch alone keeps alive.
+GROUPS: "WeakValueDictionary[str, TorchGroup]" = WeakValueDictionary()
+
+
+class PeerLostError(ClimateVitError):
+    """Another process of the process group has ended."""
+
+
+class Share(NamedTuple):
+    """A rank's part of `total` items: `count` of them, from `first`."""
+
+    total: int
+    first: int
+    count: int  # type: ignore[assignment]
+
+    @property
+    def own(self) -> slice:
+        return slice(self.first, self.first + self.count)
+
+    @property
+    def padded(self) -> slice:
+        """A rank without items computes the first one for nothing, to stay in step."""
+        return self.own if self.count else slice(0, 1)
+
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    """Every rank must make the same calls in the same order. Rank zero alone writes."""
+
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    local_size: int = 1
+
+    @property
+    def is_rank_zero(self) -> bool:
+        return self.rank == 0
+
+    def share(self, total: int) -> Share:
+        first, stop = (-(-total * rank // self.size) for rank in (self.rank, self.rank + 1))
+        return Share(total, first, stop - first)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, in the order of ranks."""
+        if self.size == 1:
+            return [value]
+        import torch.distributed
+
+        values: list[Any] = [None] * self.size
+        with _together():
+            torch.distributed.all_gather_object(values, value, GROUPS["messages"])
+        return values
+
+    def on_rank_zero(self, job: Callable[[], T]) -> T:
+        """Rank zero does the job, and every rank gets its result."""
+        result: Any = job() if self.is_rank_zero else None
+        return self.gather(result)[0]
+
+    def sum(self, values: "Tensor") -> "Tensor":
+        """Over ranks, without a gradient."""
+        if self.size == 1:
+            return values.detach()
+        import torch.distributed
+
+        total = values.detach().clone()
+        with _together():
+            torch.distributed.all_reduce(total)
+        return total
+
+
+SINGLE_PROCESS = ProcessGroup()
+
+
+@contextmanager
+def _together() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise PeerLostError("Another process of this job has ended; see its message.") from error

@@ -1,0 +1,1 @@
+"""Maps of fields, forecasts and errors."""

@@ -1,0 +1,1 @@
+"""Where training samples come from: the prepared array, and the replay buffer."""

@@ -1,0 +1,1 @@
+"""The run itself: Lightning's loop, validation, calibration, checkpoints and the log."""

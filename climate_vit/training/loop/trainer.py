@@ -1,0 +1,164 @@
+"""Lightning's Trainer, set up from the `trainer.*` keys."""
+
+import inspect
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import lightning
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy, Strategy
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from climate_vit.errors import InputError, suggestion
+from climate_vit.model.devices import has_fast_bf16
+from climate_vit.parallel.cluster import launched_group
+from climate_vit.parallel.group import ProcessGroup
+from climate_vit.parallel.launch import require_devices
+
+_DEFAULTS = {
+    "max_epochs": 1,  # the one epoch lasts as long as the budget
+    "gradient_clip_val": 1.0,
+    "log_every_n_steps": 10,
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+    "use_distributed_sampler": False,
+    "logger": False,
+}
+_MIXED = ("32-true", "bf16-mixed", "16-mixed")
+_STRATEGIES = ("auto", "ddp", "fsdp")
+_LOGGERS = {"tensorboard": TensorBoardLogger, "csv": CSVLogger}
+
+
+def devices_asked(keys: dict[str, Any], run: Path) -> int:
+    """On this machine. It checks all keys, and writes nothing."""
+    launched, nodes = launched_group(), keys.get("num_nodes", 1)
+    trainer = _trainer(keys | {"strategy": "auto"}, run, None)
+    _strategy(keys, trainer.num_devices)
+    if launched:
+        found = {"devices": launched.local_size, "num_nodes": launched.size // launched.local_size}
+        for key, value in found.items():
+            if key in keys and getattr(trainer, key.replace("devices", "num_devices")) != value:
+                raise InputError(
+                    f"trainer.{key} is {keys[key]}, but the launcher started {found['devices']} "
+                    f"process(es) on each of {found['num_nodes']} node(s). Leave the key out."
+                )
+        return launched.local_size
+    if nodes != 1:
+        raise InputError(
+            f"trainer.num_nodes={nodes} needs a launcher: start the command on every node with "
+            "torchrun or srun."
+        )
+    require_devices(trainer.num_devices, trainer.strategy.root_device.type, "trainer.devices")
+    return trainer.num_devices
+
+
+def make_trainer(keys: dict[str, Any], run: Path, process_group: ProcessGroup) -> lightning.Trainer:
+    """For one rank of a process group that stands already, so Lightning starts no process."""
+    placed = {
+        "devices": process_group.local_size,
+        "num_nodes": process_group.size // process_group.local_size,
+    } | keys
+    trainer = _trainer(placed, run, process_group)
+    if "precision" not in keys and has_fast_bf16(trainer.strategy.root_device):
+        return _trainer(placed | {"precision": "bf16-mixed"}, run, process_group)
+    return trainer
+
+
+def _trainer(
+    keys: dict[str, Any], run: Path, process_group: ProcessGroup | None
+) -> lightning.Trainer:
+    known = list(inspect.signature(lightning.Trainer.__init__).parameters)[1:]
+    for key in keys:
+        if key not in known:
+            raise InputError(
+                f"trainer.{key} is not an argument of Lightning's Trainer.{suggestion(key, known)}"
+            )
+    try:
+        with quiet():
+            settings: dict[str, Any] = (
+                _DEFAULTS | {"default_root_dir": run, "devices": 1} | _built(keys, run)
+            )
+            size = process_group.size if process_group else 1
+            plugins = settings.get("plugins") or []
+            cluster = TorchElasticEnvironment() if size > 1 else LightningEnvironment()
+            settings["plugins"] = [cluster, *(plugins if isinstance(plugins, list) else [plugins])]
+            settings["strategy"] = _strategy(keys, size)
+            trainer = lightning.Trainer(**settings)
+    except InputError:
+        raise
+    except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
+        given = " ".join(f"trainer.{key}={value}" for key, value in keys.items())
+        raise InputError(f"Lightning refuses {given}: {str(error).splitlines()[0]}") from error
+    if trainer.precision not in _MIXED:
+        raise InputError(
+            f"trainer.precision={keys['precision']} would round the weather states themselves. "
+            f"Use {', '.join(_MIXED)}."
+        )
+    return trainer
+
+
+def _strategy(keys: dict[str, Any], size: int) -> Strategy | str:
+    name = keys.get("strategy", "auto")
+    if name not in _STRATEGIES:
+        raise InputError(
+            f"trainer.strategy={name} is not supported: climate-vit starts its processes and "
+            f"saves their state itself. Use {', '.join(_STRATEGIES)}."
+        )
+    if size == 1:
+        return "auto"
+    if name == "fsdp":
+        return ModelParallelStrategy(data_parallel_size=size, tensor_parallel_size=1)
+    # A batch of one data set leaves the weights of the others' channels unused.
+    return DDPStrategy(
+        find_unused_parameters=True, broadcast_buffers=False, gradient_as_bucket_view=True
+    )
+
+
+def _built(keys: dict[str, Any], run: Path) -> dict[str, Any]:
+    """Loggers by name, and any object by Hydra's `_target_`."""
+    try:
+        built: dict[str, Any] = instantiate(keys, _convert_="all")
+    except InstantiationException as error:
+        raise InputError(f"trainer: {' '.join(str(error).splitlines())}") from error
+    if isinstance(given := built.get("logger", False), bool):
+        return built
+    loggers = given if isinstance(given, list) else [given]
+    return built | {"logger": [_logger(x, run) if isinstance(x, str) else x for x in loggers]}
+
+
+def _logger(name: str, run: Path) -> object:
+    if name not in _LOGGERS:
+        raise InputError(
+            f"trainer.logger={name} is unknown. Use {' or '.join(_LOGGERS)}, or name a class, as "
+            "in trainer.logger._target_=lightning.pytorch.loggers.MLFlowLogger."
+        )
+    try:
+        return _LOGGERS[name](run, name=name, version="")
+    except ImportError as error:
+        raise InputError(
+            f"trainer.logger={name} needs a package: pip install 'climate-vit[{name}]'."
+        ) from error
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Lightning's advice concerns settings that are chosen here on purpose."""
+    loggers = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
+    levels = [logger.level for logger in loggers]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="lightning")
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        try:
+            yield
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)

@@ -1,0 +1,1 @@
+"""How weights change: the optimiser, their average, fine-tuning and sharding."""

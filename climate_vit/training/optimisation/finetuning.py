@@ -1,0 +1,27 @@
+"""Starting networks from trained weights, and choosing which of them may change."""
+
+from collections.abc import Sequence
+
+from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.weights.transfer import Account, carry_weights
+from climate_vit.training.optimisation.lora import add_lora
+from climate_vit.training.recipe import Recipe
+
+
+def initialise(stepper: Stepper, sources: Sequence[Stepper], recipe: Recipe) -> Account:
+    skip: tuple[str, ...] = ()
+    if recipe.tune != "decoder":
+        skip += ("decoders.",)  # the tokens that they read are about to change
+    if (
+        sources[0].card.objective != recipe.objective
+        and not stepper.card.architecture.predicts_state
+    ):
+        skip += ("head.",)  # it gave states and must now give changes, or the reverse
+    account = carry_weights(sources, stepper, skip)
+    if recipe.tune != "all":
+        for name, parameter in stepper.network.named_parameters():
+            parameter.requires_grad_(name not in account.kept)
+    if recipe.tune == "lora":
+        add_lora(stepper, recipe.lora_rank)
+    stepper.train(recipe.tune != "decoder")
+    return account

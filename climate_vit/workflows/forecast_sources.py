@@ -1,0 +1,180 @@
+"""What `evaluate` may be given as a forecast, and the starts and leads that all of them share."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from climate_vit.channels import Channel
+from climate_vit.console import log
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.windows import Cadence
+from climate_vit.data.forecasts.stored import StoredForecast
+from climate_vit.data.readers.catalogue import Data
+from climate_vit.errors import InputError, listing
+from climate_vit.grid import Grid
+from climate_vit.outputs import is_model
+from climate_vit.parallel.group import ProcessGroup
+from climate_vit.reading import Reading
+from climate_vit.times import DAY, Calendar, Period, format_duration, parse_duration
+from climate_vit.verify.baselines import BASELINES
+
+if TYPE_CHECKING:
+    from climate_vit.model.step.stepper import Stepper
+
+_DEFAULT_LEAD = 5 * DAY
+
+
+@dataclass(frozen=True)
+class ForecastSource:
+    """A model, a stored forecast or, with neither, the baseline that `label` names.
+
+    `inputs` is what a model starts from: the same files as the truth, on the model's own grid.
+    """
+
+    label: str
+    model: "Stepper | None" = None
+    inputs: Record | None = None
+    stored: StoredForecast | None = None
+
+    @classmethod
+    def of(
+        cls, given: Any, data: Data, reading: Reading, device: str, process_group: ProcessGroup
+    ) -> "ForecastSource":
+        if isinstance(given, str) and given in BASELINES:
+            return cls(given)
+        if isinstance(given, str | os.PathLike) and is_model(Path(given).expanduser()):
+            from climate_vit.forecast.forecaster import Forecaster
+
+            given = Forecaster.load(given, device)
+        if not isinstance(given, xr.Dataset) and hasattr(given, "steppers"):
+            from climate_vit.forecast.binding import bind
+
+            return cls(given.label, *bind(given.on(process_group).steppers, data, reading))
+        stored = StoredForecast(given, Reading(rename=reading.rename, units=reading.units))
+        return cls(stored.label, stored=stored)
+
+    @property
+    def _facts(self) -> Any:
+        return self.model.card if self.model else self.stored
+
+    @property
+    def channels(self) -> tuple[Channel, ...] | None:
+        return tuple(self._facts.channels) if self._facts else None
+
+    @property
+    def grid(self) -> Grid | None:
+        return self._facts.grid if self._facts else None
+
+    @property
+    def reading(self) -> Reading:
+        return self._facts.reading if self._facts else Reading()
+
+    def periods(
+        self, calendar: Calendar, more: Mapping[str, str] | None = None
+    ) -> dict[str, Period]:
+        """Those of the model behind it. In another calendar they name other days, so none."""
+        if not self._facts or self._facts.calendar not in (calendar, calendar.name):
+            return {}
+        texts = {**self._facts.periods, **(more or {})}
+        return {name: calendar.period(text, name) for name, text in texts.items()}
+
+    def cadence(self, truth: Record) -> Cadence:
+        if self.model:
+            from climate_vit.forecast.rollout import cadence_of
+
+            return cadence_of(self.model.card)
+        if truth.step is None:
+            raise InputError(f"{truth.label} has a single time, so there is nothing to score.")
+        return Cadence(truth.step, int(truth.times[0] % truth.step), 1, "the data's")
+
+
+def common_leads(sources: list[ForecastSource], truth: Record, lead: object) -> np.ndarray:
+    stored = [c.stored for c in sources if c.stored]
+    running = [c for c in sources if c.model] or [c for c in sources[:1] if not stored]
+    longest = parse_duration(lead, "--lead") if lead is not None else None
+    each = []
+    for forecast in stored:
+        if longest and longest not in forecast.leads and (forecast is stored[0] and not running):
+            raise InputError(
+                f"--lead {format_duration(longest)} is not a lead of {forecast.label}, which has "
+                f"{listing(format_duration(int(n)) for n in forecast.leads[::-1])}."
+            )
+        each.append(forecast.leads[forecast.leads <= (longest or forecast.leads[-1])])
+    for source in running:
+        cadence = source.cadence(truth)
+        default = min((int(f.leads[-1]) for f in stored), default=_DEFAULT_LEAD)
+        if source.model and source.model.card.architecture.reach == "direct":
+            default = min(default, source.model.card.architecture.horizon * cadence.step)
+        whole = max(default // cadence.step, 1) * cadence.step
+        each.append(cadence.leads(format_duration(longest or whole)))
+    leads: np.ndarray = reduce(np.intersect1d, each)
+    if not len(leads):
+        raise InputError(f"{listing(c.label for c in sources)} have no lead in common.")
+    return leads
+
+
+def common_starts(
+    sources: list[ForecastSource],
+    truth: Record,
+    start: object,
+    every: object,
+    leads: np.ndarray,
+) -> np.ndarray:
+    inputs = [source.inputs or truth for source in sources]
+    first, calendar = sources[0], inputs[0].calendar
+    stored = [c.stored for c in sources if c.stored]
+    when = None if start is None else calendar.period(start, "--start")
+    if when is None and first.model:
+        when = _test_period(first, inputs[0], int(leads[-1]))
+    each = [_stored_starts(f, when, every if f is first.stored else None) for f in stored]
+    for source, record in zip(sources, inputs, strict=True):
+        if source.model or (source is first and not source.stored):
+            times = each[0] if stored else record.times
+            period = when or calendar.between(times[0], times[-1])
+            own_every = every if source is first else None
+            each.append(source.cadence(record).starts(record, period, own_every))
+    starts: np.ndarray = reduce(np.intersect1d, each)
+    if not len(starts):
+        raise InputError(
+            f"{listing(c.label for c in sources)} have no start in common. Compare forecasts "
+            "of the same period, or choose it with --start."
+        )
+    if len(starts) < max(map(len, each)):
+        log.info(f"Scoring the {len(starts):,} starts that all forecasts have in common.")
+    return starts
+
+
+def _test_period(source: ForecastSource, record: Record, lead: int) -> Period:
+    """Its starts whose whole forecast stays inside it, if the period is long enough for any."""
+    test = source.periods(record.calendar).get("test")
+    if test is None:
+        raise InputError(f"{source.label} has no test period. Choose the starts with --start.")
+    times = record.times[test.holds(record.times)]
+    if not len(times):
+        raise InputError(
+            f"{record.label} ({record.span}) has no time in the model's test period, {test}. "
+            "Add its files, or choose the starts with --start."
+        )
+    cadence = source.cadence(record)
+    last = times[-1] - lead
+    if last < times[0] + cadence.history * cadence.step:
+        last = max(times[-1] - cadence.step, times[0])
+    return record.calendar.between(times[0], last)
+
+
+def _stored_starts(forecast: StoredForecast, when: Period | None, every: object) -> np.ndarray:
+    starts = forecast.starts if when is None else forecast.starts[when.holds(forecast.starts)]
+    if not len(starts):
+        raise InputError(
+            f"{forecast.label} has no start in {when}; its starts are in "
+            f"{forecast.calendar.between(*forecast.starts[[0, -1]])}. Change --start."
+        )
+    if every is None:
+        return starts
+    return np.asarray(starts[(starts - starts[0]) % parse_duration(every, "--every") == 0])
