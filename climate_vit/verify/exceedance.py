@@ -1,32 +1,121 @@
-"""What an ensemble says beyond its mean: its spread, and the probability of passing a threshold."""
+"""Events: a channel above or below a threshold."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from climate_vit.channels import Channel, pick
+from climate_vit.data.conventions.bounds import limits_of, possible_range
+from climate_vit.data.conventions.naming import describe
+from climate_vit.data.conventions.units import conversion
 from climate_vit.errors import InputError
 
 Thresholds = Mapping[str, float] | Sequence[str]
 
+_THRESHOLD = re.compile(
+    r"\s*([^<>=]+?)\s*([<>=])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\d\s,.].*?)?\s*",
+    re.IGNORECASE,
+)
+# To a units library, C is the coulomb, F the farad and kt the kilotonne.
+_TYPED_UNITS = {"c": "degC", "f": "degF", "°f": "degF", "kt": "knot", "kn": "knot", "kts": "knot"}
+_FORECASTERS_UNITS = ("hPa", "degC", "mm", "mm/h", "m", "dam", "%", "g/kg")
+# In metres. A bare number from here up was meant as millimetres.
+_DELUGE = 0.5
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The event that a channel is strictly above, or below, `value` in the channel's own units.
+
+    amount: the value as the user gave it, with its unit, such as `1 mm`
+    """
+
+    channel: Channel
+    value: float
+    above: bool
+    amount: str
+
+    @classmethod
+    def exceeding(cls, channel: Channel, value: float) -> "Threshold":
+        return cls(channel, value, True, f"{value:g} {channel.units}".strip())
+
+    def passed(self, values: np.ndarray) -> np.ndarray:
+        """Where the event happens. A stored 1 mm is not above 1 mm, whatever float32 made of it."""
+        stored, value = values.astype(np.float32, copy=False), np.float32(self.value)
+        return stored > value if self.above else stored < value
+
+    def __str__(self) -> str:
+        return f"{self.channel}{'>' if self.above else '<'}{self.amount.replace(' ', '', 1)}"
+
+
+def read_thresholds(given: Thresholds, channels: Sequence[Channel]) -> list[Threshold]:
+    """From texts such as `tp6h>1mm`, `t2m<0degC` and `t2m=300`, or from channels and values."""
+    if isinstance(given, Mapping):
+        given = [f"{name}={value}" for name, value in given.items()]
+    thresholds: dict[tuple[Channel, float, bool], Threshold] = {}
+    for text in [given] if isinstance(given, str) else given:
+        threshold = _parse(str(text), channels)
+        thresholds.setdefault((threshold.channel, threshold.value, threshold.above), threshold)
+    return list(thresholds.values())
+
+
+def _parse(text: str, channels: Sequence[Channel]) -> Threshold:
+    match = _THRESHOLD.fullmatch(text)
+    if not match or not math.isfinite(float(match[3])):
+        raise InputError(
+            f"--threshold '{text}': give CHANNEL>NUMBER or CHANNEL<NUMBER, with a unit if it is "
+            "not the channel's own, such as 't2m>300' or 'tp6h>1mm'. A shell needs the quotes."
+        )
+    name, sign, number, unit = match[1], match[2], float(match[3]), match[4]
+    (channel,) = pick(channels, [name], "--threshold")
+    value = _converted(number, unit, channel) if unit else number
+    if value is None:
+        raise InputError(
+            f"--threshold '{text}': '{unit}' cannot be converted to '{channel.units}', the unit "
+            f"of {channel}."
+        )
+    above = sign != "<"
+    amount = f"{number:g} {unit or channel.units}".strip().removesuffix(" 1")
+    if not _can_go_either_way(channel, value, above) or (not unit and _is_deluge(channel, value)):
+        raise InputError(
+            f"--threshold '{text}' is read as {amount}, which {channel} is always on one side of. "
+            + _likely_unit(channel, number, sign)
+        )
+    return Threshold(channel, value, above, amount)
+
+
+def _converted(number: float, unit: str, channel: Channel) -> float | None:
+    known = describe(channel.variable)
+    bridge = known.bridge if known and known.units == channel.units else None
+    convert = conversion(_TYPED_UNITS.get(unit.lower(), unit), channel.units, bridge)
+    return float(f"{convert(np.array(number)):.12g}") if convert else None
+
+
+def _can_go_either_way(channel: Channel, value: float, above: bool) -> bool:
+    low, high = possible_range(channel)
+    bounds = limits_of(channel)
+    low, high = (*bounds, *(low, high)[len(bounds) :])
+    return low <= value < high if above else low < value <= high
+
+
+def _is_deluge(channel: Channel, value: float) -> bool:
+    known = describe(channel.variable)
+    return known is not None and known.name == "tp" and value >= _DELUGE
+
+
+def _likely_unit(channel: Channel, number: float, sign: str) -> str:
+    for unit in _FORECASTERS_UNITS:
+        value = _converted(number, unit, channel)
+        if value is not None and _can_go_either_way(channel, value, sign != "<"):
+            return f"Did you mean '{channel}{sign}{number:g}{unit}'?"
+    return "Give a value that it can take, with its unit."
+
 
 def parse_thresholds(given: Thresholds, channels: Sequence[Channel]) -> dict[str, float]:
-    """From a mapping, or from texts such as `t2m=300`, in the channel's own units."""
-    pairs = given.items() if isinstance(given, Mapping) else [t.partition("=")[::2] for t in given]
-    found = {}
-    for name, value in pairs:
-        try:
-            number = float(value)
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
-            raise InputError(
-                f"--threshold {name}={value}: give CHANNEL=NUMBER in the channel's units, such as "
-                "t2m=300."
-            )
-        found[pick(channels, [name], "--threshold")[0].name] = number
-    return found
+    return {each.channel.name: each.value for each in read_thresholds(given, channels)}
 
 
 def default_threshold(members: np.ndarray) -> float:
