@@ -1,20 +1,47 @@
 """Notes, warnings and progress bars. All go to stderr; stdout is kept for results."""
 
+import io
 import logging
+import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 log = logging.getLogger("climate_vit")
 
 _SECONDS_BETWEEN_LINES = 15
+# Control characters but for tab and newline, those that reorder text, and lone surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """The text with whatever could steer a terminal spelt out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+class SafeStream(io.TextIOBase):
+    """Writes printable text to a stream. If its reader leaves, the job goes on unheard."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(printable(text))
+            self._stream.flush()
+        except BrokenPipeError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+        return len(text)
 
 
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time: a progress bar swaps sys.stderr to keep lines above itself.
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+        SafeStream(sys.stderr).write(f"{prefix}{record.getMessage()}\n")
 
 
 log.addHandler(_Stderr())

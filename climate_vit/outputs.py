@@ -1,21 +1,31 @@
 """Outputs appear whole or not at all, and never replace anything unasked."""
 
 import errno
+import hashlib
 import os
 import shutil
-import tempfile
+import signal
+import threading
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from climate_vit.console import format_bytes
-from climate_vit.errors import InputError
+from climate_vit.errors import InputError, StoppedError
 
 # The attribute that marks a forecast or scores file as ours, and holds its format version.
 FORMAT_ATTRIBUTE = "climate_vit_format"
 MODEL_FILE = "model.safetensors"
 LOG_FILE = "metrics.csv"
 CHECKPOINTS = "checkpoints"
+
+PARTIAL_PREFIX = ".partial-"
+_LOCK = ".lock"
+_LOCK_SECONDS = 0.5  # another command may hold a lock for a moment, to see if it is abandoned
+_claims: set[tuple[Path, int]] = set()  # the outputs that each thread holds
 
 
 def is_model(path: Path) -> bool:
@@ -69,17 +79,86 @@ def writing(path: Path) -> Iterator[None]:
 def staged(path: Path) -> Iterator[Path]:
     """Yields a place to write a file or folder, which becomes `path` once the block succeeds."""
     path = path.resolve()
-    created = [folder for folder in path.parents if not folder.exists()]
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        stage = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
+    with writing(path), _partial_folder(path, uuid.uuid4().hex[:12]) as stage:
+        yield stage / path.name
+        if path.is_dir() or (path.exists() and (stage / path.name).is_dir()):
+            path.rename(stage / ".replaced")
+        os.replace(stage / path.name, path)
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """Within the block, another job that wants to write `path` is refused. Claims may nest."""
+    path = path.expanduser().resolve()
+    claim = path, threading.get_ident()
+    if claim in _claims:
+        yield
+        return
+    with _partial_folder(path, hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]):
+        _claims.add(claim)
         try:
-            yield stage / path.name
-            if path.is_dir() or (path.exists() and (stage / path.name).is_dir()):
-                path.rename(stage / f"old-{path.name}")
-            os.replace(stage / path.name, path)
+            yield
         finally:
-            shutil.rmtree(stage, ignore_errors=True)
-            for folder in created:
+            _claims.remove(claim)
+
+
+@contextmanager
+def _partial_folder(path: Path, name: str) -> Iterator[Path]:
+    """A hidden, locked folder beside `path`. It goes with the block, as do empty new parents."""
+    folder = path.parent / f"{PARTIAL_PREFIX}{name}"
+    created = [parent for parent in path.parents if not os.path.exists(parent)]
+    lock = FileLock(folder / _LOCK, timeout=_LOCK_SECONDS)
+    with _unwinding_on_sigterm(path):
+        try:
+            with writing(path):
+                _remove_abandoned(path.parent)
+                try:
+                    lock.acquire()
+                except Timeout:
+                    raise InputError(
+                        f"Another command is writing {path}. Wait for it or stop it, or choose "
+                        "another --out."
+                    ) from None
+            yield folder
+        finally:
+            if lock.is_locked:
+                _remove(folder, lock)
+            for parent in created:
                 with suppress(OSError):
-                    folder.rmdir()
+                    parent.rmdir()
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """The system frees the lock of a killed process, so a free one marks what that left behind."""
+    for path in parent.glob(f"{PARTIAL_PREFIX}*/{_LOCK}"):
+        with suppress(OSError):  # it is in use, or another user's
+            lock = FileLock(path, timeout=0)
+            lock.acquire()
+            _remove(path.parent, lock)
+
+
+def _remove(folder: Path, lock: FileLock) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    lock.release()
+    # On NFS and Windows, an open lock file keeps its folder alive.
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def _unwinding_on_sigterm(path: Path) -> Iterator[None]:
+    """By default SIGTERM ends Python on the spot, and no partial output would be removed."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a second one must not cut the removal short
+        raise StoppedError(f"Stopped by SIGTERM before {path} was written.", number)
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -2,34 +2,45 @@
 
 import io
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import ExitStack, redirect_stdout
+from types import ModuleType
 
 from climate_vit.cli.parser import parse
-from climate_vit.errors import ClimateVitError
-from climate_vit.parallel.cluster import launched_group
-from climate_vit.parallel.group import SINGLE_PROCESS
+from climate_vit.console import SafeStream
+from climate_vit.errors import ON_COMMAND_LINE, ClimateVitError
+from climate_vit.parallel.cluster import is_rank_zero
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    command, args = parse(list(sys.argv[1:] if argv is None else argv))
+    with redirect_stdout(SafeStream(sys.stdout) if is_rank_zero() else io.StringIO()):
+        command, args = parse(list(sys.argv[1:] if argv is None else argv))
+        return guarded(lambda: _run(command, args))
 
-    def job() -> None:
-        process_group = launched_group() or SINGLE_PROCESS
-        with nullcontext() if process_group.is_rank_zero else redirect_stdout(io.StringIO()):
-            command.run(args)
 
-    return guarded(job)
+def _run(command: ModuleType, args: Namespace) -> None:
+    """A command's --out is closed to other commands, unless it sees to that itself."""
+    from climate_vit.outputs import claimed
+
+    with ExitStack() as stack:
+        out = getattr(args, "out", None)
+        if out and is_rank_zero() and not getattr(command, "CLAIMS_ITS_OUTPUT", False):
+            stack.enter_context(claimed(out))
+        command.run(args)
 
 
 def guarded(job: Callable[[], object]) -> int:
     """Runs a job, and turns the ways it can fail without a bug into a message and a status."""
+    before = ON_COMMAND_LINE.set(True)
     try:
         job()
     except ClimateVitError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        SafeStream(sys.stderr).write(f"Error: {error}\n")
         return error.status
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        SafeStream(sys.stderr).write("Interrupted.\n")
         return 130
+    finally:
+        ON_COMMAND_LINE.reset(before)
     return 0

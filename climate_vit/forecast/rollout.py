@@ -145,6 +145,13 @@ class Rollout(Forecast):
         whole = ~holes.any((1, 2))
         return torch.from_numpy(states[whole]).to(self.stepper.mean.device), whole
 
+    def initial(self, starts: np.ndarray) -> np.ndarray:
+        """(start, channel, row, column) at lead 0; NaN for a channel that no start holds."""
+        history, whole = self.history(starts)
+        values = np.full((len(starts), *self._valid.shape), np.nan, np.float32)
+        values[whole, : history.shape[2]] = history[:, -1].cpu().numpy()
+        return values
+
     def reads(self, path: Path) -> bool:
         sources = {field.source for field in self.record.catalogue.fields}
         if self.boundary and Path(self.boundary.driver.label).resolve() == path.resolve():

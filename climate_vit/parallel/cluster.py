@@ -31,6 +31,12 @@ def launched_group() -> ProcessGroup | None:
     return process_group if process_group.size > 1 else None
 
 
+def is_rank_zero() -> bool:
+    """Whether this process is the one that writes: it runs alone, or is a launcher's first."""
+    process_group = launched_group()
+    return process_group is None or process_group.is_rank_zero
+
+
 def join(process_group: ProcessGroup, rendezvous: str = "env://") -> None:
     """From here on only rank zero speaks. Lightning reads the ranks from torchrun's variables."""
     import torch.distributed

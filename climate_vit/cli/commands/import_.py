@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from climate_vit.cli import flags
 
 SUMMARY = "turn a published ClimaX or Stormer checkpoint into a model"
+CLAIMS_ITS_OUTPUT = True
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from climate_vit.cli import flags
 
 SUMMARY = "train a forecaster on reanalysis files"
+CLAIMS_ITS_OUTPUT = True
 _TRAIN_KEYS = """\
 keys (all optional; what is left out is chosen, printed and stored):
   model=auto                  or vit, swin, climax, stormer, aurora, causal, encoder_decoder
