@@ -7,6 +7,9 @@ from climate_vit.errors import InputError, suggestion
 from climate_vit.regions import parse_region
 from climate_vit.times import format_duration, parse_duration
 
+# The keys that are set for each variable, as in data.units.msl=hPa.
+TABLES = ("rename", "units")
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -54,7 +57,7 @@ def _parse(key: str, value: Any) -> Any:
         return parse_region(text, "data.region").name
     if key == "step":
         return format_duration(parse_duration(value, "data.step"))
-    if key in ("rename", "units"):
+    if key in TABLES:
         if not isinstance(value, dict):
             raise InputError(f"data.{key} is set per variable, as in data.{key}.NAME=VALUE.")
         return {str(name): str(entry) for name, entry in value.items()}

@@ -18,6 +18,7 @@ from climate_vit.errors import InputError
 MINUTE = 60
 HOUR = 3600
 DAY = 86400
+MONTH = 30 * DAY  # of the 360-day calendar, in which monthly and yearly data is counted
 TIME_UNITS = "seconds since 1970-01-01"
 
 _SECONDS = {"d": DAY, "h": HOUR, "min": MINUTE, "s": 1}

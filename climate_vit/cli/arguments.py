@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from climate_vit.errors import InputError
-from climate_vit.reading import Reading
+from climate_vit.reading import TABLES, Reading
 
 _KEY = re.compile(r"\+{0,2}[A-Za-z_][\w.]*=")
 
@@ -34,8 +34,9 @@ def split_reading(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
                 f"{key}: no such path exists, and this command takes only data.* keys for reading, "
                 "such as data.region=europe."
             )
-        if len(place) == 2 and place[0] in ("rename", "units"):
+        if len(place) == 2 and place[0] in TABLES:
             given.setdefault(place[0], {})[place[1]] = value
         else:
             given[".".join(place)] = value
-    return paths, asdict(Reading.parse(given))
+    reading = asdict(Reading.parse(given))
+    return paths, {name: reading[name] for name in given}

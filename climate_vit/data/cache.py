@@ -10,10 +10,11 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+from climate_vit.errors import InputError
 from climate_vit.outputs import writing
 
 VARIABLE = "CLIMATE_VIT_CACHE"
-SECTIONS = ("prepared", "unpacked", "downloads", "grib-indexes", "scratch")
+SECTIONS = ("prepared", "unpacked", "downloads", "grib-indexes", "climatology", "scratch")
 MOVE_ADVICE = f"Empty the cache with `climate-vit cache --clear`, or move it by setting {VARIABLE}."
 
 
@@ -29,7 +30,8 @@ def section(name: str) -> Path:
 
 
 def key(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+    digests = [hashlib.sha256(part).digest() if isinstance(part, bytes) else part for part in parts]
+    return hashlib.sha256(repr(digests).encode()).hexdigest()[:24]
 
 
 @contextmanager
@@ -51,5 +53,12 @@ def sizes() -> dict[str, int]:
 def clear() -> None:
     """Only our own sections go: the cache may have been pointed at a folder with other files."""
     for name in SECTIONS:
-        if (root() / name).exists():
-            shutil.rmtree(root() / name)
+        folder = root() / name
+        try:
+            if folder.exists():
+                shutil.rmtree(folder)
+        except OSError as error:
+            raise InputError(
+                f"Cannot empty {folder}: {error.strerror or error}. Make it writable, or use "
+                f"another cache by setting {VARIABLE}."
+            ) from error

@@ -85,13 +85,12 @@ def _describe(record: Record, full: bool, errors: dict[str, None]) -> dict[str, 
     warnings = []
     try:
         chunk = max(field.chunk("time") for field in record.fields)
-        length = max(
-            min(chunk, 2**26 // (len(channels) * grid.size)),
-            2**22 // (len(channels) * grid.size),
-            1,
-        )
         summary = summarise(
-            record, times, np.ones(len(times), bool), lambda a, b: record.read(times[a:b]), length
+            record,
+            times,
+            np.ones(len(times), bool),
+            lambda rows, columns: record.read(times[rows], columns),
+            chunk,
         )
     except InputError as error:
         errors[str(error)] = None

@@ -33,12 +33,12 @@ def prepared_values(data):
         return np.array(prepared.open())
 
 
-def summary(data, counted=slice(None), length=7):
+def summary(data, counted=slice(None)):
     record = record_of(data)
     flags = np.zeros(len(record.times), bool)
     flags[counted] = True
     return summarise(
-        record, record.times, flags, lambda a, b: record.read(record.times[a:b]), length
+        record, record.times, flags, lambda rows, columns: record.read(record.times[rows], columns)
     )
 
 
@@ -103,7 +103,9 @@ def test_samples_are_exactly_the_unbroken_windows(present, history, steps):
     assert (starts // 6).tolist() == expected
 
 
-def test_statistics_see_only_the_training_period_and_no_gap():
+@pytest.mark.parametrize("cells", [1, 1000, 10**6])
+def test_statistics_see_only_the_training_period_and_no_gap(cells, monkeypatch):
+    monkeypatch.setattr("climate_vit.data.prepared.summary._BLOCK_CELLS", cells)
     data = atmosphere(["t2m"]).drop_isel(time=range(20, 30))
     data["t2m"][50:] += 20
     statistics = summary(data, slice(0, 50)).statistics
@@ -111,8 +113,8 @@ def test_statistics_see_only_the_training_period_and_no_gap():
     weights = area_weights(data.latitude.values)[:, None]
     changes = np.delete(np.diff(values, axis=0), 19, axis=0)
     np.testing.assert_allclose(statistics.mean[0], values.mean(0), rtol=1e-12)
-    assert statistics.spread[0] == pytest.approx(np.sqrt((values.var(0) * weights).mean()))
-    assert statistics.change[0] == pytest.approx(np.sqrt((changes**2 * weights).mean()))
+    assert statistics.std[0] == pytest.approx(np.sqrt((values.var(0) * weights).mean()))
+    assert statistics.tendency_std[0] == pytest.approx(np.sqrt((changes**2 * weights).mean()))
 
 
 def test_a_lasting_mask_and_its_fringe_are_told_from_stray_holes():
@@ -158,10 +160,7 @@ def test_empty_and_constant_channels_are_flagged():
 )
 def test_sound_real_data_raises_no_flag(real_data, name, every):
     assert (
-        summary(
-            cv.open_fields(real_data / name)[{"time": slice(0, 12000, every)}], length=999
-        ).findings
-        == []
+        summary(cv.open_fields(real_data / name)[{"time": slice(0, 12000, every)}]).findings == []
     )
 
 

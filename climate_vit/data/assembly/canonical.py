@@ -12,10 +12,12 @@ from dask.base import tokenize
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.conventions.naming import describe
+from climate_vit.data.conventions.totals import total_named
 from climate_vit.data.readers.catalogue import ORIGIN, Data, open_catalogue, paths_of
 from climate_vit.data.readers.sources import is_url
 from climate_vit.grid import Grid
 from climate_vit.reading import Reading
+from climate_vit.times import HOUR, MINUTE, MONTH
 
 _CHUNK_CELLS = 8 * 2**20
 
@@ -51,7 +53,17 @@ def variable_attributes(channel: Channel) -> dict[str, Any]:
         "long_name": known.title if known else channel.variable,
         "standard_name": known.standard_name if known else "",
     }
+    if total := total_named(channel.name):
+        period = _in_words(total.period)
+        attributes["long_name"] = f"{known.title if known else total.quantity} over {period}"
+        attributes["cell_methods"] = f"time: sum (comment: over the {period} before the valid time)"
     return {name: value for name, value in attributes.items() if value}
+
+
+def _in_words(period: int) -> str:
+    if period == MONTH:
+        return "1 month"
+    return f"{period // HOUR} h" if period % HOUR == 0 else f"{period / MINUTE:g} min"
 
 
 def grid_coordinates(grid: Grid) -> dict[str, xr.Variable]:

@@ -6,6 +6,8 @@ from climate_vit.data.assembly.record import Record
 
 _AHEAD_BYTES = 16 * 2**20
 _MOST_BYTES = 2**30
+# Too few states of this size fit to span a forecast, so holding them would only cost memory.
+_LARGEST_HELD = 64 * 2**20
 
 
 class States:
@@ -19,7 +21,9 @@ class States:
         self._bytes = 4 * int(np.prod(self._shape))
 
     def at(self, times: np.ndarray) -> np.ndarray:
-        """(time, channel, row, column); NaN where the record has nothing."""
+        """A new (time, channel, row, column) array; NaN where the record has nothing."""
+        if self._bytes > _LARGEST_HELD:
+            return self.record.read(times)
         lacking = np.array(sorted(set(times.tolist()) - self._held.keys()), dtype=np.int64)
         lacking = lacking[np.isin(lacking, self._needed)]
         if len(lacking):

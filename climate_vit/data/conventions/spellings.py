@@ -123,6 +123,22 @@ LIMITS = {
 }
 SKEWED = frozenset({"tp", "tprate"})
 
+# Further totals, which keep the names that their files give them: ECMWF's, NCEP's and ARCO-ERA5's.
+# fmt: off
+UNSIGNED_TOTALS = frozenset({
+    "cp", "lsp", "sf", "csf", "lsf", "strd", "fdir", "cdir", "ssrdc", "strdc", "uvb", "sund",
+    "apcp", "acpcp", "ncpcp", "convective_precipitation", "large_scale_precipitation", "snowfall",
+    "convective_snowfall", "large_scale_snowfall", "surface_thermal_radiation_downwards",
+})
+SIGNED_TOTALS = frozenset({
+    "e", "pev", "es", "ro", "sro", "ssro", "smlt", "ssr", "str", "tsr", "ttr", "ssrc", "strc",
+    "tsrc", "ttrc", "sshf", "slhf", "ewss", "nsss", "watr", "evaporation", "potential_evaporation",
+    "runoff", "surface_runoff", "sub_surface_runoff", "snowmelt", "surface_net_solar_radiation",
+    "surface_net_thermal_radiation", "top_net_solar_radiation", "top_net_thermal_radiation",
+    "surface_sensible_heat_flux", "surface_latent_heat_flux",
+})
+# fmt: on
+
 _BY_ALIAS = {
     alias: variable
     for variable in VARIABLES.values()

@@ -25,6 +25,7 @@ class Forecast(ABC):
 
     future: whether it has read reanalysis later than its starts
     periods: the training, validation and test periods of the model behind it, where known
+    settings: how that model was run, such as its blend, seed and precision
     masks: for each channel that has one, the (row, column) cells that are never forecast
     """
 
@@ -40,6 +41,7 @@ class Forecast(ABC):
     caveat: str = ""
     reading: Reading = Reading()
     periods: Mapping[str, str] = MappingProxyType({})
+    settings: Mapping[str, str] = MappingProxyType({})
     masks: Mapping[str, np.ndarray] = MappingProxyType({})
 
     @abstractmethod

@@ -50,8 +50,8 @@ class StoredForecast(Forecast):
         self.simulated = catalogue.simulated
         self._read_provenance(first.dataset.attrs)
         self.starts, self.leads = (self._union(self._fields, role) for role in ("time", "lead"))
-        self._members = self._union(self._fields, "member")
-        self.members = len(self._members)
+        self.member_numbers = self._union(self._fields, "member")
+        self.members = len(self.member_numbers)
         self.channels = tuple(filter(self._is_present, catalogue.channels))
         self.masks = {
             channel.name: self._mask(MASK_PREFIX + channel.name)
@@ -80,6 +80,7 @@ class StoredForecast(Forecast):
             raise InputError(f"{self.label} is of a newer format. Upgrade climate-vit.")
         self.reading = Reading.parse(json.loads(attrs.get("climate_vit_reading", "{}")))
         self.periods = json.loads(attrs.get("climate_vit_periods", "{}"))
+        self.settings = json.loads(attrs.get("climate_vit_settings", "{}"))
         self.caveat = attrs.get("climate_vit_caveat", "")
         self.future = Origin.of(attrs).future
         self._listed = json.loads(attrs.get("climate_vit_channels", "null"))
@@ -152,7 +153,7 @@ class StoredForecast(Forecast):
         names = {channel.name for channel in field.naming.channels}
         columns = [n for n, channel in enumerate(channels) if channel.name in names]
         places, indexes = [], {}
-        for role, wanted in (("lead", leads), ("time", starts), ("member", self._members)):
+        for role, wanted in (("lead", leads), ("time", starts), ("member", self.member_numbers)):
             _, stored, place = np.intersect1d(_labels(field, role), wanted, return_indices=True)
             if not (len(stored) and columns):
                 return

@@ -1,23 +1,31 @@
 """The one pass over the files, which writes the time-major array that training memory-maps."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from climate_vit.console import format_bytes, log, progress
 from climate_vit.data import cache
 from climate_vit.data.assembly.record import Block, Record
+from climate_vit.data.prepared.journal import UNWRITTEN, Journal, checksums
 from climate_vit.data.readers.fields import close_files
+from climate_vit.errors import InputError
 from climate_vit.outputs import require_space, writing
 from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
 
-_LAYOUT = 1  # raise it when the same files would give another array
+_LAYOUT = 2  # raise it when the same files would give another array
+_CHECKED_AT_ONCE = 4 * 10**9  # bytes; a larger array is checked as its states are first read
+_DAMAGED = "damaged"  # a file that asks for a check of the whole array
+_MOST_MAPPED = 256 * 2**20  # bytes
+_RUN_CELLS = 4 * 2**20
 _SHRINK_ADVICE = (
     "Shrink it with data.variables, data.train, data.step, data.region or data.resolution."
 )
@@ -25,25 +33,116 @@ _SHRINK_ADVICE = (
 
 @dataclass(frozen=True)
 class Prepared:
-    """Float32 (time, channel, row, column) on disk. It holds no handle, so workers can take it."""
+    """Float32 (time, channel, row, column) on disk. It holds no handle, so workers can take it.
+
+    `checked` says that all of it has just been written, or compared with its checksums.
+    """
 
     folder: Path
     times: np.ndarray
     shape: tuple[int, ...]
+    checked: bool = False
 
     @property
     def path(self) -> Path:
         return self.folder / "fields.f32"
 
     @property
-    def state_bytes(self) -> int:
-        return 4 * int(np.prod(self.shape[1:]))
+    def journal(self) -> Journal:
+        return Journal(self.folder / "journal", self.shape[1])
 
-    def open(self, first: int = 0, stop: int | None = None) -> np.ndarray:
-        """A read-only memory map of a run of times."""
-        count = len(self.times[first:stop])
-        shape = (count, *self.shape[1:])
-        return np.memmap(self.path, np.float32, "r", first * self.state_bytes, shape)
+    @property
+    def map_bytes(self) -> int:
+        return 4 * self.shape[2] * self.shape[3]
+
+    @property
+    def state_bytes(self) -> int:
+        return self.shape[1] * self.map_bytes
+
+    def open(self) -> np.ndarray:
+        """A read-only memory map, whose values are not compared with their checksums."""
+        return np.memmap(self.path, np.float32, "r", 0, self.shape)
+
+    def read(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+        """A new (*rows.shape, channel, row, column) array. A damaged map is an error."""
+        rows, columns = np.asarray(rows), list(columns)
+        if self.checked and self.state_bytes * len(self.times) <= _MOST_MAPPED:
+            return np.asarray(self._mapped[rows[..., None], columns])
+        flat = rows.ravel()
+        values = self._stored(flat, columns)
+        if not self.checked:
+            for n in np.flatnonzero(~self._verified[flat[:, None], columns].all(1)):
+                self._require_sound(int(flat[n]), columns, values[n])
+                self._verified[flat[n], columns] = True
+        return values.reshape(*rows.shape, *values.shape[1:])
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker maps the file itself; pickling the map would copy all of it."""
+        return {name: value for name, value in vars(self).items() if name != "_mapped"}
+
+    def damaged(self, entries: np.ndarray) -> np.ndarray:
+        """(time, channel): the written maps that do not match their `entries` in the journal."""
+        entries, found = entries.reshape(-1), np.zeros(entries.size, dtype=bool)
+        length = max(4 * _RUN_CELLS // self.map_bytes, 1)
+        for first in range(0, len(entries), length):
+            expected = entries[first : first + length]
+            if (written := expected != UNWRITTEN).any():
+                maps = np.zeros((len(expected), *self.shape[2:]), np.float32)
+                with self.path.open("rb") as file:
+                    file.seek(first * self.map_bytes)
+                    file.readinto(maps.data)
+                found[first : first + length] = written & (checksums(maps) != expected)
+        return found.reshape(self.shape[:2])
+
+    @cached_property
+    def _mapped(self) -> np.ndarray:
+        return self.open()
+
+    @cached_property
+    def _verified(self) -> np.ndarray:
+        return np.zeros(self.shape[:2], dtype=bool)
+
+    def _stored(self, rows: np.ndarray, columns: list[int]) -> np.ndarray:
+        """By plain reads, since the pages of a memory map count as this process's memory."""
+        places = (rows[:, None] * self.shape[1] + columns).ravel()
+        maps = np.zeros((len(places), *self.shape[2:]), np.float32)
+        firsts = np.flatnonzero(np.diff(places, prepend=-2) != 1).tolist()
+        with self.path.open("rb") as file:
+            for first, stop in pairwise([*firsts, len(places)]):
+                file.seek(int(places[first]) * self.map_bytes)
+                file.readinto(maps[first:stop].data)
+        return maps.reshape(len(rows), len(columns), *self.shape[2:])
+
+    def _require_sound(self, row: int, columns: list[int], maps: np.ndarray) -> None:
+        expected = self.journal.read(row, row + 1)[0, columns]
+        never_arrived = np.isnan(maps[:, 0, 0]) & (expected == UNWRITTEN)
+        if np.any((checksums(maps) != expected) & ~never_arrived):
+            with suppress(OSError):
+                (self.folder / _DAMAGED).touch()
+            raise InputError(
+                f"The prepared array in {self.folder} is damaged: a map no longer matches its "
+                "checksum. Repeat the command: it checks the whole array, repairs it and continues."
+            )
+
+
+class Remaining(NamedTuple):
+    """Bytes of a prepared array: in all, still to write, and to fetch before their compression."""
+
+    size: int
+    to_write: int
+    to_transfer: int
+
+
+def remaining(record: Record, times: np.ndarray) -> Remaining:
+    """What `prepare` would have to do. It reads no field values and writes nothing."""
+    shape = (len(times), len(record.channels), *record.grid.shape)
+    lacking = np.ones(shape[:2], dtype=bool)
+    if record.fingerprint is not None:
+        folder = cache.root() / "prepared" / _identity(record, times)
+        lacking = _entries(Prepared(folder, times, shape)) == UNWRITTEN
+    map_bytes = 4 * record.grid.size
+    transfer = record.transfer_size(times, lacking)
+    return Remaining(lacking.size * map_bytes, int(lacking.sum()) * map_bytes, transfer)
 
 
 @contextmanager
@@ -56,75 +155,105 @@ def prepare(
         with tempfile.TemporaryDirectory(dir=cache.section("scratch")) as name:
             if process_group.local_rank == 0:
                 _fill(Prepared(Path(name), times, shape), record)
-            yield Prepared(
-                Path(process_group.gather(name)[process_group.rank - process_group.local_rank]),
-                times,
-                shape,
-            )
+            first_on_node = process_group.rank - process_group.local_rank
+            yield Prepared(Path(process_group.gather(name)[first_on_node]), times, shape, True)
         return
-    with cache.entry("prepared", cache.key(_LAYOUT, record.fingerprint, times.tobytes())) as folder:
-        prepared = Prepared(folder, times, shape)
-        _fill(prepared, record)
-    yield prepared
+    with cache.entry("prepared", _identity(record, times)) as folder:
+        checked = _fill(Prepared(folder, times, shape), record)
+    yield Prepared(folder, times, shape, checked)
 
 
-def _fill(prepared: Prepared, record: Record) -> None:
-    """A journal has one byte per map, set once that map is safely written."""
-    journal_path, size = prepared.folder / "journal", prepared.state_bytes * len(prepared.times)
-    done = np.zeros(prepared.shape[:2], dtype=bool)
-    sizes = [path.stat().st_size if path.exists() else 0 for path in (prepared.path, journal_path)]
-    if sizes == [size, done.size]:
-        done = np.fromfile(journal_path, dtype=bool).reshape(done.shape)
-    if done.all():
+def _identity(record: Record, times: np.ndarray) -> str:
+    """Arrays whose times are a beginning of one another's share a folder, so a record may grow."""
+    shared = cache.key(_LAYOUT, record.fingerprint, times[:1].tobytes())
+    path = cache.root() / "prepared" / shared / "times"
+    stored = np.fromfile(path, np.int64, len(times)) if path.is_file() else times
+    if np.array_equal(stored, times[: len(stored)]):
+        return shared
+    return cache.key(_LAYOUT, record.fingerprint, times.tobytes())
+
+
+def _entries(prepared: Prepared) -> np.ndarray:
+    """The journal, as far as the array and its list of times reach."""
+    entries = prepared.journal.read(0, len(prepared.times))
+    times = prepared.folder / "times"
+    entries[_size(times) // 8 :] = UNWRITTEN
+    entries.reshape(-1)[_size(prepared.path) // prepared.map_bytes :] = UNWRITTEN
+    return entries
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
+
+
+def _fill(prepared: Prepared, record: Record) -> bool:
+    """Write the maps that are lacking or damaged. Says whether all are now known to be sound."""
+    entries, size = _entries(prepared), prepared.state_bytes * len(prepared.times)
+    suspect = prepared.folder / _DAMAGED
+    checked = size <= _CHECKED_AT_ONCE or suspect.exists() or not entries.any()
+    if checked and (damaged := prepared.damaged(entries)).any():
+        log.warning(f"{damaged.sum():,} map(s) in {prepared.folder} are damaged, and read again.")
+        entries[damaged] = UNWRITTEN
+    lacking = entries == UNWRITTEN
+    if lacking.any():
+        _announce(prepared, record, lacking)
+        _write_all(prepared, record, entries)
+    else:
         log.info(f"Reusing the prepared array in {prepared.folder}")
-        return
+    with writing(suspect):
+        if suspect.exists():
+            suspect.unlink()
+    return checked
+
+
+def _announce(prepared: Prepared, record: Record, lacking: np.ndarray) -> None:
     advice = f"{_SHRINK_ADVICE} {cache.MOVE_ADVICE}"
-    require_space(prepared.folder, int(size * (1 - done.mean())), "The prepared array", advice)
-    verb = f"Continuing, from {done.mean():.0%}, to prepare" if done.any() else "Preparing"
-    log.info(f"{verb} {format_bytes(size)} in {prepared.folder}")
-    if transfer := record.transfer_size(prepared.times, ~done):
+    needed = int(lacking.sum()) * prepared.map_bytes
+    require_space(prepared.folder, needed, "The prepared array", advice)
+    verb = (
+        "Preparing" if lacking.all() else f"Continuing, from {1 - lacking.mean():.0%}, to prepare"
+    )
+    log.info(f"{verb} {format_bytes(lacking.size * prepared.map_bytes)} in {prepared.folder}")
+    if transfer := record.transfer_size(prepared.times, lacking):
         log.info(f"This transfers up to {format_bytes(transfer)}, less what compression saves.")
 
-    with writing(prepared.folder):
-        prepared.folder.mkdir(exist_ok=True)
-        for summary in prepared.folder.glob("*.npz"):
-            summary.unlink()
-        if not done.any():
-            done.tofile(journal_path)
+
+def _write_all(prepared: Prepared, record: Record, entries: np.ndarray) -> None:
+    lacking, folder = entries == UNWRITTEN, prepared.folder
+    size = max(prepared.state_bytes * len(prepared.times), _size(prepared.path))
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+        prepared.journal.write(0, entries)
+        if _size(folder / "times") < prepared.times.nbytes:
+            prepared.times.astype(np.int64).tofile(folder / "times")
+        prepared.path.touch()
         with (
-            prepared.path.open("r+b" if done.any() else "wb") as array,
-            journal_path.open("r+b") as journal,
-            progress("Preparing", done.size) as show,
+            prepared.path.open("r+b") as array,
+            progress("Preparing", lacking.size) as show,
             ThreadPoolExecutor(1) as writer,  # a block is written while the next is decoded
         ):
-            count = int(done.sum())
+            count = int((~lacking).sum())
             pending: Future[object] = writer.submit(array.truncate, size)
-            for block in record.blocks(prepared.times, ~done):
+            for block in record.blocks(prepared.times, lacking):
                 pending.result()
-                pending = writer.submit(_store, block, prepared, array, journal, done)
+                pending = writer.submit(_store, block, prepared, array, entries)
                 count += len(block.rows) * len(block.columns)
                 show(count)
             pending.result()
     close_files()
 
 
-def _store(
-    block: Block, prepared: Prepared, array: BinaryIO, journal: BinaryIO, done: np.ndarray
-) -> None:
-    _write(array, block, prepared)
-    # A remote chunk that came back empty may have been lost: ask again next time.
-    arrived = ~np.isnan(block.values).all((2, 3)) if block.remote else True
-    done[block.rows[:, None], block.columns] = arrived
-    journal.seek(int(block.rows.min()) * done.shape[1])
-    journal.write(done[block.rows.min() : block.rows.max() + 1].tobytes())
-    journal.flush()
-
-
-def _write(array: BinaryIO, block: Block, prepared: Prepared) -> None:
-    """Plain writes, since a full disk under a memory map kills the process without a message."""
-    map_bytes = prepared.state_bytes // prepared.shape[1]
+def _store(block: Block, prepared: Prepared, array: BinaryIO, entries: np.ndarray) -> None:
+    """By plain writes, since a full disk under a memory map kills the process without a word."""
     for row, maps in zip(block.rows.tolist(), block.values, strict=True):
         for column, values in zip(block.columns, maps, strict=True):
-            array.seek(row * prepared.state_bytes + column * map_bytes)
+            array.seek(row * prepared.state_bytes + column * prepared.map_bytes)
             array.write(np.ascontiguousarray(values).data)
     array.flush()
+    sums = checksums(block.values)
+    if block.remote:
+        # A chunk that came back empty may have been lost: ask again next time.
+        sums[np.isnan(block.values).all((2, 3))] = UNWRITTEN
+    entries[block.rows[:, None], block.columns] = sums
+    first, last = int(block.rows.min()), int(block.rows.max())
+    prepared.journal.write(first, entries[first : last + 1])

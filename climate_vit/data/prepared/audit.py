@@ -14,6 +14,7 @@ from climate_vit.times import Calendar
 _PROBES = 12  # rows and columns compared from one time to the next
 _LASTING_SHARE = 0.25
 _FRINGE_SHARE = 0.01
+_AS_STORED, _FLIPPED, _SHIFTED = range(3)
 
 
 class Audit:
@@ -59,7 +60,7 @@ class Audit:
             squares = np.square(values[..., row, column] - before)
             with np.errstate(invalid="ignore"):
                 distance[rows] = np.nansum(squares, (2, 3)) / np.isfinite(squares).sum((2, 3))
-        for time, column in np.argwhere(~(self._distances[0, rows] > 0)):
+        for time, column in np.argwhere(~(self._distances[_AS_STORED, rows] > 0)):
             earlier = values[time - 1, column] if time else self._previous[0, column]
             same = np.array_equal(values[time, column], earlier, equal_nan=True)
             self.unchanged[rows.start + time, column] = same
@@ -77,6 +78,8 @@ class Audit:
         """
         maps = np.maximum((~self.empty)[self.counted].sum(0), 1)[:, None, None]
         counts = self._missing_by_cell
+        if not counts.any():
+            return np.zeros(counts.shape, dtype=bool)
         core = (counts >= _LASTING_SHARE * maps) & ((counts > 1) | (maps == 1))
         fringe = core | (counts >= np.maximum(_FRINGE_SHARE * maps, 2))
         square = np.ones((3, 3), dtype=bool)
@@ -98,21 +101,20 @@ class Audit:
                 found.append(f"{channel} is constant in time.")
                 continue
             known = describe(channel.variable)
-            may_be_zero = self.grid.size < 4 or known is None or known.may_vanish
-            flags = {
-                "has missing values": holes[:, column],
-                "is constant over the whole map": self.flat[:, column] & (not may_be_zero),
-                "looks upside down": self._turned(1, column),
-                "looks shifted by half a globe": self._turned(2, column) & self.grid.periodic,
-            }
+            flags = {"has missing values": holes[:, column]}
+            if self.grid.size >= 4 and known and not known.may_vanish:
+                flags["is constant over the whole map"] = self.flat[:, column]
+            flags["looks upside down"] = self._misplaced(_FLIPPED, column)
+            if self.grid.periodic:
+                flags["looks shifted by half a globe"] = self._misplaced(_SHIFTED, column)
             for text, times in flags.items():
                 if times.any():
                     found.append(f"{channel} {text} at {self._name(times, calendar)}.")
         return found
 
-    def _turned(self, view: int, column: int) -> np.ndarray:
+    def _misplaced(self, view: int, column: int) -> np.ndarray:
         """Times between jumps that vanish once the map is turned; the fewer of the two sides."""
-        stored, turned = self._distances[[0, view], :, column]
+        stored, turned = self._distances[[_AS_STORED, view], :, column]
         if not np.any(stored > 0):
             return np.zeros(len(stored), dtype=bool)
         best = np.fmin(stored, turned)
@@ -131,4 +133,5 @@ class Audit:
         places = np.flatnonzero(flagged)
         runs = np.split(places, np.flatnonzero(np.diff(places) > 1) + 1)
         spans = [calendar.between(*self.times[run[[0, -1]]]) for run in runs]
-        return f"{len(places):,} time{'s' * (len(places) > 1)}: {listing(spans, 8)}"
+        count = f"{len(places):,} times" if len(places) > 1 else "1 time"
+        return f"{count}: {listing(spans, 8)}"

@@ -1,0 +1,60 @@
+"""Totals, such as rain: quantities that are summed over a period, which is part of their name."""
+
+import re
+from typing import NamedTuple
+
+from climate_vit.channels import Channel
+from climate_vit.data.conventions.spellings import (
+    SIGNED_TOTALS,
+    UNSIGNED_TOTALS,
+    variable_named,
+)
+from climate_vit.times import DAY, HOUR, MINUTE, MONTH
+
+_WITH_PERIOD = re.compile(r"(.+?)_?(\d+)(hr?|d|min|mo|s)", re.IGNORECASE)
+_SECONDS = {"h": HOUR, "hr": HOUR, "d": DAY, "min": MINUTE, "mo": MONTH, "s": 1}
+
+
+class Total(NamedTuple):
+    """A quantity, such as `tp`, summed over the `period` seconds that end at each time."""
+
+    quantity: str
+    period: int
+
+    @property
+    def name(self) -> str:
+        """ERA5's own period, an hour, goes without saying."""
+        if self.period == HOUR and _quantity(self.quantity):
+            return self.quantity
+        unit = next(u for u in ("mo", "h", "min", "s") if self.period % _SECONDS[u] == 0)
+        return f"{self.quantity}{self.period // _SECONDS[unit]}{unit}"
+
+
+def split_period(name: str) -> tuple[str, int | None]:
+    """`tp6h` as (`tp`, 21600), whatever the quantity; None if the name ends in no period."""
+    match = _WITH_PERIOD.fullmatch(name)
+    return (match[1], int(match[2]) * _SECONDS[match[3].lower()]) if match else (name, None)
+
+
+def total_named(name: str) -> Total | None:
+    """Reads `tp`, `tp6h` and `total_precipitation_6hr`; None for what is no known total."""
+    stem, period = split_period(name)
+    quantity = _quantity(stem)
+    return Total(quantity, HOUR if period is None else period) if quantity else None
+
+
+def accumulation_period(channel: Channel) -> int | None:
+    """The seconds that a channel is summed over: 3600 for `tp`; None if it is no total."""
+    total = total_named(channel.name)
+    return total.period if total else None
+
+
+def is_unsigned(quantity: str) -> bool:
+    """Whether a running sum of it can only grow."""
+    return variable_named(quantity) is not None or quantity.lower() in UNSIGNED_TOTALS
+
+
+def _quantity(name: str) -> str | None:
+    if known := variable_named(name):
+        return known.name if known.accumulation else None
+    return name if name.lower() in UNSIGNED_TOTALS | SIGNED_TOTALS else None
