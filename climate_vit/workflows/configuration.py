@@ -35,6 +35,7 @@ class DataKeys:
     member: int | None = None
     rename: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    accumulation: dict[str, str] = field(default_factory=dict)
 
 
 def _optional_keys(name: str, settings: type, **types: Any) -> type:
@@ -65,7 +66,7 @@ class Keys:
 
 ConfigStore.instance().store(name="schema", node=Keys)
 
-OPEN_TABLES = ("trainer.", "data.rename.", "data.units.")
+OPEN_TABLES = ("trainer.", "data.rename.", "data.units.", "data.accumulation.")
 
 
 _GROUPS = ("model", "task")

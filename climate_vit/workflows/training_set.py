@@ -41,7 +41,7 @@ class Selection:
 
     @classmethod
     def of(cls, data: Data, keys: dict[str, Any], frozen: Stepper | None) -> "Selection":
-        reading = Reading.parse({key.name: keys[key.name] for key in fields(Reading)})
+        reading = Reading.parse({k.name: keys[k.name] for k in fields(Reading) if k.name in keys})
         catalogue = open_catalogue(
             data, frozen.card.reading.updated(reading) if frozen else reading
         )
