@@ -1,57 +1,94 @@
-"""Streaming a forecast into a NetCDF file or a Zarr store."""
+"""Streaming a forecast into a NetCDF file or a Zarr store, or into a file for each member."""
 
-import errno
+import math
+import re
 from pathlib import Path
 
 import netCDF4
 import numpy as np
 
+from climate_vit.console import log
 from climate_vit.data.readers.sources import is_zarr
 from climate_vit.errors import InputError
 from climate_vit.forecast.layout import ForecastLayout
+from climate_vit.forecast.writing.netcdf import (
+    HEADER_BYTES,
+    INDEX_BYTES,
+    VARIABLE_BYTES,
+    add_variable,
+    bare,
+    full_disk_as_os_error,
+)
+from climate_vit.forecast.writing.valid_time import Initial, MemberFiles, stored_bytes_by_valid_time
 from climate_vit.outputs import require_space, require_vacant, staged
 
+LAYOUTS = ("weatherbench", "valid-time")
 
-def check_destination(path: Path, overwrite: bool) -> None:
-    if path.suffix not in (".nc", ".zarr"):
-        raise InputError(f"--out {path} must end in .nc or .zarr.")
-    require_vacant(path, overwrite, is_ours=is_zarr)
+_MEMBER_FILE = re.compile(r"\d{4}-\d\d-\d\dT\d+(-member\d+)?\.nc")
+# Each chunk of a Zarr store is a file, which takes whole blocks of the disk.
+_BLOCK_BYTES = 4096
+
+
+def check_destination(path: Path, overwrite: bool, layout: str = "weatherbench") -> None:
+    if layout not in LAYOUTS:
+        raise InputError(f"--layout {layout} is unknown. Use {' or '.join(LAYOUTS)}.")
+    if layout == "weatherbench":
+        if path.suffix not in (".nc", ".zarr"):
+            raise InputError(f"--out {path} must end in .nc or .zarr.")
+        require_vacant(path, overwrite, is_ours=is_zarr)
+    elif path.suffix == ".zarr":
+        raise InputError(
+            f"--out {path}: the valid-time layout is NetCDF. Name a .nc file or a folder."
+        )
+    else:
+        require_vacant(path, overwrite, is_ours=_holds_member_files)
+
+
+def _holds_member_files(folder: Path) -> bool:
+    return all(_MEMBER_FILE.fullmatch(path.name) for path in folder.iterdir())
 
 
 def write_forecast(layout: ForecastLayout, path: Path) -> None:
+    """Write the WeatherBench 2 layout, as NetCDF or Zarr by the path's ending."""
     if not layout.process_group.is_rank_zero:
         layout.fill({})
         return
-    require_space(path, layout.stored_bytes, str(path), "Ask for fewer starts or a shorter lead.")
+    as_zarr = path.suffix == ".zarr"
+    _require_space(path, stored_bytes(layout, as_zarr))
     with staged(path) as stage:
-        (_write_zarr if path.suffix == ".zarr" else _write_netcdf)(layout, stage)
+        (_write_zarr if as_zarr else _write_netcdf)(layout, stage)
+
+
+def stored_bytes(layout: ForecastLayout, as_zarr: bool) -> int:
+    """The size of the WeatherBench 2 layout on disk; of Zarr, before its compression."""
+    if as_zarr:
+        chunk = math.ceil(layout.chunk_bytes / _BLOCK_BYTES) * _BLOCK_BYTES
+        variables = 4 * _BLOCK_BYTES * (len(layout.columns) + len(layout.skeleton().coords))
+    else:
+        chunk, variables = layout.chunk_bytes + INDEX_BYTES, VARIABLE_BYTES * len(layout.columns)
+    return layout.chunk_count * chunk + variables + HEADER_BYTES + layout.skeleton().nbytes
+
+
+def _require_space(path: Path, size: int) -> None:
+    require_space(path, size, str(path), "Ask for fewer starts or a shorter lead.")
 
 
 def _write_netcdf(layout: ForecastLayout, path: Path) -> None:
-    try:
-        layout.skeleton().reset_coords().to_netcdf(path, engine="netcdf4")
+    with full_disk_as_os_error():
+        bare(layout.skeleton()).to_netcdf(path, engine="netcdf4")
         with netCDF4.Dataset(path, "a") as file:
             for name in layout.columns:
-                dims, chunks = tuple(layout.sizes(name)), layout.chunks(name)
-                variable = file.createVariable(
-                    name, "f4", dims, chunksizes=chunks, fill_value=np.nan
-                )
-                variable.setncatts(layout.attributes(name))
-                variable.set_var_chunk_cache(size=2**20)
+                chunks = dict(zip(layout.sizes(name), layout.chunks(name), strict=True))
+                add_variable(file, name, chunks, layout.attributes(name, layout.labels(name)))
             layout.fill({name: file[name] for name in layout.columns})
             file.setncatts(layout.provenance())
-    except RuntimeError as error:
-        # HDF5 gives no cause when a write fails; for a file that it could create, that is space.
-        if not str(error).startswith("NetCDF: HDF error"):
-            raise
-        raise OSError(errno.ENOSPC, str(error)) from error
 
 
 def _write_zarr(layout: ForecastLayout, path: Path) -> None:
     """Format 2, as WeatherBench 2 has it: every reader opens it, and its metadata consolidates."""
     import zarr
 
-    layout.skeleton().reset_coords().to_zarr(path, zarr_format=2, consolidated=False)
+    bare(layout.skeleton()).to_zarr(path, zarr_format=2, consolidated=False)
     group = zarr.open_group(path, mode="a")
     arrays = {
         name: group.create_array(
@@ -60,10 +97,33 @@ def _write_zarr(layout: ForecastLayout, path: Path) -> None:
             chunks=layout.chunks(name),
             dtype="float32",
             fill_value=np.nan,
-            attributes=layout.attributes(name) | {"_ARRAY_DIMENSIONS": list(layout.sizes(name))},
+            attributes=layout.attributes(name, layout.labels(name))
+            | {"_ARRAY_DIMENSIONS": list(layout.sizes(name))},
         )
         for name in layout.columns
     }
     layout.fill(arrays)
     group.attrs.update(layout.provenance())
     zarr.consolidate_metadata(path)
+
+
+def write_by_valid_time(layout: ForecastLayout, initial: Initial, path: Path) -> None:
+    """Write (time, [level,] latitude, longitude) from lead 0: a file for each start and member."""
+    forecast = layout.forecast
+    if not layout.process_group.is_rank_zero:
+        layout.fill({})
+        return
+    count = len(forecast.starts) * forecast.members
+    as_folder = count > 1 or path.suffix != ".nc"
+    if as_folder and path.suffix == ".nc":
+        log.info(f"{path} is a folder of {count:,} files, one for each start and member.")
+    _require_space(path, stored_bytes_by_valid_time(layout))
+    with staged(path) as stage, full_disk_as_os_error():
+        if as_folder:
+            stage.mkdir()
+        files = MemberFiles(layout, initial, stage)
+        try:
+            layout.compute(files.store)
+        finally:
+            files.close()
+        files.finish()

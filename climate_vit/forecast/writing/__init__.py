@@ -1,0 +1,1 @@
+"""The parts of writing a forecast that belong to one format or layout."""
