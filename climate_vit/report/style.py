@@ -1,8 +1,10 @@
 """The look that all figures share."""
 
+import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -12,12 +14,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#D55E00", "#CC79A7", "#56B4E9", "#E69F00", "#882255", "#44AA99")
+_COLOURS = ("#0072B2", "#D55E00", "#CC79A7", "#56B4E9", "#E69F00", "#882255", "#44AA99")
 _RESERVED = {
-    "forecast": ("#0072B2", "-"),
     "persistence": ("#777777", "--"),
     "climatology": ("#009E73", ":"),
+    "climatology_ensemble": ("#009E73", "--"),
+    "training_mean": ("#999933", ":"),
+    "no_rain": ("#8C6D31", "-."),
     "truth": ("#000000", "-"),
+    "analysis": ("#000000", ":"),
 }
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -55,6 +60,12 @@ def pretty_units(units: str) -> str:
     )
 
 
+def fixed(value: float, decimals: int, sign: str = "") -> str:
+    """A number that rounds to zero has no sign. `sign` is '+' to show that of the others."""
+    text = f"{value:{sign}.{decimals}f}"
+    return text.lstrip("+-") if float(text) == 0 else text
+
+
 def panels(
     count: int, width: float = 3.7, height: float = 2.8, across: int = 3
 ) -> tuple[Figure, list[Axes]]:
@@ -74,11 +85,30 @@ def lead_axis(axes: Axes, hours: np.ndarray) -> None:
     axes.grid(alpha=0.25)
 
 
-def legend(figure: Figure, axes: Axes) -> None:
+def legend(figure: Figure, *all_axes: Axes) -> None:
+    """Of the lines that have a `gid`."""
     # Passed by hand, since matplotlib would hide a name that begins with an underscore.
-    lines = [line for line in axes.get_lines() if line.get_gid()]
-    names = [str(line.get_gid()).replace("_", "\u200b_", 1) for line in lines]
-    figure.legend(lines, names, loc="outside lower center", ncols=min(len(lines), 4))
+    lines = {line.get_gid(): line for axes in all_axes for line in axes.get_lines()}
+    lines.pop(None, None)
+    names = [str(name).replace("_", "\u200b_", 1) for name in lines]
+    if lines:
+        across = max(int(figure.get_figwidth() / (0.07 * max(map(len, names)) + 0.6)), 1)
+        figure.legend(lines.values(), names, loc="outside lower center", ncols=across)
+
+
+def save_figure(figure: Figure, folder: Path, stem: str) -> bytes:
+    """Writes it as PNG and PDF, and returns the PNG.
+
+    It is drawn in memory, where a full disk cannot break matplotlib's writers halfway.
+    """
+    content = {}
+    for suffix in ("png", "pdf"):
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=suffix)
+        figure.set_layout_engine("none")
+        content[suffix] = buffer.getvalue()
+        (folder / f"{stem}.{suffix}").write_bytes(content[suffix])
+    return content["png"]
 
 
 def file_stem(name: str) -> str:

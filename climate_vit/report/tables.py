@@ -1,151 +1,146 @@
-"""Scores as CSV, as a table for the terminal, and as a headline."""
+"""Tables for people: a few leads, sensible digits, and the best value of each marked."""
 
-import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
-from climate_vit.errors import listing
 from climate_vit.origin import Origin
-from climate_vit.report.scorecard import significant
-from climate_vit.verify.metrics import METRICS
+from climate_vit.report.style import fixed
+from climate_vit.report.views import (
+    View,
+    event_views,
+    grid_view,
+    group_views,
+    groupings,
+    leading_metric,
+    station_views,
+)
+from climate_vit.verify.stations.scoring import ANALYSIS
 
-_KEYS = ("model", "variable", "region", "lead_hours", "metric")
-_INTERVALS = ("low", "high", "difference", "difference_low", "difference_high")
+MOST_CHANNELS = 12
 _USUAL_HOURS = (6, 24, 48, 72, 120, 168, 240, 336)
-
-
-def write_scores_csv(scores: xr.Dataset, path: Path) -> None:
-    _write(path, ("value", "units", "starts"), scores)
-
-
-def write_intervals_csv(scores: xr.Dataset, path: Path) -> None:
-    _write(path, ("value", *_INTERVALS, "reliable", "units", "starts"), scores)
-
-
-def _write(path: Path, columns: Sequence[str], scores: xr.Dataset) -> None:
-    """Scores on simulated data, or with future information, say so in a last column."""
-    note = Origin.of(scores.attrs).note
-    columns = [*columns, *(["note"] if note else [])]
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(
-            file, (*_KEYS, *columns), extrasaction="ignore", lineterminator="\n"
-        )
-        writer.writeheader()
-        writer.writerows(row | {"note": note} for row in _rows(scores))
-
-
-def _rows(scores: xr.Dataset) -> Iterator[dict[str, object]]:
-    """One for each score that is defined."""
-    models, variables, regions, units = (
-        [_inert(str(name)) for name in scores[axis].values]
-        for axis in ("model", "variable", "region", "variable_units")
-    )
-    hours, reliable = scores.lead_hours.values, scores.reliable_interval.values
-    for metric in (metric for name, metric in METRICS.items() if name in scores):
-        values, starts = scores[metric.name].values, scores[f"{metric.name}_starts"].values
-        parts = {part: scores[f"{metric.name}_{part}"].values for part in _INTERVALS}
-        for place in map(tuple, np.argwhere(np.isfinite(values))):
-            model, variable, region, lead = place
-            yield {
-                "model": models[model],
-                "variable": variables[variable],
-                "region": regions[region],
-                "lead_hours": f"{hours[lead]:.10g}",
-                "metric": metric.name,
-                "value": float(values[place]),
-                "units": "1" if metric.dimensionless else units[variable],
-                "starts": int(starts[place]),
-                "reliable": str(reliable[variable, lead]).lower(),
-                **{
-                    part: "" if np.isnan(v[place]) else float(v[place]) for part, v in parts.items()
-                },
-            }
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    return f"'{text}" if text.lstrip(" \n").startswith(("=", "+", "-", "@", "\t", "\r")) else text
-
-
-def rmse_rows(scores: xr.Dataset) -> list[list[str]]:
-    """A header, then RMSE over the whole grid at the usual leads."""
-    hours = scores.lead_hours.values
-    shown = (
-        hours
-        if len(hours) <= 8
-        else np.union1d(hours[[0, -1]], hours[np.isin(hours, _USUAL_HOURS)])
-    )
-    whole = scores.sel(region="all", lead_hours=shown)
-    rows = [["channel", "units", "model", *(f"{hour:g} h" for hour in shown)]]
-    for channel, units in zip(whole["variable"].values, whole.variable_units.values, strict=True):
-        for model in whole.model.values:
-            values = whole.rmse.sel(variable=channel, model=model).values
-            if np.isfinite(values).any():
-                rows.append([str(channel), str(units), str(model), *map(_figure, values)])
-    counts = whole.rmse_starts.isel(model=0).max("variable").values
-    return [*rows, ["starts", "", "", *map(str, counts)]]
-
-
-def _figure(value: float) -> str:
-    if np.isnan(value):
-        return "-"
-    return f"{value:.1f}" if value >= 100 else f"{value:#.4g}"
-
-
-def rmse_table(scores: xr.Dataset) -> str:
-    rows = rmse_rows(scores)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(
-            cell.ljust(width) if place < 3 else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    ]
-    title = Origin.of(scores.attrs).titled("Area-weighted RMSE")
-    return "\n".join([title, *lines])
+_MOST_LEADS = 8
+_DIGITS = 4
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """Up to which lead the forecast's RMSE is below another's, without a break."""
+class Cell:
+    """`value` is empty where the score is undefined, and `std` where there are no seeds."""
 
-    channel: str
-    other: str
-    text: str
-
-
-def headline(scores: xr.Dataset) -> list[Verdict]:
-    whole = scores.sel(region="all").isel(lead_hours=scores.lead_hours.values > 0)
-    hours, sure = whole.lead_hours.values, significant(whole)
-    verdicts = []
-    for channel in whole["variable"].values:
-        for other in whole.model.values[1:]:
-            at = {"variable": channel, "model": other}
-            difference = whole.rmse_difference.sel(at).values
-            if np.isfinite(difference).any():
-                reliable = whole.reliable_interval.sel(variable=channel).values
-                text = _verdict(hours, difference < 0, sure.sel(at).values, reliable)
-                verdicts.append(Verdict(str(channel), str(other), text))
-    return verdicts
+    value: str
+    std: str
+    best: bool
 
 
-def _verdict(hours: np.ndarray, better: np.ndarray, apart: np.ndarray, reliable: np.ndarray) -> str:
-    ahead = int(np.cumprod(better).sum())
-    if not ahead:
-        return (
-            f"not at {hours[0]:g} h, first at {hours[better][0]:g} h"
-            if better.any()
-            else "at no lead"
-        )
-    text = f"up to {hours[ahead - 1]:g} h" + " (every lead scored)" * (ahead == len(hours))
-    sure = hours[np.logical_and.accumulate(better & (apart | ~reliable)) & reliable]
-    if not len(sure):
-        return f"{text}; not shown to be significant"
-    untested = [f"{hour:g}" for hour in hours[~reliable & (hours < sure[-1])]]
-    gaps = f" (untested at {listing(untested, 4)} h)" if untested else ""
-    return f"{text}; significantly up to {sure[-1]:g} h{gaps}"
+@dataclass(frozen=True)
+class Block:
+    """A channel or an event, with each system's cells."""
+
+    name: str
+    units: str
+    rows: dict[str, list[Cell]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`kind` says what a block is, and `omitted` how many more there are than it shows."""
+
+    title: str
+    kind: str
+    hours: list[float]
+    blocks: list[Block]
+    omitted: int
+
+
+def main_tables(scores: xr.Dataset, most: int = MOST_CHANNELS) -> list[Table]:
+    """Over the whole grid, the leading metric first."""
+    names = dict.fromkeys((leading_metric(scores), "crps_skill", "rmse", "seeps"))
+    views = [grid_view(scores, name) for name in names if name in scores]
+    titles = {"crps_skill": "CRPS skill against climatology_ensemble", "seeps": "SEEPS"}
+    return [
+        _table(scores, view, titles.get(view.metric.name, f"Area-weighted {view.title}"), most)
+        for view in views
+        if view.variables
+    ]
+
+
+def event_tables(scores: xr.Dataset, names: Collection[str] = ("brier", "ets")) -> list[Table]:
+    views = [view for view in event_views(scores) if view.metric.name in names]
+    views.sort(key=lambda view: not view.metric.needs_ensemble)
+    return [_table(scores, view, view.title, MOST_CHANNELS, "event") for view in views]
+
+
+def station_tables(scores: xr.Dataset) -> list[Table]:
+    return [
+        _table(scores, view, f"{view.title} at stations", MOST_CHANNELS)
+        for view in station_views(scores)[:1]
+    ]
+
+
+def group_tables(scores: xr.Dataset) -> list[Table]:
+    """The leading metric, with a block for each channel in each group of starts."""
+    tables = []
+    for by in groupings(scores):
+        view = group_views(scores, by)[0]
+        hours, labels = _shown_hours(view), view.data.region.values
+        names = view.variables[: max(2 * MOST_CHANNELS // len(labels), 1)]
+        blocks = [
+            _block(view, name, hours, place, f"{name}, {label}")
+            for name in names
+            for place, label in enumerate(labels)
+        ]
+        title = Origin.of(scores.attrs).titled(f"Area-weighted {view.title} by the start's {by}")
+        tables.append(Table(title, "channel", hours, blocks, len(view.variables) - len(names)))
+    return tables
+
+
+def _table(scores: xr.Dataset, view: View, title: str, most: int, kind: str = "channel") -> Table:
+    hours = _shown_hours(view)
+    blocks = [_block(view, name, hours, 0, name) for name in view.variables[:most]]
+    omitted = len(view.variables) - len(blocks)
+    blocks = [block for block in blocks if block.rows]
+    return Table(Origin.of(scores.attrs).titled(title), kind, hours, blocks, omitted)
+
+
+def _shown_hours(view: View) -> list[float]:
+    hours = view.data.lead_hours.values
+    if len(hours) > _MOST_LEADS:
+        hours = np.union1d(hours[[0, -1]], hours[np.isin(hours, _USUAL_HOURS)])
+    return hours.tolist()
+
+
+def _block(view: View, variable: str, hours: list[float], region: int, name: str) -> Block:
+    own = view.data.isel(region=region).sel(variable=variable, lead_hours=hours)
+    systems, values, stds = own.system.values.tolist(), own.value.values, own["std"].values
+    sizes = np.abs(view.data.value.sel(variable=variable, lead_hours=hours).values)
+    sizes = sizes[sizes > 0]
+    decimals = _DIGITS - 1
+    if len(sizes) and not view.metric.dimensionless:
+        decimals = int(np.clip(_DIGITS - 1 - np.floor(np.log10(np.median(sizes))), 0, 6))
+    # Values that print alike are marked alike. The analysis is no rival: it knows the weather.
+    distances = np.abs(
+        np.vectorize(lambda value: round(value, decimals))(values) - view.metric.ideal
+    )
+    if systems[-1] == ANALYSIS:
+        distances[-1] = np.nan
+    best = np.isclose(distances, np.fmin.reduce(distances), rtol=1e-12, atol=0)
+
+    def text(value: float) -> str:
+        return fixed(value, decimals) if np.isfinite(value) else ""
+
+    rows = {
+        system: [
+            Cell(text(value), text(std), bool(mark)) for value, std, mark in zip(*row, strict=True)
+        ]
+        for system, *row in zip(systems, values, stds, best, strict=True)
+        if np.isfinite(row[0]).any()
+    }
+    return Block(name, str(own.units.item()), rows)
+
+
+def rmse_table(scores: xr.Dataset) -> str:
+    from climate_vit.report.terminal import summary
+
+    return summary(scores)

@@ -1,6 +1,7 @@
 """Area-weighted means over regions."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -31,24 +32,38 @@ def regions_for(grid: Grid, asked: Sequence[str]) -> list[Region]:
     return list(regions.values())
 
 
+class Weighting(Protocol):
+    """How the places that are scored, cells or stations, count in each region."""
+
+    names: list[str]
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """(..., place) to (..., region), over the places that are not NaN."""
+
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """(..., place) to (..., region), weighted."""
+
+
 class Areas:
-    def __init__(self, grid: Grid, regions: Sequence[Region]) -> None:
-        self.grid, self.names = grid, [region.name for region in regions]
-        rows = np.stack([region.rows(grid) for region in regions], 1)
-        self._rows = rows * area_weights(grid.latitude)[:, None]
+    """The cells of a grid, weighted by their areas or, unless `weighted`, all alike."""
+
+    def __init__(self, grid: Grid, regions: Sequence[Region], weighted: bool = True) -> None:
+        self.grid, self.regions, self.names = grid, regions, [region.name for region in regions]
+        self._rows = np.stack([region.rows(grid) for region in regions], 1).astype(float)
+        if weighted:
+            self._rows *= area_weights(grid.latitude)[:, None]
         self._columns = np.stack([region.columns(grid) for region in regions], 1).astype(float)
         self._totals = self._rows.sum(0) * self._columns.sum(0)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
-        """(..., cell) to (..., region), over the cells that are not NaN."""
-        sums = self._sum(values)
+        sums = self.sum(values)
         if not np.isnan(sums).any():
             return np.asarray(sums / self._totals)
         present = ~np.isnan(values)
         with np.errstate(invalid="ignore"):
-            return np.asarray(self._sum(np.where(present, values, 0)) / self._sum(present))
+            return np.asarray(self.sum(np.where(present, values, 0)) / self.sum(present))
 
-    def _sum(self, values: np.ndarray) -> np.ndarray:
+    def sum(self, values: np.ndarray) -> np.ndarray:
         by_row = values.reshape(-1, self.grid.shape[1]) @ self._columns
         return np.asarray(
             (by_row.reshape(*values.shape[:-1], *self._rows.shape) * self._rows).sum(-2)

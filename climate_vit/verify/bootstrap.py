@@ -21,6 +21,11 @@ class Resampling:
     block: int
     reliable: np.ndarray
 
+    @property
+    def blocks(self) -> float:
+        """How many blocks a draw is made of."""
+        return float(self.weights[0].sum() / self.block)
+
 
 def resampling(series: np.ndarray, overlap: int = 1, seed: int = 0) -> Resampling:
     """Draws for (bin, variable, series) values in time order.
@@ -50,7 +55,13 @@ def resampling(series: np.ndarray, overlap: int = 1, seed: int = 0) -> Resamplin
 
 def interval(draws: np.ndarray) -> np.ndarray:
     """(2, ...): the central 95 % of the draws along the first axis; NaN if any is undefined."""
-    return np.asarray(np.percentile(draws, _PERCENTILES, axis=0))
+    # Sorting along contiguous rows is several times faster than np.percentile.
+    ordered = np.sort(np.ascontiguousarray(np.moveaxis(draws, 0, -1)))
+    places = np.array(_PERCENTILES) / 100 * (len(draws) - 1)
+    lower = places.astype(int)
+    with np.errstate(invalid="ignore"):
+        ends = ordered[..., lower] + places % 1 * (ordered[..., lower + 1] - ordered[..., lower])
+    return np.moveaxis(np.where(np.isnan(ordered[..., -1:]), np.nan, ends), -1, 0)
 
 
 def _persistence(series: np.ndarray) -> np.ndarray:

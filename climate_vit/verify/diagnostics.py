@@ -1,9 +1,10 @@
-"""What is summed beside the scores: zonal spectra and rank histograms."""
+"""What is summed beside the scores, zonal spectra and rank histograms, and what is shown."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from climate_vit.data.conventions.naming import variable_of
 from climate_vit.grid import Grid, area_weights
 from climate_vit.verify.metrics import Case
 
@@ -12,13 +13,18 @@ MOST_SHOWN = 6
 _HEADLINE = ("z500", "t850", "msl", "t2m", "q700", "u850", "u10")
 
 
+def headline_first(names: Sequence[str]) -> list[str]:
+    """The channels that the field looks at first, then the others in their order."""
+    rain = [name for name in names if variable_of(name) in ("tp", "tprate")]
+    usual = [name for name in (*_HEADLINE[:4], *rain[:1], *_HEADLINE[4:]) if name in names]
+    return list(dict.fromkeys([*usual, *names]))
+
+
 def shown_channels(
     names: Sequence[str], most: int = MOST_SHOWN, asked: Sequence[str] = ()
 ) -> list[str]:
-    """The channels that get pictures: the field's usual ones first, if there are too many."""
-    ranked = [*asked, *(name for name in _HEADLINE if name in names), *names]
-    chosen = list(dict.fromkeys(ranked))[:most]
-    return [name for name in names if name in chosen]
+    """The channels that get pictures: those asked for, then the usual ones."""
+    return list(dict.fromkeys([*asked, *headline_first(names)]))[:most]
 
 
 def zonal_spectrum(maps: np.ndarray, grid: Grid) -> np.ndarray:
@@ -29,44 +35,31 @@ def zonal_spectrum(maps: np.ndarray, grid: Grid) -> np.ndarray:
     return np.asarray(area_weights(grid.latitude) * circumference / grid.shape[0] @ power)
 
 
-class Spectra:
-    """Of each member, not of the smoother ensemble mean. A map with holes has none."""
+def spectrum_sums(members: np.ndarray, truth: np.ndarray, grid: Grid) -> np.ndarray:
+    """(start, channel, 1 + wavenumber): 1 and the spectrum, or zeros for a map with holes.
 
-    def __init__(self, grid: Grid, leads: int, channels: int) -> None:
-        self.grid = grid
-        self.sums = np.zeros((leads, channels, grid.shape[1] // 2 + 1))
-        self.counts = np.zeros((leads, channels, 1))
-
-    def add(self, lead: int, members: np.ndarray, truth: np.ndarray) -> None:
-        """`members` is (start, member, channel, cell). Starts without truth are left out."""
-        maps = members.reshape(*members.shape[:-1], *self.grid.shape)
-        power = zonal_spectrum(maps, self.grid).mean(1)
-        scored = np.isfinite(power[..., :1]) & np.isfinite(truth).all(-1, keepdims=True)
-        self.sums[lead] += np.where(scored, power, 0).sum(0)
-        self.counts[lead] += scored.sum(0)
-
-    def result(self) -> np.ndarray:
-        with np.errstate(invalid="ignore"):
-            return np.asarray(self.sums / self.counts)
+    It is the mean of the members' spectra, not that of the smoother ensemble mean.
+    """
+    maps = members.reshape(*members.shape[:-1], *grid.shape)
+    power = np.stack([zonal_spectrum(each, grid).mean(1) for each in np.moveaxis(maps, 2, 0)], 1)
+    whole = np.isfinite(power[..., :1]) & np.isfinite(truth).all(-1, keepdims=True)
+    return np.concatenate([whole, np.where(whole, power, 0)], -1)
 
 
-class Ranks:
-    """How many members lie below the truth, by area. A tie is shared among the ranks it spans."""
+def rank_sums(case: Case, grid: Grid) -> np.ndarray:
+    """(start, channel, rank): the area with so many members below the truth.
 
-    def __init__(self, grid: Grid, leads: int, channels: int, members: int) -> None:
-        self.weights = np.repeat(area_weights(grid.latitude), grid.shape[1])
-        self.sums = np.zeros((leads, channels, members + 1))
+    A tie is shared among the ranks that it spans.
+    """
+    below = (case.members < case.truth[:, None]).sum(1)
+    ties = (case.members == case.truth[:, None]).sum(1)
+    shares = (cell_weights(grid) * case.scored / (ties + 1)).ravel()
+    shape = (*case.truth.shape[:2], case.size + 2)
+    firsts = below + shape[2] * np.arange(shape[0] * shape[1]).reshape(*shape[:2], 1)
+    opened = np.bincount(firsts.ravel(), shares, int(np.prod(shape)))
+    closed = np.bincount((firsts + ties + 1).ravel(), shares, len(opened))
+    return np.cumsum((opened - closed).reshape(shape), -1)[..., :-1]
 
-    def add(self, lead: int, case: Case) -> None:
-        below = (case.members < case.truth[:, None]).sum(1)
-        ties = (case.members == case.truth[:, None]).sum(1)
-        shares = self.weights * np.isfinite(case.error) / (ties + 1)
-        for column, sums in enumerate(self.sums[lead]):
-            share, first = shares[:, column].ravel(), below[:, column].ravel()
-            opened = np.bincount(first, share, len(sums) + 1)
-            closed = np.bincount(first + ties[:, column].ravel() + 1, share, len(sums) + 1)
-            sums += np.cumsum(opened - closed)[:-1]
 
-    def result(self) -> np.ndarray:
-        with np.errstate(invalid="ignore"):
-            return np.asarray(self.sums / self.sums.sum(-1, keepdims=True))
+def cell_weights(grid: Grid) -> np.ndarray:
+    return np.repeat(area_weights(grid.latitude), grid.shape[1])

@@ -87,11 +87,17 @@ def _parse(text: str, channels: Sequence[Channel]) -> Threshold:
     return Threshold(channel, value, above, amount)
 
 
-def _converted(number: float, unit: str, channel: Channel) -> float | None:
+def in_units_of(channel: Channel, values: np.ndarray, unit: str) -> np.ndarray | None:
+    """Values in a unit that a person typed, in the channel's own; none if it does not convert."""
     known = describe(channel.variable)
     bridge = known.bridge if known and known.units == channel.units else None
     convert = conversion(_TYPED_UNITS.get(unit.lower(), unit), channel.units, bridge)
-    return float(f"{convert(np.array(number)):.12g}") if convert else None
+    return convert(values) if convert else None
+
+
+def _converted(number: float, unit: str, channel: Channel) -> float | None:
+    value = in_units_of(channel, np.array(number), unit)
+    return None if value is None else float(f"{value:.12g}")
 
 
 def _can_go_either_way(channel: Channel, value: float, above: bool) -> bool:

@@ -58,6 +58,8 @@ class Cautions:
                 f"The truth has missing values in {listing(tally.truth_holes)}; those cells are "
                 "not scored."
             )
+        self._check_events(scores)
+        self._check_stations(scores)
         doubtful = ~scores.reliable_interval.values
         if doubtful.any():
             variables, leads, where = doubtful.any(1), doubtful.any(0), ""
@@ -69,6 +71,27 @@ class Cautions:
                 f"There are too few independent starts for reliable 95 % intervals{where}: they "
                 "may be too narrow, and no difference there is marked as significant."
             )
+
+    def _check_events(self, scores: xr.Dataset) -> None:
+        if "frequency_bias" in scores:
+            never = scores.frequency_bias.isnull().all(["model", "region", "lead_hours"])
+            if never.any():
+                self.note(
+                    f"{listing(scores.event.values[never.values])} never happens in the truth, so "
+                    "it has no frequency bias, and its other scores say little."
+                )
+
+    def _check_stations(self, scores: xr.Dataset) -> None:
+        if "station_counts" not in scores:
+            return
+        counts = scores.station_counts.to_series()
+        told = "; ".join(f"{count:,} {fate}" for fate, count in counts.items())
+        if not counts["values used"]:
+            raise InputError(f"--stations has no usable row: {told}.")
+        faults = counts.filter(regex="impossible|contradict|without a")
+        if len(faults):
+            each = "; ".join(f"{count:,} {fate}" for fate, count in faults.items())
+            self.warn(f"Left out of the scores at stations: {each}.")
 
 
 def scorable_starts(

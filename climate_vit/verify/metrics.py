@@ -3,15 +3,18 @@
 A new metric is one class here, listed in `METRICS`.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from climate_vit.channels import Channel
-from climate_vit.errors import InputError
-from climate_vit.verify.areas import Areas
+from climate_vit.verify.areas import Weighting
+from climate_vit.verify.rain import DRY, is_rain_total
+
+# SEEPS leaves out the cells that are dry less or more often than this.
+_DRY_SHARES = (0.1, 0.85)
 
 
 @dataclass(frozen=True)
@@ -20,13 +23,15 @@ class Case:
 
     members: (start, member, channel, cell)
     truth, climate: (start, channel, cell)
+    rain: for the columns of rain, the (cell) share of dry totals and the (start, cell) heavy ones
     """
 
     members: np.ndarray
     truth: np.ndarray
     climate: np.ndarray | None
     channels: Sequence[Channel]
-    areas: Areas
+    areas: Weighting
+    rain: Mapping[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -42,6 +47,11 @@ class Case:
         return np.subtract(self.forecast, self.truth, dtype=np.float64)
 
     @cached_property
+    def scored(self) -> np.ndarray:
+        """Where both forecast and truth exist."""
+        return ~np.isnan(self.error)
+
+    @cached_property
     def squared_error(self) -> np.ndarray:
         """(start, channel, region)."""
         return self.areas.mean(np.square(self.error))
@@ -51,11 +61,18 @@ class Metric:
     name: str
     title: str
     definition: str
-    # What is best: the least value, or that nearest this number.
+    # The best value is that nearest this number.
     ideal = 0.0
     dimensionless = False
     needs_ensemble = False
     needs_climate = False
+    # Whether its value is 1 - score / the score of the probabilistic climatology.
+    is_skill = False
+
+    @property
+    def statistic(self) -> str:
+        """The name of its terms. Metrics that share it have their terms computed once."""
+        return self.name
 
     def columns(self, channels: Sequence[Channel]) -> list[tuple[int, ...]]:
         """For each of the metric's variables, the places of the channels that it is made of."""
@@ -107,9 +124,10 @@ class Acc(Metric):
 
     def terms(self, case: Case) -> list[np.ndarray]:
         assert case.climate is not None
-        # Both go through the error, so that both are missing in the same cells.
-        observed = np.subtract(case.truth, case.climate, dtype=np.float64) + 0 * case.error
-        forecast = np.subtract(case.forecast, case.climate, dtype=np.float64) + 0 * case.error
+        observed = np.subtract(case.truth, case.climate, dtype=np.float64)
+        forecast = np.subtract(case.forecast, case.climate, dtype=np.float64)
+        if not case.scored.all():
+            observed[~case.scored] = forecast[~case.scored] = np.nan
         mean = case.areas.mean
         with np.errstate(invalid="ignore"):
             return [mean(forecast * observed) / np.sqrt(mean(forecast**2) * mean(observed**2))]
@@ -137,16 +155,31 @@ class WindVectorRmse(Rmse):
 
 
 class Crps(Metric):
+    """The fair form (Ferro 2014), which does not punish an ensemble for being small."""
+
     name, title = "crps", "CRPS"
     definition = "fair CRPS, area-weighted and averaged over starts; for a single forecast, the MAE"
     needs_ensemble = True
 
     def terms(self, case: Case) -> list[np.ndarray]:
         size = case.size
-        errors = np.sort(np.subtract(case.members, case.truth[:, None], dtype=np.float64), axis=1)
+        if size == 1:
+            return [case.areas.mean(np.abs(case.error))]
         # Over sorted members, the sum over all pairs of |x_i - x_j| is a weighted sum.
-        ranks = (2 * np.arange(size) - size + 1) / max(size * (size - 1), 1)
-        return [case.areas.mean(np.abs(errors).mean(1) - np.einsum("m,smcx->scx", ranks, errors))]
+        ranks = (2 * np.arange(size) - size + 1) / (size * (size - 1))
+        scores = np.empty(case.truth.shape)
+        for column in range(len(case.channels)):
+            members = np.ascontiguousarray(case.members[:, :, column].swapaxes(1, 2))
+            errors = np.subtract(np.sort(members), case.truth[:, column, :, None], dtype=np.float64)
+            scores[:, column] = np.abs(errors) @ np.full(size, 1 / size) - errors @ ranks
+        return [case.areas.mean(scores)]
+
+
+class CrpsSkill(Crps):
+    name, title = "crps_skill", "CRPS skill"
+    definition = "1 - CRPS / the CRPS of climatology_ensemble"
+    ideal, dimensionless, is_skill = 1.0, True, True
+    statistic = "crps"
 
 
 class SpreadSkill(Metric):
@@ -157,7 +190,8 @@ class SpreadSkill(Metric):
     def terms(self, case: Case) -> list[np.ndarray]:
         if case.size == 1:
             return [case.squared_error * np.nan] * 2
-        variance = case.areas.mean(case.members.var(1, np.float64, ddof=1) + 0 * case.error)
+        each = [maps.var(1, np.float64, ddof=1) for maps in np.moveaxis(case.members, 2, 0)]
+        variance = case.areas.mean(np.where(case.scored, np.stack(each, 1), np.nan))
         return [variance, case.squared_error - variance / case.size]
 
     def value(self, *means: np.ndarray) -> np.ndarray:
@@ -165,25 +199,49 @@ class SpreadSkill(Metric):
             return np.asarray(np.sqrt(means[0] / means[1]))
 
 
+class Seeps(Metric):
+    """The stable equitable error in probability space (Rodwell et al. 2010)."""
+
+    name, title = "seeps", "SEEPS"
+    definition = (
+        "error among dry (up to 0.25 mm), light and heavy rain, weighted by their climatological "
+        "odds; cells that are dry under 10 % or over 85 % of the time are left out"
+    )
+    dimensionless = True
+
+    def columns(self, channels: Sequence[Channel]) -> list[tuple[int, ...]]:
+        return [(column,) for column, channel in enumerate(channels) if is_rain_total(channel)]
+
+    def variables(self, channels: Sequence[Channel]) -> list[Channel]:
+        return list(filter(is_rain_total, channels))
+
+    def terms(self, case: Case) -> list[np.ndarray]:
+        errors = [self._errors(case, column) for (column,) in self.columns(case.channels)]
+        return [case.areas.mean(np.stack(errors, 1))]
+
+    def _errors(self, case: Case, column: int) -> np.ndarray:
+        """The paper's matrix, as one penalty for each border that the forecast is wrong about."""
+        forecast, truth = case.forecast[:, column].astype(np.float32), case.truth[:, column]
+        if column not in case.rain:
+            return np.full(truth.shape, np.nan)
+        dry, heavy = case.rain[column]
+        rounded = dry.astype(np.float32)
+        dry = np.where((rounded >= _DRY_SHARES[0]) & (rounded <= _DRY_SHARES[1]), dry, np.nan)
+        errors = np.zeros(truth.shape)
+        wet = forecast > DRY, truth > DRY
+        borders = (
+            (*wet, 1 - dry.astype(float)),
+            (wet[0] & (forecast >= heavy), wet[1] & (truth >= heavy), (1 - dry.astype(float)) / 3),
+        )
+        for said, seen, chance in borders:
+            errors += (seen & ~said) / chance + (said & ~seen) / (1 - chance)
+        return np.where(case.scored[:, column] & ~np.isnan(heavy), errors / 2, np.nan)
+
+
 METRICS = {
     metric.name: metric
-    for metric in (Rmse(), Mae(), Bias(), Acc(), WindVectorRmse(), Crps(), SpreadSkill())
+    for metric in (
+        *(Rmse(), Mae(), Bias(), Acc(), WindVectorRmse()),
+        *(Crps(), CrpsSkill(), SpreadSkill(), Seeps()),
+    )
 }
-
-
-def metrics_for(
-    names: Sequence[str] | None, channels: Sequence[Channel], ensemble: bool, climate: bool
-) -> list[Metric]:
-    """The named metrics, or all that can be computed. RMSE is always first."""
-    possible = {
-        name: metric
-        for name, metric in METRICS.items()
-        if metric.variables(channels)
-        and (ensemble or not metric.needs_ensemble)
-        and (climate or not metric.needs_climate)
-    }
-    for name in names or ():
-        if name not in possible:
-            cause = "needs an ensemble, a climatology or winds" if name in METRICS else "is unknown"
-            raise InputError(f"--metrics: {name} {cause}. Choose from {', '.join(possible)}.")
-    return [m for name, m in possible.items() if names is None or name in ("rmse", *names)]

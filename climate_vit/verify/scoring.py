@@ -1,82 +1,79 @@
 """The one pass over starts and leads that scores every forecast against the same truth."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from climate_vit.console import progress
-from climate_vit.data.assembly.states import States
-from climate_vit.data.conventions.naming import describe
-from climate_vit.data.forecasts.base import Forecast
 from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
-from climate_vit.verify.areas import Areas
-from climate_vit.verify.baselines import Baseline
-from climate_vit.verify.climatology import Climatology
-from climate_vit.verify.diagnostics import Ranks, Spectra
+from climate_vit.verify.baselines import Baseline, ClimatologyEnsemble, Timeless
+from climate_vit.verify.diagnostics import rank_sums, spectrum_sums
+from climate_vit.verify.events import Brier
 from climate_vit.verify.maps import Maps
-from climate_vit.verify.metrics import Case, Metric
+from climate_vit.verify.metrics import Case
+from climate_vit.verify.task import NEIGHBOURS, Task
 from climate_vit.verify.totals import Totals
 
-_MOST_BINS = 256
-_FEWEST_BINS = 48
-_TOTALS_CELLS = 2**21  # for one term of one forecast
+# The truth is summed like a forecast: for its spectrum, and for its own error at stations.
+TRUTH = "truth"
+_TIMELESS_CELLS = 2**22
 
 
-@dataclass(frozen=True)
-class Task:
-    """What is scored. The first forecast is the one that the others are compared with."""
+class TotalsKey(NamedTuple):
+    model: str
+    statistic: str
+    binning: str = NEIGHBOURS
 
-    forecasts: Mapping[str, Forecast]
-    truth: States
-    climatology: Climatology | None
-    starts: np.ndarray
-    leads: np.ndarray
-    areas: Areas
-    metrics: Sequence[Metric]
-    diagnostics: bool = True
-    thresholds: Mapping[str, float] = field(default_factory=dict)
 
-    @property
-    def bins(self) -> np.ndarray:
-        """The bin of each start. There are few enough that memory does not grow with starts."""
-        per_bin = len(self.leads) * len(self.truth.record.channels) * len(self.areas.names)
-        count = min(max(_TOTALS_CELLS // per_bin, _FEWEST_BINS), _MOST_BINS, len(self.starts))
-        return np.arange(len(self.starts)) * count // len(self.starts)
+@dataclass
+class _Outcome:
+    """What one forecast's case adds. Every array has the case's starts as its first axis.
+
+    terms: by statistic, kept in bins of starts
+    sums: by diagnostic, summed over all starts
+    holed: whether the forecast has holes where the truth has none
+    """
+
+    holed: np.ndarray
+    terms: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    sums: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Tally:
-    """`incomplete` holds, for each forecast, the starts with holes where the truth has none."""
+    """All that scoring has summed.
+
+    sums: by diagnostic and forecast, with leads as the first axis
+    incomplete: for each forecast, the starts with holes where the truth has none
+    """
 
     def __init__(self, task: Task) -> None:
-        self.task, record = task, task.truth.record
-        self.totals: dict[tuple[str, str], Totals] = {}
-        self.incomplete: dict[str, set[int]] = {name: set() for name in task.forecasts}
+        self.task, record = task, task.record
+        self.totals: dict[TotalsKey, Totals] = {}
+        self.sums: dict[tuple[str, str], np.ndarray] = {}
+        self.incomplete: dict[str, set[int]] = {name: set() for name in (*task.forecasts, TRUTH)}
         self.truth_holes: dict[str, None] = {}
-        self.spectra: dict[str, Spectra] = {}
-        self.ranks: dict[str, Ranks] = {}
         self.maps: Maps | None = None
-        self._bins = task.bins
+        self._first = next(iter(task.forecasts))
+        self._timeless = {
+            name: forecast
+            for name, forecast in task.forecasts.items()
+            if isinstance(forecast, Timeless) and name != self._first
+        }
         self._unscored = self._masks()
-        self._accumulated = [
-            column
-            for column, channel in enumerate(record.channels)
-            if (known := describe(channel.variable)) and known.accumulation
-        ]
+        observations = task.stations.observations.values.shape if task.stations else 0
+        self.observations_used = np.zeros(observations, dtype=bool)
         if task.diagnostics:
-            sizes = record.grid, len(task.leads), len(record.channels)
-            if record.grid.periodic:
-                self.spectra = {name: Spectra(*sizes) for name in (*task.forecasts, "truth")}
-            for name, forecast in task.forecasts.items():
-                if forecast.members > 1:
-                    self.ranks[name] = Ranks(*sizes, forecast.members)
             reached = np.isin(task.starts[:, None] + task.leads, record.times).sum(1)
             example = int(task.starts[reached.argmax()])
-            self.maps = Maps(record.grid, record.channels, task.leads, example, task.thresholds)
+            limits = {each.channel.name: each.value for each in task.thresholds if each.above}
+            self.maps = Maps(record.grid, record.channels, task.leads, example, limits)
 
     def _masks(self) -> np.ndarray:
         """(channel, cell): what any forecast declares masked is scored for none."""
-        record = self.task.truth.record
+        record = self.task.record
         masks = np.zeros((len(record.channels), record.grid.size), dtype=bool)
         for forecast in self.task.forecasts.values():
             for column, channel in enumerate(record.channels):
@@ -86,78 +83,160 @@ class Tally:
 
     def run(self, process_group: ProcessGroup = SINGLE_PROCESS) -> "Tally":
         """Each rank scores its share of the starts, and ends with the sums of all."""
-        task, share = self.task, process_group.share(len(self.task.starts))
-        size = min(forecast.batch_size for forecast in task.forecasts.values())
-        with progress("Scoring", share.count * len(task.leads)) as show:
-            for first in range(0, share.count, size):
-                batch = slice(share.first + first, share.first + min(first + size, share.count))
-                starts = task.starts[batch]
+        task = self.task
+        own = np.arange(len(task.starts))[process_group.share(len(task.starts)).own]
+        streamed = {n: each for n, each in task.forecasts.items() if n not in self._timeless}
+        pending = np.intersect1d(task.starts[own, None] + task.leads, task.record.all_times)
+        with progress("Scoring", len(own) * len(task.leads)) as show:
+            for first in range(0, len(own), task.batch_size):
+                places = own[first : first + task.batch_size]
+                starts = task.starts[places]
                 task.truth.forget_before(int(starts[0]))
                 streams = {
-                    name: forecast.stream(starts, task.leads, task.truth.record.channels)
-                    for name, forecast in task.forecasts.items()
+                    name: forecast.stream(starts, task.leads, task.record.channels)
+                    for name, forecast in streamed.items()
                 }
                 for lead in range(len(task.leads)):
-                    self._add(batch, lead, {name: next(each) for name, each in streams.items()})
+                    self._score(places, lead, streams)
                     show(first * len(task.leads) + (lead + 1) * len(starts))
-        sums = self.totals, self.incomplete, self.truth_holes, self.spectra, self.ranks, self.maps
-        for rank, theirs in enumerate(process_group.gather(sums)):
+                reached = np.isin(pending, starts[:, None] + task.leads)
+                self._score_timeless(pending[reached], own)
+                pending = pending[~reached]
+        mine = self.totals, self.sums, self.incomplete, self.truth_holes, self.maps
+        for rank, theirs in enumerate(process_group.gather(mine)):
             if rank != process_group.rank:
                 self._absorb(*theirs)
+        self.observations_used = np.any(process_group.gather(self.observations_used), axis=0)
         return self
 
     def _absorb(
         self,
-        totals: dict[tuple[str, str], Totals],
+        totals: dict[TotalsKey, Totals],
+        sums: dict[tuple[str, str], np.ndarray],
         incomplete: dict[str, set[int]],
         truth_holes: dict[str, None],
-        spectra: dict[str, Spectra],
-        ranks: dict[str, Ranks],
         maps: Maps | None,
     ) -> None:
-        for key, each in totals.items():
-            self.totals[key] = self.totals[key] + each if key in self.totals else each
+        _add_up(self.totals, totals)
+        _add_up(self.sums, sums)
         self.truth_holes |= truth_holes
         for name, starts in incomplete.items():
             self.incomplete[name] |= starts
-        for name, spectrum in spectra.items():
-            self.spectra[name].sums += spectrum.sums
-            self.spectra[name].counts += spectrum.counts
-        for name, histogram in ranks.items():
-            self.ranks[name].sums += histogram.sums
         if self.maps and maps:
             self.maps.absorb(maps)
 
-    def _add(self, batch: slice, lead: int, forecasts: dict[str, np.ndarray]) -> None:
-        task, starts = self.task, self.task.starts[batch]
-        times = starts + task.leads[lead]
+    def _score(
+        self, places: np.ndarray, lead: int, streams: dict[str, Iterator[np.ndarray]]
+    ) -> None:
+        """One lead of the starts at `places`. One forecast's fields are in memory at a time."""
+        starts = self.task.starts[places]
+        times = starts + self.task.leads[lead]
+        truth = self._truth_case(times, self.task.covered[lead])
+        for name, stream in streams.items():
+            case = replace(truth, members=_cells(next(stream)))
+            self._add(name, self._outcome(name, case, times), lead, places)
+            if self.maps and name == self._first:
+                self.maps.add(lead, starts, case)
+
+    def _score_timeless(self, times: np.ndarray, own: np.ndarray) -> None:
+        """Each valid time once, for every start among `own` that reaches it."""
+        record = self.task.record
+        members = max((forecast.members for forecast in self._timeless.values()), default=1)
+        size = max(_TIMELESS_CELLS // (members * len(record.channels) * record.grid.size), 1)
+        alike = defaultdict(list)
+        counts = [forecast.member_counts(times) for forecast in self._timeless.values()]
+        for time, *its_counts in zip(times, *counts, strict=True):
+            alike[tuple(its_counts)].append(time)
+        for group in alike.values():
+            for first in range(0, len(group), size):
+                self._score_valid_times(np.array(group[first : first + size]), own)
+
+    def _score_valid_times(self, times: np.ndarray, own: np.ndarray) -> None:
+        task = self.task
+        fields = {name: _cells(forecast.at(times)) for name, forecast in self._timeless.items()}
+        for covered in np.unique(task.covered, axis=0):
+            truth = self._truth_case(times, covered)
+            outcomes = {TRUTH: self._truth_outcome(truth, times)}
+            for name, members in fields.items():
+                outcomes[name] = self._outcome(name, replace(truth, members=members), times)
+            for lead in np.flatnonzero((task.covered == covered).all(1)).tolist():
+                _, rows, found = np.intersect1d(
+                    times - task.leads[lead], task.starts[own], True, return_indices=True
+                )
+                for name, outcome in outcomes.items():
+                    self._add(name, outcome, lead, own[found], rows)
+
+    def _truth_case(self, times: np.ndarray, covered: np.ndarray) -> Case:
+        """The case of a perfect forecast."""
+        task, channels = self.task, self.task.record.channels
         truth = _cells(task.truth.at(times))
-        holes = np.isnan(truth).any(2) & ~np.isnan(truth).all(2)
-        channels = task.truth.record.channels
+        missing = np.isnan(truth)
+        holes = missing.any(2) & ~missing.all(2)
         self.truth_holes |= {channels[column].name: None for column in np.flatnonzero(holes.any(0))}
         truth[:, self._unscored] = np.nan
-        if task.leads[lead] == 0:
-            truth[:, self._accumulated] = np.nan  # nothing has accumulated yet
+        truth[:, ~covered] = np.nan
         climate = _cells(task.climatology.at(times)) if task.climatology else None
-        if self.spectra:
-            self.spectra["truth"].add(lead, truth[:, None], truth)
-        for place, (name, values) in enumerate(forecasts.items()):
-            case = Case(_cells(values), truth, climate, channels, task.areas)
-            if np.isnan(case.error.sum()):
-                holes = (np.isnan(case.error) & ~np.isnan(truth)).any((1, 2))
-                self.incomplete[name].update(starts[holes].tolist())
-            for metric in task.metrics:
-                terms = metric.terms(case)
-                if (name, metric.name) not in self.totals:
-                    shape = len(task.leads), int(self._bins[-1]) + 1
-                    self.totals[name, metric.name] = Totals.like(terms, *shape)
-                self.totals[name, metric.name].add(lead, self._bins[batch], terms)
-            if name in self.spectra:
-                self.spectra[name].add(lead, case.members, truth)
-            if name in self.ranks:
-                self.ranks[name].add(lead, case)
-            if self.maps and place == 0:
-                self.maps.add(lead, starts, case)
+        rain = {
+            column: (_cells(each.dry_share), _cells(each.heavy(times)))
+            for column, each in task.rain.items()
+        }
+        return Case(truth[:, None], truth, climate, channels, task.areas, rain)
+
+    def _truth_outcome(self, case: Case, times: np.ndarray) -> _Outcome:
+        task, outcome = self.task, _Outcome(np.zeros(len(times), dtype=bool))
+        if task.diagnostics and task.record.grid.periodic:
+            outcome.sums["spectrum"] = spectrum_sums(case.members, case.truth, task.record.grid)
+        if task.stations:
+            terms, outcome.sums["stations"] = task.stations.score(case, times)
+            outcome.terms |= terms
+            task.stations.mark_used(self.observations_used, case, times)
+        return outcome
+
+    def _outcome(self, name: str, case: Case, times: np.ndarray) -> _Outcome:
+        task, grid, forecast = self.task, self.task.record.grid, self.task.forecasts[name]
+        outcome = _Outcome(np.zeros(len(times), dtype=bool))
+        if not case.scored.all():
+            own = {channel.name for channel in forecast.channels}
+            promised = [channel.name in own for channel in case.channels]
+            outcome.holed = (~case.scored & ~np.isnan(case.truth))[:, promised].any((1, 2))
+        for metric in (*task.metrics, *task.event_metrics):
+            if metric.statistic not in outcome.terms:
+                outcome.terms[metric.statistic] = metric.terms(case)
+            if isinstance(metric, Brier) and case.size > 1:
+                outcome.sums["reliability"] = metric.reliability_sums(case, grid)
+        if task.diagnostics and not isinstance(forecast, ClimatologyEnsemble):
+            if grid.periodic:
+                outcome.sums["spectrum"] = spectrum_sums(case.members, case.truth, grid)
+            if case.size > 1:
+                outcome.sums["ranks"] = rank_sums(case, grid)
+        if task.stations:
+            terms, outcome.sums["stations"] = task.stations.score(case, times)
+            outcome.terms |= terms
+        return outcome
+
+    def _add(
+        self,
+        name: str,
+        outcome: _Outcome,
+        lead: int,
+        places: np.ndarray,
+        rows: np.ndarray | slice = slice(None),
+    ) -> None:
+        """The outcome's `rows` belong to the starts at `places`."""
+        task = self.task
+        self.incomplete[name].update(task.starts[places][outcome.holed[rows]].tolist())
+        grouped = {metric.statistic for metric in task.metrics}
+        for statistic, terms in outcome.terms.items():
+            terms = [term[rows] for term in terms]
+            for by in task.binnings if statistic in grouped else [NEIGHBOURS]:
+                key, binning = TotalsKey(name, statistic, by), task.binnings[by]
+                if key not in self.totals:
+                    self.totals[key] = Totals.like(terms, len(task.leads), len(binning.labels))
+                self.totals[key].add(lead, binning.of_starts[places], terms)
+        for diagnostic, values in outcome.sums.items():
+            if (diagnostic, name) not in self.sums:
+                self.sums[diagnostic, name] = np.zeros((len(task.leads), *values.shape[1:]))
+            self.sums[diagnostic, name][lead] += values[rows].sum(0)
 
     def incomplete_forecasts(self) -> dict[str, set[int]]:
         """A baseline only repeats the truth's own holes, which is no fault of a forecast."""
@@ -166,6 +245,11 @@ class Tally:
             for name, starts in self.incomplete.items()
             if starts and not isinstance(self.task.forecasts[name], Baseline)
         }
+
+
+def _add_up(ours: dict[Any, Any], theirs: dict[Any, Any]) -> None:
+    for key, each in theirs.items():
+        ours[key] = ours[key] + each if key in ours else each
 
 
 def _cells(maps: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from climate_vit.verify.metrics import Metric
 
 @dataclass
 class Totals:
-    """Starts are kept in bins of neighbours, which is what the bootstrap resamples.
+    """Starts are kept in bins: of neighbours, which the bootstrap resamples, or of a season.
 
     sums: (lead, bin, term, variable, region)
     counts: (lead, bin, variable, region)
@@ -40,6 +40,11 @@ class Totals:
         with np.errstate(invalid="ignore"):
             means = sums / np.tensordot(weights, self.counts[lead], 1)[:, None]
         return metric.value(*means.swapaxes(0, 1))
+
+    def value_by_bin(self, metric: Metric) -> np.ndarray:
+        """(lead, bin, variable, region)."""
+        with np.errstate(invalid="ignore"):
+            return metric.value(*np.moveaxis(self.sums, 2, 0) / self.counts)
 
     def series(self, lead: int) -> np.ndarray:
         """(bin, variable): the first term over the whole grid; NaN for an empty bin."""

@@ -1,52 +1,50 @@
 """Evaluation: from forecasts and truth to scores, and on to a folder with the report."""
 
-import os
-import shlex
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from climate_vit.console import log
+from climate_vit.console import format_bytes, log
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.states import States
+from climate_vit.data.conventions.totals import accumulation_period
 from climate_vit.data.forecasts.base import Forecast, Regridded, excursion_notes
 from climate_vit.data.readers.catalogue import Data, PathLike
 from climate_vit.data.readers.fields import close_files
-from climate_vit.data.readers.sources import is_url
-from climate_vit.errors import InputError, listing
-from climate_vit.origin import FUTURE_ATTRIBUTE, Origin
-from climate_vit.outputs import FORMAT_ATTRIBUTE, MODEL_FILE, require_vacant
+from climate_vit.errors import InputError, listing, naming_arguments
+from climate_vit.outputs import claimed, require_vacant
+from climate_vit.parallel.cluster import is_rank_zero
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices, require_devices
 from climate_vit.reading import Reading
 from climate_vit.report.folder import is_scores_folder, write_scores
-from climate_vit.times import Period
 from climate_vit.verify.areas import Areas, regions_for
-from climate_vit.verify.baselines import BASELINES, ClimateForecast, Persistence
-from climate_vit.verify.climatology import (
-    Climatology,
-    FileClimatology,
-    NoClimatologyError,
-    RecordClimatology,
-)
-from climate_vit.verify.exceedance import Thresholds, parse_thresholds
+from climate_vit.verify.baselines import CLIMATOLOGY_ENSEMBLE
+from climate_vit.verify.exceedance import Thresholds
 from climate_vit.verify.guards import Cautions, scorable_starts
-from climate_vit.verify.metrics import metrics_for
 from climate_vit.verify.results import scores_of
-from climate_vit.verify.scoring import Tally, Task
+from climate_vit.verify.scoring import Tally
+from climate_vit.verify.stations.observations import read_observations
+from climate_vit.verify.stations.scoring import ANALYSIS, StationScoring
+from climate_vit.verify.stations.sources import Stations
+from climate_vit.verify.task import EACH_START, Task
+from climate_vit.workflows.evaluating.baselines import baselines_of, climate_of, rain_climates
+from climate_vit.workflows.evaluating.choices import Choices, binnings_of
+from climate_vit.workflows.evaluating.names import Lineup, lineup_of
+from climate_vit.workflows.evaluating.provenance import provenance
 from climate_vit.workflows.forecast_sources import ForecastSource, common_leads, common_starts
 from climate_vit.workflows.running import Running
 from climate_vit.workflows.truth import open_truth, truth_catalogue
 
-SCORES_FORMAT = 1
+_MOST_PER_START_BYTES = 2 * 10**9
 
 
+@naming_arguments
 def evaluate(
     forecast: Any,
     fields: Data,
@@ -59,65 +57,108 @@ def evaluate(
     regions: Sequence[str] = (),
     variables: Sequence[str] | None = None,
     metrics: Sequence[str] | None = None,
+    thresholds: Thresholds = (),
+    stations: Stations | None = None,
+    by: str | Sequence[str] = (),
+    per_start: bool = False,
     regrid: bool | float = False,
     complete_only: bool = False,
     combine: str = "equal",
     members: int | None = None,
     seed: int = 0,
-    thresholds: Thresholds = (),
     boundary: Any = None,
     rim: int | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     device: str = "auto",
     devices: int = 1,
-    **keys: Any,
+    region: str | Sequence[float] | None = None,
+    resolution: float | str | None = None,
+    step: object = None,
+    member: int | None = None,
+    rename: dict[str, str] | None = None,
+    units: dict[str, str] | None = None,
 ) -> xr.Dataset:
-    """Score a forecast against `fields`, beside persistence and climatology.
+    """Score a forecast against `fields`, beside baselines such as persistence and climatology.
 
     `forecast` and each of `compare` is a forecast dataset or file, a `Forecaster` or its path, or
-    the word "persistence" or "climatology". Arguments are the flags of `climate-vit evaluate`, and
-    `keys` its `data.*` keys. Each metric is a variable on (model, variable, region, lead_hours).
-    With `out`, the tables, figures and report are written to that folder.
+    the word "persistence" or "climatology". `{name: forecast}` or "name=path" names it, and a named
+    pattern or list is a group of seeds. `start` is a time or period, or a list or index of them.
+    `stations` are files, data frames or CF datasets. Arguments up to `devices` are the flags of
+    `climate-vit evaluate`, and those from `region` on are its `data.*` keys for reading.
+
+    Each metric is a variable on (model, variable, region, lead_hours). With `out`, the tables,
+    figures and report are written to that folder.
     """
-    if out is not None:
-        require_vacant(Path(out).expanduser(), overwrite, is_scores_folder)
-    reading = Reading.parse(keys)
-    running = Running(fields, reading, combine, members, seed, boundary, rim)
+    keys = {"region": region, "resolution": resolution, "step": step, "member": member}
+    reading = Reading.parse(keys | {"rename": rename, "units": units})
+    running = Running(fields, reading, combine, members, seed, boundary, rim, device)
+    choices, binnings = Choices(metrics), binnings_of(by, per_start)
+    folder = None if out is None else Path(out).expanduser()
 
     def job(process_group: ProcessGroup) -> xr.Dataset:
-        sources = _named_sources(
+        lineup = lineup_of(
             forecast,
             compare,
             lambda given: ForecastSource.of(given, fields, reading, device, process_group),
         )
-        group = list(sources.values())
-        running.require_use(group)
-        truth = open_truth(truth_catalogue(group[0], fields, reading), group, variables, regrid)
+        sources = list(lineup.sources.values())
+        running.require_use(sources)
+        truth = open_truth(truth_catalogue(sources[0], fields, reading), sources, variables, regrid)
         areas = Areas(truth.grid, regions_for(truth.grid, regions))
-        limits = parse_thresholds(thresholds, truth.channels)
+        events = choices.thresholds(thresholds, truth.channels)
 
         cautions = Cautions()
-        leads = common_leads(group, truth, lead)
-        starts = common_starts(group, truth, start, every, leads)
+        leads = common_leads(sources, truth, lead)
+        starts = common_starts(sources, truth, start, every, leads)
         starts, leads = scorable_starts(truth, starts, leads, cautions)
         valid_times = np.intersect1d(starts[:, None] + leads, truth.all_times)
-        climate = _climatology(climatology, group, truth, valid_times, bool(regrid), cautions)
-        states = States(truth, np.union1d(starts, valid_times))
-        forecasts = _forecasts(sources, states, climate, starts, leads, running, cautions)
-        for name, source in sources.items():
-            periods = source.periods(truth.calendar, forecasts[name].periods)
-            cautions.check_periods(name, periods, valid_times)
-        if climate and climate.period:
-            cautions.check_climatology(climate.period, valid_times)
-        if limits and forecasts["forecast"].members == 1:
-            raise InputError(f"--threshold needs an ensemble, and {group[0].label} is none.")
+        own = _own_forecasts(lineup, truth, starts, leads, running, cautions)
+        _check_forecasts(lineup, own, truth, valid_times, cautions)
+        ensemble = any(each.members > 1 for each in own.values())
+        event_metrics = choices.event_metrics(events, areas, ensemble)
+        observations = None
+        if stations is not None:
+            observations = read_observations(stations, truth, valid_times, reading)
 
-        ensemble = any(each.members > 1 for each in forecasts.values())
-        chosen = metrics_for(metrics, truth.channels, ensemble, climate is not None)
-        task = Task(
-            forecasts, states, climate, starts, leads, areas, chosen, metrics is None, limits
+        climate = climate_of(climatology, sources, truth, valid_times, bool(regrid), cautions)
+        states = States(truth, np.union1d(starts, valid_times))
+        probabilistic = ensemble and choices.wants("crps", "crps_skill", "brier")
+        baselines = baselines_of(states, climate, starts, leads, probabilistic, cautions)
+        forecasts, systems = _with_baselines(lineup, own, baselines, cautions)
+        if climate.period and (climate.seasons or not climate.climatology):
+            cautions.check_climatology(climate.period, valid_times)
+        rain = rain_climates(climate, truth, cautions) if choices.wants("seeps") else {}
+        chosen = choices.metrics(
+            truth.channels,
+            ensemble=ensemble,
+            climate=climate.climatology is not None,
+            skill=CLIMATOLOGY_ENSEMBLE in baselines.keys() - own.keys(),
+            rain=bool(rain),
         )
+        at_stations = None
+        if observations:
+            at_stations = StationScoring(observations, truth, areas.regions, chosen)
+        task = Task(
+            forecasts,
+            systems,
+            states,
+            climate.climatology,
+            starts,
+            leads,
+            areas,
+            chosen,
+            _covered(own, truth, leads),
+            _batch_size(lineup, forecasts),
+            diagnostics=metrics is None,
+            thresholds=events,
+            event_metrics=event_metrics,
+            rain=rain,
+            stations=at_stations,
+            by=binnings,
+        )
+        _check_task(task, cautions)
+
         tally = _complete_tally(task, complete_only, cautions, process_group)
         for name, each in forecasts.items():
             for note in excursion_notes(each, process_group):
@@ -125,104 +166,113 @@ def evaluate(
         scores = scores_of(tally)
         cautions.check_scores(scores, tally)
         close_files()
-        scores.attrs |= _provenance(sources, tally.task, cautions)
-        if out is not None and process_group.is_rank_zero:
-            write_scores(scores, Path(out).expanduser())
+        scores.attrs |= provenance(lineup, tally.task, climate, cautions)
+        if folder and process_group.is_rank_zero:
+            write_scores(scores, folder)
         return scores
 
     if devices != 1:
         from climate_vit.model.devices import choose_device
 
         require_devices(devices, choose_device(device).type, "--devices")
-    return on_devices(devices, job)
+    with ExitStack() as stack:
+        if folder and is_rank_zero():
+            stack.enter_context(claimed(folder))
+        if folder:
+            require_vacant(folder, overwrite, is_scores_folder)
+        return on_devices(devices, job)
 
 
-def _named_sources(
-    forecast: Any, compare: Any, source_of: Callable[[Any], ForecastSource]
-) -> dict[str, ForecastSource]:
-    """A compared forecast goes by its file or run folder. The baselines are there anyway."""
-    if not isinstance(compare, list | tuple | dict):
-        compare = [compare]
-    sources = {"forecast": source_of(forecast)}
-    pairs = compare.items() if isinstance(compare, dict) else [(None, each) for each in compare]
-    for given_name, given in pairs:
-        source = source_of(given)
-        if source.model or source.stored:
-            path = Path(source.label)
-            stem = path.resolve().parent.name if path.name == MODEL_FILE else path.name
-            name = str(
-                given_name
-                or (stem if path.is_dir() and path.suffix != ".zarr" else Path(stem).stem)
-            )
-            names = (name, source.label, *(f"{name}-{n}" for n in range(2, len(compare) + 3)))
-            taken = (*sources, *BASELINES, "truth", "")
-            sources[next(name for name in names if name not in taken)] = source
-    return sources
-
-
-def _climatology(
-    given: Any,
-    sources: list[ForecastSource],
+def _own_forecasts(
+    lineup: Lineup,
     truth: Record,
-    valid_times: np.ndarray,
-    regrid: bool,
-    cautions: Cautions,
-) -> Climatology | None:
-    text = str(given) if isinstance(given, str | int | os.PathLike) else ""
-    is_period = text[:4].isdecimal() and "." not in text and not os.path.isfile(text)
-    if given is not None and (not is_period or is_url(text)):
-        return FileClimatology(given, truth.channels, truth.grid, truth.calendar, regrid)
-    period: Period | None
-    if given is not None:
-        period = truth.calendar.period(text, "--climatology")
-        if not period.holds(truth.times).any():
-            raise InputError(
-                f"--climatology {period} is empty: {truth.label} runs from {truth.span}."
-            )
-    else:
-        trained = (c.periods(truth.calendar).get("train") for c in sources)
-        period = next(filter(None, trained), None)
-    try:
-        if period is None:
-            raise NoClimatologyError("the forecast names no training period")
-        return RecordClimatology(truth, period, valid_times)
-    except NoClimatologyError as cause:
-        message = f"There is no climatology: {cause}. Give one with --climatology PERIOD or FILE"
-        if sources[0].label == "climatology":
-            raise InputError(f"{message}.") from cause
-        cautions.note(f"{message}; without it there is no ACC.")
-        return None
-
-
-def _forecasts(
-    sources: dict[str, ForecastSource],
-    states: States,
-    climate: Climatology | None,
     starts: np.ndarray,
     leads: np.ndarray,
     running: Running,
     cautions: Cautions,
 ) -> dict[str, Forecast]:
-    truth = states.record
-    baselines: dict[str, Forecast] = {}
-    if np.isin(starts, truth.times).all():
-        baselines["persistence"] = Persistence(states, starts, leads)
-    else:
-        cautions.note(f"There is no persistence: {truth.label} holds none of the start times.")
-    if climate:
-        baselines["climatology"] = ClimateForecast(climate, truth, starts, leads)
-    forecasts = {}
-    for name, source in sources.items():
-        forecast: Forecast
+    """The models and files among the sources, on the truth's grid."""
+    forecasts, firsts = {}, next(iter(lineup.systems.values()))
+    for name, source in lineup.sources.items():
+        forecast: Forecast | None = source.stored
         if source.model:
-            forecast = running.rollout(source, starts, leads, name == "forecast")
+            forecast = running.rollout(source, starts, leads, name in firsts)
+        if forecast:
+            if forecast.caveat:
+                cautions.warn(f"'{name}': {forecast.caveat}")
+            on_grid = forecast.grid.matches(truth.grid)
+            forecasts[name] = forecast if on_grid else Regridded(forecast, truth.grid)
+    return forecasts
+
+
+def _check_forecasts(
+    lineup: Lineup,
+    own: dict[str, Forecast],
+    truth: Record,
+    valid_times: np.ndarray,
+    cautions: Cautions,
+) -> None:
+    trained = []
+    for name, forecast in own.items():
+        periods = lineup.sources[name].periods(truth.calendar, forecast.periods)
+        cautions.check_periods(name, periods, valid_times)
+        if "train" in periods:
+            trained.append(name)
+    lone = [name for name in trained if name in lineup.systems]
+    if lone and len(trained) > 1:
+        cautions.note(
+            f"There is one run each of {listing(lone)}. A significant difference is then one "
+            "between runs, which another seed may reverse. To compare models, give each as a "
+            "group of seeds: 'NAME=runs/NAME/*'."
+        )
+
+
+def _with_baselines(
+    lineup: Lineup, own: dict[str, Forecast], baselines: dict[str, Forecast], cautions: Cautions
+) -> tuple[dict[str, Forecast], dict[str, list[str]]]:
+    """All forecasts by name, and each system's names."""
+    forecasts = {}
+    for name, source in lineup.sources.items():
+        if name not in own and source.label not in baselines:
+            raise InputError(f"'{name}' is {source.label}, of which there is none: see above.")
+        forecasts[name] = own.get(name) or baselines[source.label]
+    systems = dict(lineup.systems)
+    for name, baseline in baselines.items():
+        if name in systems:
+            cautions.note(f"The baseline {name} is left out, since a forecast has its name.")
         else:
-            forecast = source.stored or baselines[source.label]
-        if forecast.caveat:
-            cautions.warn(f"'{name}': {forecast.caveat}")
-        on_grid = forecast.grid.matches(truth.grid)
-        forecasts[name] = forecast if on_grid else Regridded(forecast, truth.grid)
-    return forecasts | baselines
+            forecasts[name], systems[name] = baseline, [name]
+    return forecasts, systems
+
+
+def _covered(own: dict[str, Forecast], truth: Record, leads: np.ndarray) -> np.ndarray:
+    """(lead, channel). A total is not scored where it reaches back before the start."""
+    periods = np.array([accumulation_period(channel) or 0 for channel in truth.channels])
+    return leads[:, None] >= periods
+
+
+def _batch_size(lineup: Lineup, forecasts: dict[str, Forecast]) -> int:
+    """Models have fitted theirs to their device."""
+    models = [name for name, source in lineup.sources.items() if source.model]
+    return min(forecasts[name].batch_size for name in models or lineup.sources)
+
+
+def _check_task(task: Task, cautions: Cautions) -> None:
+    if task.stations:
+        if ANALYSIS in task.forecasts:
+            raise InputError(
+                f"Two forecasts have one name: with --stations, '{ANALYSIS}' is the gridded truth. "
+                "Give yours another, as NAME=FORECAST."
+            )
+        for note in (*task.stations.observations.notes, *task.stations.notes):
+            cautions.note(note)
+    sizes = task.starts, task.leads, task.record.channels, task.areas.names, task.forecasts
+    size = 20 * len(task.metrics) * int(np.prod([len(each) for each in sizes]))
+    if EACH_START in task.by and size > _MOST_PER_START_BYTES:
+        raise InputError(
+            f"--per-start needs {format_bytes(size)} here, and the limit is "
+            f"{format_bytes(_MOST_PER_START_BYTES)}. Choose fewer with --variables or --metrics."
+        )
 
 
 def _complete_tally(
@@ -248,37 +298,3 @@ def _complete_tally(
     cautions.warn(f"{count} are left out, because the forecast has missing values there.")
     log.info("Scoring again without them.")
     return Tally(replace(task, starts=np.setdiff1d(task.starts, holed))).run(process_group)
-
-
-def _provenance(
-    sources: dict[str, ForecastSource], task: Task, cautions: Cautions
-) -> dict[str, Any]:
-    truth, scored = task.truth.record, task.forecasts.values()
-    simulated = truth.catalogue.simulated or any(each.simulated for each in scored)
-    future = [name for name, each in task.forecasts.items() if each.future]
-    forecasts = [
-        f"{name}: {task.forecasts[name].label}"
-        + "".join(f"; {k} {v}" for k, v in c.periods(truth.calendar).items())
-        for name, c in sources.items()
-    ]
-    return {
-        FORMAT_ATTRIBUTE: SCORES_FORMAT,
-        "title": Origin(simulated, bool(future)).titled("Scores"),
-        FUTURE_ATTRIBUTE: str(bool(future)).lower(),
-        "simulated": str(simulated).lower(),
-        "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
-        "version": f"climate-vit {version('climate-vit')}",
-        "forecasts": "\n".join(forecasts),
-        "data": truth.label,
-        "grid": str(truth.grid),
-        "regridded": listing(
-            [name for name, each in task.forecasts.items() if isinstance(each, Regridded)]
-            + ["truth"] * truth.is_regridded
-        ),
-        "starts": f"{len(task.starts):,} in {truth.calendar.between(*task.starts[[0, -1]])}",
-        "climatology": task.climatology.label if task.climatology else "none",
-        "weights": "sin(upper edge) - sin(lower edge) of each row, where the truth exists",
-        "intervals": "95 %, by a circular block bootstrap over starts; differences are paired",
-        "warnings": "\n".join(cautions.warnings),
-        "notes": "\n".join(cautions.notes),
-    }

@@ -1,7 +1,7 @@
 """What `evaluate` may be given as a forecast, and the starts and leads that all of them share."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
@@ -95,8 +95,10 @@ class ForecastSource:
 
 
 def common_leads(sources: list[ForecastSource], truth: Record, lead: object) -> np.ndarray:
-    stored = [c.stored for c in sources if c.stored]
-    running = [c for c in sources if c.model] or [c for c in sources[:1] if not stored]
+    stored = [source.stored for source in sources if source.stored]
+    running = [source for source in sources if source.model] or [
+        source for source in sources[:1] if not stored
+    ]
     longest = parse_duration(lead, "--lead") if lead is not None else None
     each = []
     for forecast in stored:
@@ -115,7 +117,7 @@ def common_leads(sources: list[ForecastSource], truth: Record, lead: object) -> 
         each.append(cadence.leads(format_duration(longest or whole)))
     leads: np.ndarray = reduce(np.intersect1d, each)
     if not len(leads):
-        raise InputError(f"{listing(c.label for c in sources)} have no lead in common.")
+        raise InputError(f"{listing(source.label for source in sources)} have no lead in common.")
     return leads
 
 
@@ -128,26 +130,44 @@ def common_starts(
 ) -> np.ndarray:
     inputs = [source.inputs or truth for source in sources]
     first, calendar = sources[0], inputs[0].calendar
-    stored = [c.stored for c in sources if c.stored]
-    when = None if start is None else calendar.period(start, "--start")
-    if when is None and first.model:
-        when = _test_period(first, inputs[0], int(leads[-1]))
-    each = [_stored_starts(f, when, every if f is first.stored else None) for f in stored]
+    stored = [source.stored for source in sources if source.stored]
+    periods = _start_periods(start, calendar)
+    if not periods and first.model:
+        periods = [_test_period(first, inputs[0], int(leads[-1]))]
+    each = []
+    for forecast in stored:
+        own_every = every if forecast is first.stored else None
+        whens = periods or [forecast.calendar.between(*forecast.starts[[0, -1]])]
+        each.append(_union(_stored_starts(forecast, when, own_every) for when in whens))
     for source, record in zip(sources, inputs, strict=True):
         if source.model or (source is first and not source.stored):
             times = each[0] if stored else record.times
-            period = when or calendar.between(times[0], times[-1])
-            own_every = every if source is first else None
-            each.append(source.cadence(record).starts(record, period, own_every))
+            cadence, own_every = source.cadence(record), every if source is first else None
+            whens = periods or [calendar.between(times[0], times[-1])]
+            each.append(_union(cadence.starts(record, when, own_every) for when in whens))
     starts: np.ndarray = reduce(np.intersect1d, each)
     if not len(starts):
         raise InputError(
-            f"{listing(c.label for c in sources)} have no start in common. Compare forecasts "
-            "of the same period, or choose it with --start."
+            f"{listing(source.label for source in sources)} have no start in common. Compare "
+            "forecasts of the same period, or choose it with --start."
         )
     if len(starts) < max(map(len, each)):
         log.info(f"Scoring the {len(starts):,} starts that all forecasts have in common.")
     return starts
+
+
+def _start_periods(start: object, calendar: Calendar) -> list[Period]:
+    """From a time or period, or from a list, array or index of them."""
+    if start is None:
+        return []
+    given = np.ravel(start.values if isinstance(start, xr.DataArray) else np.asarray(start))
+    if not len(given):
+        raise InputError("--start is empty. Give a time, a period or several, or leave it out.")
+    return [calendar.period(each, "--start") for each in given]
+
+
+def _union(starts: Iterable[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate(list(starts)))
 
 
 def _test_period(source: ForecastSource, record: Record, lead: int) -> Period:
@@ -168,8 +188,8 @@ def _test_period(source: ForecastSource, record: Record, lead: int) -> Period:
     return record.calendar.between(times[0], last)
 
 
-def _stored_starts(forecast: StoredForecast, when: Period | None, every: object) -> np.ndarray:
-    starts = forecast.starts if when is None else forecast.starts[when.holds(forecast.starts)]
+def _stored_starts(forecast: StoredForecast, when: Period, every: object) -> np.ndarray:
+    starts = forecast.starts[when.holds(forecast.starts)]
     if not len(starts):
         raise InputError(
             f"{forecast.label} has no start in {when}; its starts are in "

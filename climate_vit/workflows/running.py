@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from climate_vit.console import log
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.readers.catalogue import Data
-from climate_vit.errors import InputError
+from climate_vit.errors import ON_COMMAND_LINE, InputError
 from climate_vit.reading import Reading
 from climate_vit.workflows.forecast_sources import ForecastSource
 
 
 @dataclass(frozen=True)
 class Running:
-    """`members` holds for every ensemble model; `combine` and `boundary` for the first forecast."""
+    """`members` holds for every ensemble model; `combine` and `boundary` for the first system."""
 
     fields: Data
     reading: Reading
@@ -24,6 +25,7 @@ class Running:
     seed: int
     boundary: Any
     rim: int | None
+    device: str
 
     def require_use(self, sources: Sequence[ForecastSource]) -> None:
         first = sources[0]
@@ -35,6 +37,14 @@ class Running:
             from climate_vit.forecast.rollout import no_ensemble
 
             raise no_ensemble(first.label)
+        if self.combine != "equal" and not first.model:
+            _warn_unused(
+                "--combine", f"it is for the first forecast, and {first.label} is no model"
+            )
+        if self.seed != 0 and not any(map(_is_ensemble, sources)):
+            _warn_unused("--seed", "no forecast is an ensemble model")
+        if self.device != "auto" and not any(source.model for source in sources):
+            _warn_unused("--device", "no forecast is a model, and scoring runs on the CPU")
 
     def rollout(
         self, source: ForecastSource, starts: np.ndarray, leads: np.ndarray, first: bool
@@ -58,6 +68,11 @@ class Running:
         if first:
             drive(rollout, self.boundary, self.rim, self.fields, self.reading)
         return rollout
+
+
+def _warn_unused(flag: str, cause: str) -> None:
+    name = flag if ON_COMMAND_LINE.get() else f"`{flag.removeprefix('--').replace('-', '_')}`"
+    log.warning(f"{name} has no effect: {cause}.")
 
 
 def _is_ensemble(source: ForecastSource) -> bool:

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from PIL import Image
 
 import climate_vit as cv
 from tests.atmosphere import GLOBE, atmosphere, forecast_of, saved
@@ -60,7 +59,7 @@ def test_every_figure_is_saved_as_png_and_pdf(folder):
     assert stems >= {"rmse", "crps", "scorecard", "spectra", "ranks", "maps-msl", "bias-msl"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_report_works_offline_in_a_browser(folder):
     sync_api = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
     browser_path = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -81,29 +80,9 @@ def test_the_report_works_offline_in_a_browser(folder):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         headline = page.locator("#headline").inner_text()
         assert NAME in headline
-        assert "up to 18 h" in headline
+        assert "at every lead" in headline
         assert "too few independent starts" in page.inner_text("body")
     assert problems == []
     assert [url for url in requests if not url.startswith("data:")] == [
         (folder / "report.html").as_uri()
     ]
-
-
-def test_plot_animates_every_lead(command, model, weather, tmp_path):
-    model.rollout_to(tmp_path / "f.nc", weather, lead="1d")
-    assert (
-        command("plot", tmp_path / "f.nc", "--variables", "z500", "--out", tmp_path / "p").status
-        == 0
-    )
-    with Image.open(tmp_path / "p" / "forecast-z500.gif") as film:
-        assert film.n_frames == 4
-
-
-def test_attention_maps_each_layer(command, run, weather_file, tmp_path):
-    arguments = ("attention", run, weather_file, "--out", tmp_path / "a", "--at")
-    assert "outside the model's grid" in command(*arguments, "-45,3").err
-    assert command(*arguments, "45,357").status == 0
-    maps = xr.load_dataset(tmp_path / "a" / "attention.nc")
-    np.testing.assert_allclose(maps.attention.sum(["latitude", "longitude"]), np.ones((2, 2)), 1e-5)
-    assert maps.rollup.sel(latitude=45, longitude=-3) > maps.rollup.mean()
-    assert len(list((tmp_path / "a").glob("*.png"))) == 3

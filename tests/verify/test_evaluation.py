@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import climate_vit as cv
-from climate_vit.report.tables import headline
+from climate_vit.report.headline import against_baselines
 from tests.atmosphere import GLOBE, atmosphere, forecast_of, saved
 from tests.data import producers
 
@@ -87,7 +87,7 @@ def test_missing_forecasts_are_refused_or_left_out_and_counted():
     holed = FORECAST.copy(deep=True)
     holed["msl"][[3, 7], 2, 5, 5] = np.nan
     holed["msl"][3, 0] += 1000
-    with pytest.raises(cv.InputError, match=r"2 of 20 starts.*--complete-only"):
+    with pytest.raises(cv.InputError, match=r"2 of 20 starts.*`complete_only`"):
         cv.evaluate(holed, TRUTH)
     scores = cv.evaluate(holed, TRUTH, complete_only=True)
     assert (scores.rmse_starts == 18).all()
@@ -117,8 +117,8 @@ def test_starts_past_the_end_of_the_truth_are_counted():
             "No time in common",
         ),
         (FORECAST[["msl"]].rename(msl="other"), "No channel in common"),
-        (FORECAST.assign_coords(longitude=FORECAST.longitude + 7.5), "--regrid"),
-        (FORECAST.isel(longitude=slice(None, None, 2)), "--regrid"),
+        (FORECAST.assign_coords(longitude=FORECAST.longitude + 7.5), "`regrid`"),
+        (FORECAST.isel(longitude=slice(None, None, 2)), "`regrid`"),
         (FORECAST.assign(msl=FORECAST.msl.assign_attrs(units="K")), "cannot be converted"),
         (FORECAST.assign(msl=(FORECAST.msl / 100).assign_attrs(units="Pa")), "impossible"),
         (FORECAST.assign_coords(prediction_timedelta=[1, 2, 3, 4]), "no unit of time"),
@@ -194,8 +194,8 @@ def test_a_slow_channel_does_not_spoil_the_significance_of_another():
     scores = cv.evaluate(forecast, truth, compare={"other": forecast.assign(t2m=forecast.t2m + 1)})
     assert scores.reliable_interval.sel(variable="msl").all()
     assert not scores.reliable_interval.sel(variable="t2m").any()
-    said = {v.channel: v.text for v in headline(scores) if v.other == "persistence"}
-    assert "significantly up to" in said["msl"]
+    said = {verdict.channel: verdict.text for verdict in against_baselines(scores)}
+    assert said["msl"].endswith("(significant).")
     assert "not shown to be significant" in said["t2m"]
     scores.reliable_interval.loc["msl", 12] = False
-    assert headline(scores.drop_sel(model="other"))[0].text == f"{said['msl']} (untested at 12 h)"
+    assert against_baselines(scores)[0].text.endswith("(significant at 6, 18-24 h).")

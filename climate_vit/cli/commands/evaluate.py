@@ -9,15 +9,19 @@ SUMMARY = "score a model or any forecast file, beside baselines"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "forecast", metavar="FORECAST", help="a model, a forecast file, persistence or climatology"
+        "forecast",
+        metavar="[NAME=]FORECAST",
+        help="a model, a forecast file, persistence or climatology; a named pattern, such as "
+        "'swin=runs/swin/*', is a group of seeds",
     )
     parser.add_argument("data", nargs="+", metavar="DATA", help=f"the truth: {flags.DATA}")
     add = parser.add_argument
-    add("--start", metavar="WHEN", help=f"{flags.WHEN} (default: the test period, or the file's)")
+    text = f"{flags.WHEN}; repeatable (default: the test period, or the file's)"
+    add("--start", metavar="WHEN", action="append", help=text)
     add("--every", help="time between starts, such as 12h")
     add("--lead", help="the longest lead (default: 5d, or the file's)")
     add("--climatology", metavar="PERIOD", help="a period or file (default: the training period)")
-    add("--compare", metavar="FORECAST", action="append", default=[], help="repeatable")
+    add("--compare", metavar="[NAME=]FORECAST", action="append", default=[], help="repeatable")
     add("--region", metavar="NAME=S,N,W,E", action="append", default=[], help="a box; repeatable")
     add("--variables", type=flags.names, metavar="A,B", help="score only these channels")
     add(
@@ -36,17 +40,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="score on the coarsest of the grids, or on one of this spacing",
     )
     add("--complete-only", action="store_true", help="leave out starts with missing values")
+    text = "an event to score, such as 'tp6h>1mm' or 't2m<0degC'; repeatable (rain has defaults)"
+    add("--threshold", metavar="CHANNEL>VALUE", action="append", default=[], help=text)
+    text = "observations as CSV or CF NetCDF, or a table of their positions; repeatable"
+    add("--stations", metavar="FILE", action="append", help=text)
+    text = "also score the starts of each season, month or hour; repeatable"
+    add("--by", metavar="season|month|hour", action="append", default=[], help=text)
+    add("--per-start", action="store_true", help="keep each start's scores in scores.nc")
     flags.add_running(parser)
-    text = "map an ensemble's probability of exceeding it; repeatable"
-    parser.add_argument(
-        "--threshold", metavar="CHANNEL=VALUE", action="append", default=[], help=text
-    )
     flags.add_output(parser, "DIR", "folder for scores, figures and report")
 
 
 def run(args: Namespace) -> None:
     from climate_vit.cli.arguments import split_reading
-    from climate_vit.report.tables import rmse_table
+    from climate_vit.report.terminal import summary
     from climate_vit.workflows import evaluation
 
     paths, keys = split_reading(args.data)
@@ -64,11 +71,14 @@ def run(args: Namespace) -> None:
         regrid=args.regrid,
         complete_only=args.complete_only,
         thresholds=args.threshold,
+        stations=args.stations,
+        by=[name for given in args.by for name in flags.names(given)],
+        per_start=args.per_start,
         out=args.out,
         overwrite=args.overwrite,
         device=args.device,
         **flags.running(args),
         **keys,
     )
-    print(rmse_table(scores))
+    print(summary(scores))
     print(f"\nScores: {args.out / 'scores.csv'}\nReport: {args.out / 'report.html'}")

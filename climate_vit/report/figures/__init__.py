@@ -1,0 +1,1 @@
+"""Figures of scores: curves, the scorecard, events and stations."""

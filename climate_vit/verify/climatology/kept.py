@@ -1,0 +1,147 @@
+"""Maps that cost a pass over the training period, kept in the cache under checksums."""
+
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from climate_vit.console import log
+from climate_vit.data import cache
+from climate_vit.errors import ClimateVitError, InputError
+from climate_vit.outputs import require_space, writing
+
+_SECTION = "climatology"
+_MOST_IN_MEMORY = 2**28
+_CHECKSUM_BYTES = 4
+
+# From the numbers of the states that are lacking, each map as (number, channel's column, values).
+Computation = Callable[[np.ndarray], Iterator[tuple[int, int, np.ndarray]]]
+
+
+class KeptMaps:
+    """Numbered float32 states of the shape (channel, row, column), a file for each.
+
+    Only `numbers` are computed, and only where the cache does not hold them undamaged.
+    `identity` changes whenever their values may; with none, nothing outlasts this object.
+    """
+
+    def __init__(
+        self,
+        identity: str | None,
+        shape: tuple[int, ...],
+        numbers: np.ndarray,
+        compute: Computation,
+    ) -> None:
+        self._shape, self._numbers, self._compute = shape, numbers, compute
+        self._map_bytes = 4 * int(np.prod(shape[1:]))
+        self._held: dict[int, np.ndarray] = {}
+        self._in_memory = self._bytes(len(numbers)) <= _MOST_IN_MEMORY
+        self._folder: Path | None = None
+        if identity is None and self._in_memory:
+            self._fill(numbers)
+        elif identity is None:
+            self._temporary = tempfile.TemporaryDirectory(dir=cache.section(_SECTION))
+            self._complete(Path(self._temporary.name))
+        else:
+            self._keep(identity)
+
+    def at(self, numbers: np.ndarray) -> np.ndarray:
+        """(number, channel, row, column); NaN for a number that was not asked for."""
+        values = np.empty((len(numbers), *self._shape), dtype=np.float32)
+        asked = np.isin(numbers, self._numbers)
+        values[~asked] = np.nan
+        for place in np.flatnonzero(asked):
+            number = int(numbers[place])
+            state = self._held[number] if self._in_memory else self._read(number)
+            if state is None:
+                raise ClimateVitError(
+                    f"The climatology in {self._folder} was changed or removed while it was in "
+                    "use. Run the command again."
+                )
+            values[place] = state
+        return values
+
+    def _bytes(self, count: int) -> int:
+        return count * self._shape[0] * (self._map_bytes + _CHECKSUM_BYTES)
+
+    def _keep(self, identity: str) -> None:
+        """The entry's lock makes other ranks wait for the one that computes."""
+        try:
+            with cache.entry(_SECTION, identity) as folder:
+                self._complete(folder)
+        except InputError as error:
+            unwritable = isinstance(error.__cause__, OSError) or isinstance(error, NoRoomError)
+            if not (unwritable and self._in_memory):
+                raise
+            log.warning(f"The climatology is not cached. {error}")
+            self._folder = None
+            self._fill(self._numbers)
+
+    def _complete(self, folder: Path) -> None:
+        self._folder, lacking = folder, []
+        for number in self._numbers.tolist():
+            state = self._read(number)
+            if state is None:
+                lacking.append(number)
+            elif self._in_memory:
+                self._held[number] = state
+        if not lacking:
+            return
+        if damaged := sum(self._path(number).exists() for number in lacking):
+            log.warning(
+                f"{damaged:,} files of the cached climatology are damaged or unfinished, and are "
+                "computed again."
+            )
+        try:
+            fix = f"Score fewer starts or --variables. {cache.MOVE_ADVICE}"
+            require_space(folder, self._bytes(len(lacking) - damaged), "The climatology", fix)
+        except InputError as error:
+            raise NoRoomError(str(error)) from error
+        with writing(folder):
+            folder.mkdir(exist_ok=True)
+            for number in lacking:
+                self._path(number).write_bytes(b"")
+            self._fill(np.array(lacking))
+
+    def _fill(self, numbers: np.ndarray) -> None:
+        if self._in_memory:
+            self._held |= {n: np.empty(self._shape, np.float32) for n in numbers.tolist()}
+        for number, column, values in self._compute(numbers):
+            stored = values.astype("<f4").reshape(self._shape[1:])
+            if self._in_memory:
+                self._held[number][column] = stored
+            if self._folder:
+                content = stored.tobytes()
+                with self._path(number).open("r+b") as file:
+                    file.seek(column * (self._map_bytes + _CHECKSUM_BYTES))
+                    file.write(_checksum(content, number, column) + content)
+
+    def _path(self, number: int) -> Path:
+        assert self._folder
+        return self._folder / f"{number}.maps"
+
+    def _read(self, number: int) -> np.ndarray | None:
+        try:
+            content = np.fromfile(self._path(number), np.uint8)
+        except OSError:
+            return None
+        if len(content) != self._bytes(1):
+            return None
+        rows = content.reshape(self._shape[0], -1)
+        checksums, maps = rows[:, :_CHECKSUM_BYTES], rows[:, _CHECKSUM_BYTES:]
+        for column, (checksum, one) in enumerate(zip(checksums, maps, strict=True)):
+            if checksum.tobytes() != _checksum(one.data, number, column):
+                return None
+        return maps.view("<f4").reshape(self._shape)
+
+
+class NoRoomError(InputError):
+    """The cache's disk cannot hold the maps."""
+
+
+def _checksum(content: bytes | memoryview, number: int, column: int) -> bytes:
+    """It covers the map's place too, so that a map in the wrong place is noticed."""
+    place = zlib.crc32(f"{number} {column}".encode())
+    return zlib.crc32(content, place).to_bytes(_CHECKSUM_BYTES)

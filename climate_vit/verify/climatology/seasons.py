@@ -1,0 +1,73 @@
+"""Slots of the year, each an hour of a day, and the window of days that a climatology spans."""
+
+import numpy as np
+
+from climate_vit.data import cache
+from climate_vit.data.assembly.record import Record
+from climate_vit.errors import InputError
+from climate_vit.times import DAY, Calendar, Period
+
+WINDOW_DAYS = 61
+# Every window must hold this share of one complete year's weight.
+_LEAST_COVER = 0.5
+_REACH = WINDOW_DAYS // 2
+_DAY_SLOTS = 1000
+_FORMAT = 1
+
+
+class NoClimatologyError(InputError):
+    """The record cannot give one."""
+
+
+def slots_of(times: np.ndarray, calendar: Calendar) -> np.ndarray:
+    """One number for the time of day and the day of the year. It sorts by them, in that order."""
+    return np.asarray(times % DAY * _DAY_SLOTS + calendar.day_of_year(times) - 1)
+
+
+def time_of_day(slots: np.ndarray) -> np.ndarray:
+    return slots // _DAY_SLOTS
+
+
+def window_weights(targets: np.ndarray, sources: np.ndarray, calendar: Calendar) -> np.ndarray:
+    """(target, source) whole numbers: a triangle of days, round the year, at one time of day."""
+    days = int(np.ceil(calendar.year_days))
+    apart = np.abs(targets[:, None] % _DAY_SLOTS - sources % _DAY_SLOTS)
+    weights = np.maximum(_REACH - np.minimum(apart, days - apart), 0)
+    return np.where(time_of_day(targets)[:, None] == time_of_day(sources), weights, 0)
+
+
+class Seasons:
+    """The times of a period that lie at the hours scored, if they cover the whole year."""
+
+    def __init__(self, record: Record, period: Period, valid_times: np.ndarray) -> None:
+        self.record, self.period, self.calendar = record, period, record.calendar
+        hours = np.unique(valid_times % DAY)
+        self.times = record.times[period.holds(record.times) & np.isin(record.times % DAY, hours)]
+        self.slots = slots_of(self.times, self.calendar)
+        self.needed = np.unique(slots_of(valid_times, self.calendar))
+        days = np.arange(int(np.ceil(self.calendar.year_days)))
+        window = window_weights(days, days, self.calendar) / _REACH**2
+        for hour in hours:
+            at_hour = self.slots[time_of_day(self.slots) == hour] % _DAY_SLOTS
+            if (window @ np.bincount(at_hour, minlength=len(days))).min() < _LEAST_COVER:
+                raise NoClimatologyError(
+                    f"the {len(self.times):,} times of {record.label} in {period} do not cover "
+                    "every season at the hours scored"
+                )
+
+    def sources(self, targets: np.ndarray) -> np.ndarray:
+        """The slots with data that lie in the windows of `targets`."""
+        found = []
+        for hour in np.unique(time_of_day(targets)):
+            slots = np.unique(self.slots[time_of_day(self.slots) == hour])
+            weights = window_weights(targets[time_of_day(targets) == hour], slots, self.calendar)
+            found.append(slots[weights.any(0)])
+        return np.concatenate(found)
+
+
+def identity_of(record: Record, period: Period, *kind: object) -> str | None:
+    """The cache's key for one kind of statistic of a period; none for data in memory."""
+    if record.fingerprint is None:
+        return None
+    times = record.times[period.holds(record.times)]
+    return cache.key(_FORMAT, record.fingerprint, times.tobytes(), *kind)

@@ -1,0 +1,35 @@
+"""Which channels are rain, and the amounts that matter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from climate_vit.channels import Channel
+from climate_vit.data.conventions.naming import describe
+from climate_vit.data.conventions.totals import accumulation_period
+from climate_vit.times import HOUR
+from climate_vit.verify.exceedance import Threshold, read_thresholds
+
+# In metres: SEEPS calls a total dry up to this.
+DRY = np.float32(0.00025)
+# Millimetres of light, moderate and heavy rain, for totals of up to so many hours.
+_AMOUNTS = {2: (0.1, 1, 5), 12: (1, 5, 10), np.inf: (1, 10, 25)}
+
+
+def is_rain(channel: Channel) -> bool:
+    """A total or a rate of precipitation."""
+    known = describe(channel.variable)
+    return known is not None and known.name in ("tp", "tprate") and known.units == channel.units
+
+
+def is_rain_total(channel: Channel) -> bool:
+    return is_rain(channel) and accumulation_period(channel) is not None
+
+
+def default_thresholds(channels: Sequence[Channel]) -> list[Threshold]:
+    texts = []
+    for channel in filter(is_rain, channels):
+        period = accumulation_period(channel)
+        amounts = next(each for hours, each in _AMOUNTS.items() if (period or HOUR) <= hours * HOUR)
+        texts += [f"{channel}>{amount}{'mm' if period else 'mm/h'}" for amount in amounts]
+    return read_thresholds(texts, channels)

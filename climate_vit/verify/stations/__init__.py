@@ -1,0 +1,1 @@
+"""Observations at stations: reading them, and scoring forecasts against them."""

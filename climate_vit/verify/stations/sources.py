@@ -1,0 +1,99 @@
+"""From what `--stations` names to tables, and from those to rows with a station and a position."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from climate_vit.data.conventions.units import conversion
+from climate_vit.errors import InputError
+from climate_vit.verify.stations.cells import decimal_mark, distinct_texts, numbers
+from climate_vit.verify.stations.netcdf import table_of_series
+from climate_vit.verify.stations.tables import Column, Table, read_table, table_of_frame
+
+StationSource = str | os.PathLike[str] | pd.DataFrame | xr.Dataset
+Stations = StationSource | Sequence[StationSource]
+POSITION = ["latitude", "longitude", "height"]
+
+_NETCDF_SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
+_RANGES = {"latitude": (-90, 90), "longitude": (-360, 360), "height": (-500, 9000)}
+
+
+def tables_of(given: Stations, rename: dict[str, str]) -> Iterator[Table]:
+    for source in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(source, pd.DataFrame):
+            yield table_of_frame(source, "the station table", rename)
+        elif isinstance(source, xr.Dataset):
+            yield table_of_series(source, "the station dataset", rename)
+        else:
+            yield from (_read(path, rename) for path in _files(Path(str(source)).expanduser()))
+
+
+def _files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    matches = path.glob("[!.]*") if path.is_dir() else map(Path, glob.glob(str(path)))
+    files = sorted(match for match in matches if match.is_file())
+    if not files:
+        raise InputError(f"--stations {path}: no such file. Check the path.")
+    return files
+
+
+def _read(path: Path, rename: dict[str, str]) -> Table:
+    try:
+        with path.open("rb") as file:
+            if file.read(4) not in _NETCDF_SIGNATURES:
+                return read_table(path, rename)
+        with xr.open_dataset(path, decode_timedelta=False) as series:
+            return table_of_series(series, str(path), rename)
+    except InputError:
+        raise
+    except (OSError, ValueError, IndexError) as error:
+        raise InputError(f"Cannot read the stations in {path}: {error}") from error
+
+
+def position_columns(table: Table) -> list[Column]:
+    return [column for role in POSITION if (column := table.column(role))]
+
+
+def sites_of(table: Table, mark: str | None) -> pd.DataFrame:
+    """For each row: the station's `name`, the `key` that it has in any table, and its position."""
+    sites = pd.DataFrame(np.nan, range(len(table.columns[0].cells)), POSITION)
+    for column in position_columns(table):
+        role, unit, values = column.heading.meaning, column.heading.unit, numbers(column, mark)
+        if role == "height" and unit and (convert := conversion(unit, "m")):
+            values = convert(values)
+        low, high = _RANGES[role]
+        wrong = (values < low) | (values > high)
+        if role == "height":
+            wrong, values = wrong & (values != 9999), np.where(wrong, np.nan, values)
+        if wrong.any():
+            raise column.error(wrong, f"is no {role}, which is from {low} to {high}.")
+        sites[role] = values
+    if station := table.column("station"):
+        texts, places = distinct_texts(station, missing=False)
+        # A spreadsheet drops the zero of 07005, and pandas may have made it 7005.0.
+        keys = [re.sub(r"^0*(\d+)(\.0)?$", r"\1", text).casefold() for text in texts]
+        return sites.assign(name=texts.to_numpy(object)[places], key=np.array(keys, object)[places])
+    names = sites.latitude.astype(str) + " " + sites.longitude.astype(str)
+    return sites.assign(name=names, key=names)
+
+
+def positions_of(tables: Sequence[Table]) -> pd.DataFrame:
+    """From the tables that list stations, by `key`."""
+    each = [sites_of(table, decimal_mark(position_columns(table))) for table in tables]
+    if not each:
+        return pd.DataFrame(columns=POSITION, dtype=float)
+    listed = pd.concat(each).dropna(subset=POSITION[:2]).drop_duplicates(["key", *POSITION])
+    if listed.key.duplicated().any():
+        raise InputError(
+            f"{', '.join(table.label for table in tables)}: the station "
+            f"{listed.name[listed.key.duplicated().to_numpy()].iloc[0]} has two positions. Keep "
+            "the one that holds for the times scored."
+        )
+    return listed.set_index("key")[POSITION]

@@ -1,0 +1,1 @@
+"""The steps of an evaluation: naming forecasts, adding baselines, choosing scores, provenance."""

@@ -1,0 +1,75 @@
+"""The attributes that say how scores were made."""
+
+import shlex
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from climate_vit.data.forecasts.base import Regridded
+from climate_vit.errors import listing
+from climate_vit.origin import FUTURE_ATTRIBUTE, Origin
+from climate_vit.outputs import FORMAT_ATTRIBUTE
+from climate_vit.verify.baselines import TRAINING_MEAN, ClimatologyEnsemble
+from climate_vit.verify.guards import Cautions
+from climate_vit.verify.task import Task
+from climate_vit.workflows.evaluating.baselines import Climate
+from climate_vit.workflows.evaluating.names import FIRST, Lineup
+
+SCORES_FORMAT = 1
+
+
+def provenance(lineup: Lineup, task: Task, climate: Climate, cautions: Cautions) -> dict[str, Any]:
+    truth, scored = task.record, task.forecasts.values()
+    simulated = truth.catalogue.simulated or any(each.simulated for each in scored)
+    future = any(each.future for each in scored)
+    forecasts = [
+        f"{name}: {task.forecasts[name].label}"
+        + "".join(f"; {split} {period}" for split, period in source.periods(truth.calendar).items())
+        for name, source in lineup.sources.items()
+    ]
+    settings = [
+        f"{name}: " + "; ".join(f"{key} {value}" for key, value in each.settings.items())
+        for name, each in task.forecasts.items()
+        if each.settings
+    ]
+    regridded = [name for name, each in task.forecasts.items() if isinstance(each, Regridded)]
+    return {
+        FORMAT_ATTRIBUTE: SCORES_FORMAT,
+        "title": Origin(simulated, future).titled(_title(lineup, task)),
+        FUTURE_ATTRIBUTE: str(future).lower(),
+        "simulated": str(simulated).lower(),
+        "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
+        "version": f"climate-vit {version('climate-vit')}",
+        "forecasts": "\n".join(forecasts),
+        "settings": "\n".join(settings),
+        "data": truth.label,
+        "stations": task.stations.observations.label if task.stations else "",
+        "grid": str(truth.grid),
+        "regridded": listing([*regridded, "truth"] if truth.is_regridded else regridded),
+        "starts": f"{len(task.starts):,} in {truth.calendar.between(*task.starts[[0, -1]])}",
+        "climatology": task.climatology.label if task.climatology else "none",
+        "baselines": "\n".join(_baselines(task, climate)),
+        "weights": "sin(upper edge) - sin(lower edge) of each row, where the truth exists",
+        "intervals": "95 %, by a circular block bootstrap over starts; differences are paired. "
+        "A group's variance of seeds is added, with Welch's t",
+        "warnings": "\n".join(cautions.warnings),
+        "notes": "\n".join(cautions.notes),
+    }
+
+
+def _title(lineup: Lineup, task: Task) -> str:
+    names = [task.forecasts[name].label if name == FIRST else name for name in lineup.systems]
+    return f"Scores of {listing(names, 4)}"
+
+
+def _baselines(task: Task, climate: Climate) -> list[str]:
+    """What those are made of that the attribute `climatology` does not describe."""
+    lines = []
+    for name, each in task.forecasts.items():
+        if isinstance(each, ClimatologyEnsemble):
+            counts = " to ".join(map(str, sorted({each.fewest_members, each.members})))
+            lines.append(f"{name}: the same date and hour in {counts} years of {climate.period}")
+        elif name == TRAINING_MEAN and task.is_baseline(name):
+            lines.append(f"{name}: each cell's mean over {climate.period}")
+    return lines
