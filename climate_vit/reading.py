@@ -1,19 +1,26 @@
 """The choices that turn raw files into a model's fields. A model stores them with its weights."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from climate_vit.errors import InputError, suggestion
 from climate_vit.regions import parse_region
-from climate_vit.times import format_duration, parse_duration
+from climate_vit.times import DAY, format_duration, parse_duration
 
 # The keys that are set for each variable, as in data.units.msl=hPa.
-TABLES = ("rename", "units")
+TABLES = ("rename", "units", "accumulation")
+UNUSED = "unused"  # data.rename.NAME=unused leaves a variable out
+SINCE_START = "start"
+_FOR_FORECASTS = "forecast."
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Each field is the `data.*` key of its name."""
+    """Each field is the `data.*` key of its name, but for `equal_months`.
+
+    That one records that monthly or yearly data was counted in the 360-day calendar.
+    """
 
     region: str | None = None
     resolution: float | None = None
@@ -21,6 +28,8 @@ class Reading:
     member: int | None = None
     rename: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    accumulation: dict[str, str] = field(default_factory=dict)
+    equal_months: bool | None = None
 
     @classmethod
     def parse(cls, given: dict[str, Any]) -> "Reading":
@@ -31,7 +40,7 @@ class Reading:
             if key not in known:
                 raise InputError(
                     f"data.{key} is not a key for reading files.{suggestion(key, known)} "
-                    f"Choose from {', '.join(f'data.{name}' for name in known)}."
+                    f"Choose from {', '.join(f'data.{name}' for name in known[:-1])}."
                 )
             if value is not None:
                 values[key] = _parse(key, value)
@@ -40,27 +49,54 @@ class Reading:
     def updated(self, other: "Reading") -> "Reading":
         """These choices, with those that `other` makes in their place."""
         made = {key: value for key, value in asdict(other).items() if value not in (None, {})}
-        tables: dict[str, Any] = {
-            "rename": self.rename | other.rename,
-            "units": self.units | other.units,
-        }
+        tables = {name: getattr(self, name) | getattr(other, name) for name in TABLES}
         return Reading(**asdict(self) | made | tables)
+
+    def for_forecasts(self) -> "Reading":
+        """The part that concerns forecast files, where they are read beside the data."""
+        accumulation = {
+            name.removeprefix(_FOR_FORECASTS): value
+            for name, value in self.accumulation.items()
+            if name.startswith(_FOR_FORECASTS)
+        }
+        return Reading(rename=self.rename, units=self.units, accumulation=accumulation)
 
     @property
     def step_seconds(self) -> int | None:
         return parse_duration(self.step, "data.step") if self.step else None
 
 
+def parse_accumulation(text: str, key: str) -> tuple[int, bool]:
+    """The seconds in `6h`, `6h-buckets` or `daily`, and whether sums begin anew that often."""
+    if text == "daily":
+        return DAY, True
+    length = text.removesuffix("-buckets")
+    try:
+        return parse_duration(length, key), length != text
+    except InputError:
+        raise InputError(
+            f"{key}: '{text}' is not what a total can cover. Give a period such as 6h; start, for "
+            "totals since a forecast's start; daily, for sums that begin anew after 00 UTC; or "
+            "6h-buckets, for those that do so every 6 h."
+        ) from None
+
+
 def _parse(key: str, value: Any) -> Any:
+    if key == "equal_months":
+        return str(value).lower() == "true"
     if key == "region":
         text = value if isinstance(value, str) else str(value).replace("'", "")
         return parse_region(text, "data.region").name
     if key == "step":
         return format_duration(parse_duration(value, "data.step"))
     if key in TABLES:
-        if not isinstance(value, dict):
+        if not isinstance(value, Mapping):
             raise InputError(f"data.{key} is set per variable, as in data.{key}.NAME=VALUE.")
-        return {str(name): str(entry) for name, entry in value.items()}
+        table = {str(name): str(entry) for name, entry in value.items()}
+        for name, entry in table.items():
+            if key == "accumulation" and entry != SINCE_START:
+                parse_accumulation(entry, f"data.{key}.{name}")
+        return table
     if key == "member":
         if not str(value).isdecimal():
             raise InputError(f"data.member: '{value}' is not a member's number, such as 0.")

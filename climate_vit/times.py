@@ -35,6 +35,7 @@ _YEAR_DAYS = {
     "all_leap": 366.0,
     "360_day": 360.0,
 }
+_MONTHS = re.compile(r"(\d{1,4}) ?(mo|y)", re.IGNORECASE)
 _LONGEST = 1000 * 366 * DAY
 
 
@@ -59,6 +60,13 @@ def format_duration(seconds: int) -> str:
     """The duration in its largest whole unit, as `parse_duration` reads it."""
     unit = next(unit for unit, size in _SECONDS.items() if seconds % size == 0)
     return f"{seconds // _SECONDS[unit]}{unit}"
+
+
+def among(times: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """As `np.isin`, but quick for a few times in a long, sorted axis."""
+    if not len(ordered):
+        return np.zeros(times.shape, dtype=bool)
+    return np.asarray(ordered[np.searchsorted(ordered, times).clip(max=len(ordered) - 1)] == times)
 
 
 def commonest_spacing(times: np.ndarray) -> int | None:
@@ -130,6 +138,38 @@ class Calendar:
         days = (times // DAY).astype("datetime64[D]")
         return (days - days.astype("datetime64[Y]")).astype(np.int64) + 1
 
+    def months(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whole months since 1970, and the seconds into each month."""
+        if self.is_real:
+            months = times.astype("datetime64[s]").astype("datetime64[M]")
+            return months.astype(np.int64), times - months.astype("datetime64[s]").astype(np.int64)
+        parts = [(12 * (d.year - 1970) + d.month - 1, d.day - 1) for d in self.dates(times)]
+        months, days = np.array(parts, np.int64).reshape(-1, 2).T
+        return months, days * DAY + times % DAY
+
+    def converted(self, times: np.ndarray, other: "Calendar") -> np.ndarray:
+        """The same dates in another calendar. A day that its month lacks runs into the next."""
+        if other == self:
+            return times
+        months, into_month = self.months(times)
+        distinct, place = np.unique(months, return_inverse=True)
+        firsts = [other._second(1970 + n // 12, n % 12 + 1) for n in distinct.tolist()]
+        return np.asarray(np.array(firsts, np.int64)[place] + into_month)
+
+    def duration(self, text: object, name: str) -> int:
+        """As `parse_duration`; where all months are equal, `3mo` and `1y` too."""
+        match = _MONTHS.fullmatch(str(text).strip()) if self == EQUAL_MONTHS else None
+        if match:
+            text = f"{int(match[1]) * (360 if match[2].lower() == 'y' else 30)}d"
+        return parse_duration(text, name)
+
+    def format_step(self, seconds: int) -> str:
+        """As `duration` reads it: `6h`, `1mo` or `1y`."""
+        months, rest = divmod(seconds, MONTH)
+        if self != EQUAL_MONTHS or rest or not months:
+            return format_duration(seconds)
+        return f"{months}mo" if months % 12 else f"{months // 12}y"
+
     def format(self, time: int) -> str:
         """ISO 8601, to the hour unless the time needs more."""
         text = cftime.num2date(int(time), TIME_UNITS, self.name).isoformat()
@@ -149,6 +189,8 @@ class Calendar:
                 f"{name}: '{spelt}' is not a time or period. Write it in ISO 8601 and UTC: "
                 "2021, 2022-02-16T12 or 1950/2020."
             )
+        if self == EQUAL_MONTHS and len(moments) == 2 and moments[1][2:3] == [31]:
+            moments[1] = moments[1][:2]  # up to the end of the month
         try:
             first, last = self._span(moments[0])[0], self._span(moments[-1])[1]
         except ValueError:
@@ -172,3 +214,6 @@ class Calendar:
     def _second(self, year: int, month: int = 1, day: int = 1, *clock: Any) -> int:
         date = cftime.datetime(year, month, day, *clock, calendar=self.name)  # type: ignore[misc]
         return int(cftime.date2num(date, TIME_UNITS))
+
+
+EQUAL_MONTHS = Calendar("360_day")

@@ -7,12 +7,17 @@ from climate_vit.errors import listing
 
 
 def inventory(report: dict[str, Any]) -> str:
-    simulated = ", simulated" * report["simulated"]
+    simulated = ", simulated" if report["simulated"] else ""
     lines = [f"{listing(report['data'], 3)}: {report['files']:,} file(s){simulated}"]
     for group in report["groups"]:
         lines += ["", *_group(group)]
     sections = {
         "Static fields": [f"{static['name']} ({static['units']})" for static in report["statics"]],
+        "Series with no map, read when named in data.forcings": [
+            f"{each['name']} ({each['units']}): {each['times']:,} times in {each['period']}"
+            for each in report["series"]
+        ],
+        "Passed over": report["passed_over"],
         "Conversions": report["conversions"],
         "Warnings": report["warnings"],
         "To train": [report["train_command"]] if report["train_command"] else [],

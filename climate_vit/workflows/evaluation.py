@@ -14,6 +14,7 @@ from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.states import States
 from climate_vit.data.conventions.totals import accumulation_period
 from climate_vit.data.forecasts.base import Forecast, Regridded, excursion_notes
+from climate_vit.data.forecasts.summed import in_periods_of
 from climate_vit.data.readers.catalogue import Data, PathLike
 from climate_vit.data.readers.fields import close_files
 from climate_vit.errors import InputError, listing, naming_arguments
@@ -23,6 +24,7 @@ from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices, require_devices
 from climate_vit.reading import Reading
 from climate_vit.report.folder import is_scores_folder, write_scores
+from climate_vit.times import format_duration
 from climate_vit.verify.areas import Areas, regions_for
 from climate_vit.verify.baselines import CLIMATOLOGY_ENSEMBLE
 from climate_vit.verify.exceedance import Thresholds
@@ -78,6 +80,7 @@ def evaluate(
     member: int | None = None,
     rename: dict[str, str] | None = None,
     units: dict[str, str] | None = None,
+    accumulation: dict[str, str] | None = None,
 ) -> xr.Dataset:
     """Score a forecast against `fields`, beside baselines such as persistence and climatology.
 
@@ -91,7 +94,7 @@ def evaluate(
     figures and report are written to that folder.
     """
     keys = {"region": region, "resolution": resolution, "step": step, "member": member}
-    reading = Reading.parse(keys | {"rename": rename, "units": units})
+    reading = Reading.parse(keys | {"rename": rename, "units": units, "accumulation": accumulation})
     running = Running(fields, reading, combine, members, seed, boundary, rim, device)
     choices, binnings = Choices(metrics), binnings_of(by, per_start)
     folder = None if out is None else Path(out).expanduser()
@@ -112,6 +115,9 @@ def evaluate(
         leads = common_leads(sources, truth, lead)
         starts = common_starts(sources, truth, start, every, leads)
         starts, leads = scorable_starts(truth, starts, leads, cautions)
+        steps = np.diff(leads) if len(leads) > 1 else np.array([truth.step or 0])
+        for note in truth.period_notes(int(steps.min())):
+            cautions.warn(note)
         valid_times = np.intersect1d(starts[:, None] + leads, truth.all_times)
         own = _own_forecasts(lineup, truth, starts, leads, running, cautions)
         _check_forecasts(lineup, own, truth, valid_times, cautions)
@@ -200,6 +206,7 @@ def _own_forecasts(
         if forecast:
             if forecast.caveat:
                 cautions.warn(f"'{name}': {forecast.caveat}")
+            forecast = in_periods_of(forecast, truth.channels)
             on_grid = forecast.grid.matches(truth.grid)
             forecasts[name] = forecast if on_grid else Regridded(forecast, truth.grid)
     return forecasts
@@ -248,7 +255,15 @@ def _with_baselines(
 def _covered(own: dict[str, Forecast], truth: Record, leads: np.ndarray) -> np.ndarray:
     """(lead, channel). A total is not scored where it reaches back before the start."""
     periods = np.array([accumulation_period(channel) or 0 for channel in truth.channels])
-    return leads[:, None] >= periods
+    covered = (leads[:, None] >= periods) | (periods == 0)
+    for forecast in own.values():
+        covered &= np.stack([forecast.covers(channel, leads) for channel in truth.channels], 1)
+    if not covered.any():
+        raise InputError(
+            f"No lead up to {format_duration(int(leads[-1]))} has {listing(truth.channels)}: a "
+            "total is scored only where its whole period follows the start. Give a longer --lead."
+        )
+    return covered
 
 
 def _batch_size(lineup: Lineup, forecasts: dict[str, Forecast]) -> int:

@@ -21,7 +21,7 @@ from climate_vit.grid import Grid
 from climate_vit.outputs import is_model
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.reading import Reading
-from climate_vit.times import DAY, Calendar, Period, format_duration, parse_duration
+from climate_vit.times import DAY, Calendar, Period, format_duration
 from climate_vit.verify.baselines import BASELINES
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class ForecastSource:
             from climate_vit.forecast.binding import bind
 
             return cls(given.label, *bind(given.on(process_group).steppers, data, reading))
-        stored = StoredForecast(given, Reading(rename=reading.rename, units=reading.units))
+        stored = StoredForecast(given, reading.for_forecasts())
         return cls(stored.label, stored=stored)
 
     @property
@@ -99,7 +99,7 @@ def common_leads(sources: list[ForecastSource], truth: Record, lead: object) -> 
     running = [source for source in sources if source.model] or [
         source for source in sources[:1] if not stored
     ]
-    longest = parse_duration(lead, "--lead") if lead is not None else None
+    longest = truth.calendar.duration(lead, "--lead") if lead is not None else None
     each = []
     for forecast in stored:
         if longest and longest not in forecast.leads and (forecast is stored[0] and not running):
@@ -197,4 +197,6 @@ def _stored_starts(forecast: StoredForecast, when: Period, every: object) -> np.
         )
     if every is None:
         return starts
-    return np.asarray(starts[(starts - starts[0]) % parse_duration(every, "--every") == 0])
+    return np.asarray(
+        starts[(starts - starts[0]) % forecast.calendar.duration(every, "--every") == 0]
+    )

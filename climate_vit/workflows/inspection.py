@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from climate_vit.channels import Channel
+from climate_vit.data import cache
 from climate_vit.data.assembly.conversions import conversions_of
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.splits import split_record
@@ -18,7 +19,6 @@ from climate_vit.data.prepared.summary import summarise
 from climate_vit.data.readers.catalogue import Catalogue, open_catalogue
 from climate_vit.errors import InputError
 from climate_vit.reading import Reading
-from climate_vit.times import format_duration
 
 SAMPLE_BYTES = 2 * 10**9
 _REMOTE_SAMPLE_BYTES = 10**8
@@ -27,7 +27,8 @@ _STRETCHES = 8
 
 def inspect(paths: Sequence[str], reading: Reading, full: bool = False) -> dict[str, Any]:
     """The report as plain data. Channels on one grid and time axis form a group."""
-    catalogue = open_catalogue(paths, reading)
+    catalogue = open_catalogue(paths, reading).in_equal_months()
+    catalogue.require_members(reading.member)
     errors: dict[str, None] = {}
     records = _groups(catalogue, errors)
     groups = [_describe(record, full, errors) for record in records]
@@ -40,16 +41,27 @@ def inspect(paths: Sequence[str], reading: Reading, full: bool = False) -> dict[
     command, obstacle = _train_command(paths, *main) if main else (None, None)
     return {
         "data": list(paths),
-        "files": len({field.source for field in catalogue.fields}),
+        "files": len(
+            {f.source for f in catalogue.fields} | {s.source for s in catalogue.all_series}
+        ),
         "simulated": catalogue.simulated,
         "groups": groups,
         "statics": [{"name": c.name, "units": c.units} for c in catalogue.statics],
+        "series": [_series(catalogue, channel) for channel in catalogue.series],
+        "passed_over": list(catalogue.passed_over),
         "conversions": conversions_of(catalogue),
         "warnings": [warning for group in groups for warning in group.pop("warnings")],
         "errors": list(errors),
         "train_command": None if errors else command,
         "cannot_train": obstacle,
     }
+
+
+def _series(catalogue: Catalogue, channel: Channel) -> dict[str, Any]:
+    parts = [each for each in catalogue.all_series if each.channel.name == channel.name]
+    times = np.unique(np.concatenate([part.times for part in parts]))
+    period = str(parts[0].calendar.between(times[0], times[-1]))
+    return {"name": channel.name, "units": channel.units, "period": period, "times": len(times)}
 
 
 def _worth(pair: tuple[Record, dict[str, Any]]) -> int:
@@ -72,8 +84,22 @@ def _groups(catalogue: Catalogue, errors: dict[str, None]) -> list[Record]:
         if len(record.times) < len(record.all_times) and len(channels) > 1:
             pending += [[channel] for channel in channels]
         else:
-            alike[str(record.grid), record.calendar, record.times.tobytes()] += channels
-    return [Record(catalogue, sorted(group, key=lambda c: c.order)) for group in alike.values()]
+            alike[str(record.grid), record.calendar, cache.key(record.times.tobytes())] += channels
+    groups = list(alike.values())
+    # A sum over the step is a little shorter than the fields beside it, or exists in between.
+    for group in [each for each in groups if all(catalogue.total_of(c.name) for c in each)]:
+        hosts = [each for each in groups if each is not group and _fit(catalogue, group, each)]
+        if hosts:
+            hosts[0] += group
+            groups.remove(group)
+    return [Record(catalogue, sorted(group, key=lambda c: c.order)) for group in groups]
+
+
+def _fit(catalogue: Catalogue, totals: list[Channel], others: list[Channel]) -> bool:
+    """Whether the totals exist at all times of the others but the first."""
+    own, theirs = Record(catalogue, totals), Record(catalogue, others)
+    same_place = own.grid.matches(theirs.grid) and own.calendar == theirs.calendar
+    return same_place and len(theirs.times) > 1 and bool(own.holds(theirs.times[1:]).all())
 
 
 def _describe(record: Record, full: bool, errors: dict[str, None]) -> dict[str, Any]:
@@ -110,20 +136,20 @@ def _describe(record: Record, full: bool, errors: dict[str, None]) -> dict[str, 
             "periodic": grid.periodic,
         },
         "calendar": calendar.name,
-        "step": record.step and format_duration(record.step),
+        "step": record.step and calendar.format_step(record.step),
         "period": str(calendar.between(*record.times[[0, -1]])) if len(record.times) else None,
         "times": len(record.times),
         "times_checked": len(times),
         "gaps": [str(calendar.between(*gap)) for gap in missing],
         "missing_times": sum((last - first) // (record.step or 1) + 1 for first, last in missing),
         "channels": channels,
-        "warnings": warnings,
+        "warnings": warnings + record.period_notes(record.step or 0),
     }
 
 
 def _sample(record: Record, full: bool) -> np.ndarray:
     """All times, or stretches spread over a record that is too large to read in passing."""
-    remote = any(field.source and field.source.format == "remote" for field in record.fields)
+    remote = any(field.is_remote for field in record.fields)
     cells = sum(len(f.naming.channels) * f.axes.layout.grid.size for f in record.fields[:1])
     per_time = 4 * max(cells, len(record.channels) * record.fields[0].axes.layout.grid.size)
     count = max((_REMOTE_SAMPLE_BYTES if remote else SAMPLE_BYTES) // per_time, 1)
@@ -157,7 +183,7 @@ def _train_command(
     for key, value in asdict(catalogue.reading).items():
         if isinstance(value, dict):
             keys += [f"data.{key}.{name}={entry}" for name, entry in value.items()]
-        elif value is not None:
+        elif value is not None and key != "equal_months":
             keys.append(f"data.{key}={value}")
     keys += [f"data.{name}={period}" for name, period in periods.items()]
     places = [f"./{path}" if path.startswith("-") else path for path in paths]

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
-from climate_vit.channels import Channel, pick
+from climate_vit.channels import Channel
 from climate_vit.console import log
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.regrid import covers, is_block, part_within, wanted_grid
@@ -13,6 +14,7 @@ from climate_vit.data.readers.catalogue import Catalogue, Data, open_catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
 from climate_vit.reading import Reading
+from climate_vit.workflows.common_periods import common_total, gives, mismatch
 from climate_vit.workflows.forecast_sources import ForecastSource
 
 
@@ -20,8 +22,11 @@ def truth_catalogue(first: ForecastSource, fields: Data, reading: Reading) -> Ca
     """The data, read as the first forecast's model read it."""
     own = replace(first.reading, step=None).updated(reading)
     if first.inputs and first.inputs.catalogue.reading == own:
-        return first.inputs.catalogue
-    return open_catalogue(fields, own)
+        catalogue = first.inputs.catalogue
+    else:
+        catalogue = open_catalogue(fields, own)
+    catalogue.require_members(reading.member)
+    return catalogue.in_equal_months() if first.channels is None else catalogue
 
 
 def open_truth(
@@ -30,9 +35,10 @@ def open_truth(
     variables: Sequence[str] | None,
     regrid: bool | float,
 ) -> Record:
-    channels = _common_channels(catalogue, sources)
-    if variables is not None:
-        channels = pick(channels, variables, "--variables")
+    if variables is None:
+        channels = _common_channels(catalogue, sources)
+    else:
+        channels = _named_channels(catalogue, sources, variables)
     truth = Record(catalogue, channels)
     for source in sources:
         if source.stored and source.stored.calendar != truth.calendar:
@@ -48,23 +54,57 @@ def open_truth(
 
 
 def _common_channels(catalogue: Catalogue, sources: list[ForecastSource]) -> list[Channel]:
+    """What the truth and all forecasts have, with each total over a period that all can give."""
     channels = catalogue.pick(None, "--variables")
-    for source in sources:
-        if source.channels is None:
+    forecasts = [source for source in sources if source.channels is not None]
+    if not forecasts:
+        return channels
+    first, own = forecasts[0], forecasts[0].channels or ()
+    shared = _shared_maps(catalogue, forecasts)
+    mismatches = {}
+    for total in filter(None, (catalogue.total_of(channel.name) for channel in own)):
+        if common := common_total(total, catalogue, forecasts):
+            shared.append(common)
+        else:
+            mismatches[total.quantity] = mismatch(total.quantity, catalogue, forecasts)
+    unmatched = [f"The totals cannot be brought to one period: {m}" for m in mismatches.values()]
+    if not shared:
+        if unmatched:
+            raise InputError(unmatched[0])
+        catalogue.ask_about(own[0].name)
+        each = ", ".join(f"{s.label} has {listing(s.channels or ())}" for s in forecasts)
+        raise InputError(
+            f"No channel in common: {each}, and the truth has {listing(channels)}. Give matching "
+            "data, or say that two names are one field with data.rename.NAME=CHANNEL."
+        )
+    for text in unmatched:
+        log.warning(f"Not scored. {text}")
+    if lacking := [c for c in own if not (catalogue.holds(c.name) or catalogue.total_of(c.name))]:
+        log.warning(f"{catalogue.label} lacks {listing(lacking)} of {first.label}: not scored.")
+    return sorted(set(shared), key=lambda channel: channel.order)
+
+
+def _shared_maps(catalogue: Catalogue, forecasts: list[ForecastSource]) -> list[Channel]:
+    """The common channels that are no totals."""
+    names = [c.name for c in forecasts[0].channels or () if not catalogue.total_of(c.name)]
+    held = [name for name in names if catalogue.holds(name)]
+    channels = catalogue.pick(held, "--variables") if held else []
+    return [c for c in channels if all(gives(source, c) for source in forecasts)]
+
+
+def _named_channels(
+    catalogue: Catalogue, sources: list[ForecastSource], names: Sequence[str]
+) -> list[Channel]:
+    channels = catalogue.pick(names, "--variables")
+    for channel, source in product(channels, sources):
+        if gives(source, channel):
             continue
-        own = {channel.name for channel in source.channels}
-        shared = [channel for channel in channels if channel.name in own]
-        if not shared:
-            catalogue.ask_about(source.channels[0].name if own else "")
-            raise InputError(
-                f"No channel in common: {source.label} has {listing(source.channels)}, and "
-                f"the truth and any other forecast have {listing(channels)}. Give matching data, "
-                "or say that two names are one field with data.rename.NAME=CHANNEL."
-            )
-        if source is sources[0] and len(shared) < len(own):
-            lacking = sorted(own - {channel.name for channel in shared})
-            log.warning(f"{catalogue.label} lacks {listing(lacking)}: not scored.")
-        channels = shared
+        problem = f"--variables: there is no channel '{channel}' in {source.label}"
+        if total := catalogue.total_of(channel.name):
+            common = common_total(total, catalogue, sources)
+            choice = f" Both can give {common}." if common else ""
+            raise InputError(f"{problem}: {mismatch(total.quantity, catalogue, sources)}{choice}")
+        raise InputError(f"{problem}. Choose from {listing(source.channels or (), 40)}.")
     return channels
 
 

@@ -227,7 +227,8 @@ def test_real_ncep_levels(real_data):
     ],
 )
 def test_real_grib(real_data, name, expected):
-    fields = cv.open_fields(real_data / "grib" / f"{name}.grib", member=3).load()
+    member = 3 if "members" in name else None
+    fields = cv.open_fields(real_data / "grib" / f"{name}.grib", member=member).load()
     assert list(fields) == expected.split()
     assert fields.to_array().notnull().all()
 

@@ -42,7 +42,7 @@ class Handler(SimpleHTTPRequestHandler):
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setattr("climate_vit.data.readers.remote.FIRST_PAUSE", 0.001)
-    monkeypatch.setattr("climate_vit.data.assembly.record._BLOCK_CELLS", 1)
+    monkeypatch.setattr("climate_vit.data.assembly.maps.BLOCK_CELLS", 1)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     root = tmp_path / "served"
     weatherbench2_layout(SOURCE).chunk(time=10).to_zarr(root / "era5.zarr", zarr_format=2)

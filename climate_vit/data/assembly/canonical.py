@@ -2,6 +2,8 @@
 
 import os
 import uuid
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 import dask.array
@@ -10,11 +12,13 @@ import xarray as xr
 from dask.base import tokenize
 
 from climate_vit.channels import Channel
+from climate_vit.console import log
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.conventions.naming import describe
-from climate_vit.data.conventions.totals import total_named
+from climate_vit.data.conventions.totals import total_in
 from climate_vit.data.readers.catalogue import ORIGIN, Data, open_catalogue, paths_of
 from climate_vit.data.readers.sources import is_url
+from climate_vit.errors import naming_arguments
 from climate_vit.grid import Grid
 from climate_vit.reading import Reading
 from climate_vit.times import HOUR, MINUTE, MONTH
@@ -22,20 +26,37 @@ from climate_vit.times import HOUR, MINUTE, MONTH
 _CHUNK_CELLS = 8 * 2**20
 
 
+@naming_arguments
 def open_fields(
-    data: Data, *more: str | os.PathLike[str], variables: list[str] | None = None, **keys: Any
+    data: Data,
+    *more: str | os.PathLike[str],
+    variables: Sequence[str] | None = None,
+    region: str | Sequence[float] | None = None,
+    resolution: float | str | None = None,
+    step: str | timedelta | np.timedelta64 | None = None,
+    member: int | None = None,
+    rename: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+    accumulation: Mapping[str, str] | None = None,
 ) -> xr.Dataset:
     """Open reanalysis files, folders, patterns or stores as one lazy dataset.
 
     It has one float32 variable per channel, in ERA5's units, on (time, latitude, longitude) with
-    all three ascending. Static fields lack the time axis. `variables` and the other keywords are
-    the `data.*` keys: `region`, `resolution`, `step`, `member`, `rename` and `units`.
+    all three ascending. Static fields lack the time axis. Each keyword is the `data.*` key of its
+    name.
     """
     if not isinstance(data, xr.Dataset):
         data = paths_of(data) + paths_of(more)
-    reading = Reading.parse(keys)
+    choices = {"region": region, "resolution": resolution, "step": step, "member": member}
+    tables = {"rename": rename, "units": units, "accumulation": accumulation}
+    reading = Reading.parse({**choices, **tables})
     catalogue = open_catalogue(data, reading)
-    record = Record(catalogue, catalogue.pick(variables, "variables"))
+    catalogue.require_members(reading.member)
+    names = [variables] if isinstance(variables, str) else variables
+    record = Record(catalogue, catalogue.pick(names, "variables"))
+    catalogue.note_passed_over(record.channels)
+    for note in record.period_notes(reading.step_seconds or 0):
+        log.warning(note)
     dataset = _as_dataset(record)
     if isinstance(data, list) and reading == Reading() and variables is None:
         paths = [
@@ -53,7 +74,7 @@ def variable_attributes(channel: Channel) -> dict[str, Any]:
         "long_name": known.title if known else channel.variable,
         "standard_name": known.standard_name if known else "",
     }
-    if total := total_named(channel.name):
+    if total := total_in(channel):
         period = _in_words(total.period)
         attributes["long_name"] = f"{known.title if known else total.quantity} over {period}"
         attributes["cell_methods"] = f"time: sum (comment: over the {period} before the valid time)"

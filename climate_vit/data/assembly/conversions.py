@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from climate_vit.data.assembly.pieces import to_units
-from climate_vit.data.conventions.naming import describe
 from climate_vit.data.readers.catalogue import Catalogue
+from climate_vit.data.readers.coverage import Basis
 from climate_vit.data.readers.fields import Field, usable_times
 from climate_vit.errors import InputError
 from climate_vit.times import format_duration
@@ -22,13 +22,16 @@ def conversions_of(catalogue: Catalogue) -> list[str]:
         f"regridded conservatively to {reading.resolution}°": reading.resolution,
         f"cropped to {reading.region}": reading.region,
         f"thinned to every {reading.step}": reading.step,
+        "time: counted in equal months, of the 360-day calendar": reading.equal_months,
     }
     return sorted(lines) + [line for line, value in chosen.items() if value]
 
 
 def _of_values(field: Field) -> Iterator[str]:
     channel = field.naming.channels[0]
-    if field.name not in (channel.variable, channel.name):
+    if field.coverage and field.name != field.coverage.quantity:
+        yield f"{field.name}: read as {field.coverage.quantity}"
+    elif not field.coverage and field.name not in (channel.variable, channel.name):
         name = channel.variable if "level" in field.axes.dims else channel.name
         yield f"{field.name}: read as {name}"
     try:
@@ -41,10 +44,13 @@ def _of_values(field: Field) -> Iterator[str]:
         yield f"{field.name}: has no units in the file; taken as {field.naming.units}"
     if "scale_factor" in field.variable.encoding:
         yield f"{field.name}: unpacked with each file's own scale and offset"
-    known = describe(channel.variable)
-    if known and known.accumulation and channel.variable == known.name:
-        period = format_duration(known.accumulation)
-        yield f"{field.name}: taken as the sum over the {period} before each time, at any step"
+    if coverage := field.coverage:
+        period = coverage.only_period
+        covered = f"the {format_duration(period)}" if period else "intervals of several lengths"
+        if coverage.basis is not Basis.NAME and coverage.periods.any():
+            yield f"{field.name}: sums over {covered} before each time, by {coverage.basis.value}"
+        if field.moved_to_ends:
+            yield f"{field.name}: moved from its labels to the ends of its time bounds"
 
 
 def _of_axes(field: Field) -> Iterator[str]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.pieces import to_units
+from climate_vit.data.conventions.spellings import PACKING
 from climate_vit.data.readers.fields import Field
 from climate_vit.errors import InputError
 
@@ -20,25 +21,28 @@ def merge_overlap(
     """Both are (time, row, column). At `superseded` times the second only fills holes."""
     (field, values), (other, copy) = first, second
     difference = np.fmax.reduce(np.abs(values - copy), axis=(1, 2), initial=0)
-    differs = difference > _precision(field, channel, values) + _precision(other, channel, copy)
+    differs = difference > precision(field, channel, values) + precision(other, channel, copy)
     if superseded is not None:
         differs &= ~superseded
     if differs.any():
         index, calendar = int(differs.argmax()), field.axes.calendar
         when = f" at {calendar.format(times[index])}" if calendar else ""
+        by_key = f", or set data.rename.{other.name}=unused" if other.name != field.name else ""
         raise InputError(
             f"{field.name} in {field.label} and {other.name} in {other.label} both give "
             f"{channel}{when}, but differ by up to {difference[index]:.4g} {channel.units}. "
-            "Remove one of them from the data."
+            f"Remove one of them from the data{by_key}."
         )
     return np.where(np.isnan(values), copy, values)
 
 
-def _precision(field: Field, channel: Channel, maps: np.ndarray) -> np.ndarray:
-    """Per map, the largest error that storage can explain."""
-    most = np.fmax.reduce(maps, axis=(1, 2), initial=-np.inf)
-    least = np.fmin.reduce(maps, axis=(1, 2), initial=np.inf)
-    packing = abs(field.variable.encoding.get("scale_factor", 0.0)) * to_units(field, channel).scale
+def precision(field: Field, channel: Channel, maps: np.ndarray) -> np.ndarray:
+    """For each of the (..., row, column) maps, the largest error that storage can explain."""
+    most = np.fmax.reduce(maps, axis=(-2, -1), initial=-np.inf)
+    least = np.fmin.reduce(maps, axis=(-2, -1), initial=np.inf)
+    encoding = field.variable.encoding
+    stated = encoding.get(PACKING) or abs(encoding.get("scale_factor", 0.0))
     # A file converted from GRIB keeps that packing without saying so.
     unstated = np.maximum(most - least, 0) / _GRIB_STEPS
-    return np.asarray(np.maximum(packing, unstated) + 1e-6 * np.maximum(abs(most), abs(least)))
+    size = np.where(least <= most, np.maximum(abs(most), abs(least)), 0)
+    return np.asarray(np.maximum(stated * to_units(field, channel).scale, unstated) + 1e-6 * size)

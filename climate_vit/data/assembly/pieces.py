@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,12 +29,14 @@ class Piece:
     """`times` are valid times, which stand at `positions` along the field's axis `along`.
 
     `preliminary` marks the times of ERA5's early release, which give way to final data.
+    `periods` are the seconds that each map of a total covers, and 0 for other fields.
     """
 
     field: Field
     times: np.ndarray
     positions: np.ndarray
     preliminary: np.ndarray
+    periods: np.ndarray
     along: str = "time"
     fixed: dict[str, int] = dataclasses.field(default_factory=dict)
 
@@ -58,13 +61,15 @@ def to_units(field: Field, channel: Channel) -> Conversion:
 
 def read_maps(field: Field, channels: list[Channel], grid: Grid, **at: Index) -> np.ndarray:
     """(..., channel, row, column) in float32, on `grid` and in the channels' units."""
-    names = [channel.name for channel in field.naming.channels]
-    levels = np.array([names.index(channel.name) for channel in channels])
+    levels = np.array([field.level_of(channel) for channel in channels], dtype=np.int64)
     stored, order = np.unique(levels, return_inverse=True)
     onto = mapping(field.axes.layout, grid)
     values = field.read(**at, level=stored, latitude=onto.rows, longitude=onto.columns)
     if np.any(order != np.arange(len(order))):
         values = values[..., order, :, :]
+    if not describe(channels[0].variable) and np.isinf(values).any():
+        # Undefined there, as WeatherBench 2's geostrophic wind is on the equator.
+        values = np.where(np.isinf(values), np.nan, values)
     with np.errstate(over="ignore"):
         return to_units(field, channels[0])(onto(values)).astype(np.float32, copy=False)
 
@@ -85,12 +90,10 @@ def require_possible(field: Field, channel: Channel, maps: np.ndarray, times: np
 def open_question(field: Field, reading: Reading) -> str | None:
     """What keeps a field from being read as the state of the atmosphere, if anything."""
     axes, members = field.axes, field.axes.labels.get("member", np.zeros(1))
-    foreign = axes.foreign + [axes.dims[r] for r in ("hour", "dayofyear") if r in axes.dims]
-    if foreign:
+    if cyclic := [axes.dims[role] for role in ("hour", "dayofyear") if role in axes.dims]:
         return (
-            f"{field.label}: {field.name} has the axis '{foreign[0]}', which is not a time with "
-            "dates, a pressure level or a member. Select one value of it, or leave the variable "
-            "out with data.variables."
+            f"{field.label}: {field.name} has the axis '{cyclic[0]}', which is not a time with "
+            "dates, a pressure level or a member. A climatology is given with --climatology."
         )
     if len(members) > 1 and "member" in axes.dims and reading.member not in members.tolist():
         return (
@@ -100,25 +103,59 @@ def open_question(field: Field, reading: Reading) -> str | None:
     return f"{field.label}: {field.naming.question}" if field.naming.question else None
 
 
+def chosen_member(fields: list[Field], reading: Reading) -> list[Field]:
+    """Where each member has files of its own, those of the others are left out."""
+
+    def is_other(field: Field) -> bool:
+        numbers = field.axes.labels.get("member", np.zeros(0))
+        return len(numbers) == 1 and numbers[0] != reading.member
+
+    if reading.member is None:
+        return fields
+    chosen = {field.name for field in fields if not is_other(field)}
+    return [field for field in fields if not (is_other(field) and field.name in chosen)]
+
+
 def pieces_of(field: Field, reading: Reading) -> Iterator[Piece]:
     """One piece per lead and per `expver`, or per start where leads are the only axis."""
     labels, dims = field.axes.labels, field.axes.dims
     members = labels["member"].tolist() if "member" in dims else []
     fixed = {"member": members.index(reading.member)} if reading.member in members else {}
     if "time" not in labels:
-        yield Piece(field, np.zeros(1, int), np.zeros(1, int), np.zeros(1, bool), fixed=fixed)
+        zero = np.zeros(1, np.int64)
+        yield Piece(field, zero, zero, zero.astype(bool), zero, fixed=fixed)
         return
-    leads = labels.get("lead", np.zeros(1, np.int64))
-    versions = labels.get("version", np.array([_FINAL_VERSION]))
+    leads = field.axes.lead_table
+    shape = (len(labels["time"]), leads.shape[1])
+    periods = field.coverage.periods if field.coverage else np.broadcast_to(0, shape)
+    present = periods > 0 if field.coverage else np.broadcast_to(True, shape)
     if "lead" in dims and "time" not in dims:
-        times = labels["time"][0] + leads
-        yield Piece(field, times, np.arange(len(times)), np.zeros(len(times), bool), "lead", fixed)
+        positions = np.flatnonzero(present[0])
+        times, final = labels["time"][0] + leads[0, positions], np.zeros(len(positions), bool)
+        yield Piece(field, times, positions, final, periods[0, positions], "lead", fixed)
         return
-    positions = np.flatnonzero(usable_times(field))
-    per_layer = versions[:, None] if "version" in dims else versions[None]
-    for layer, version in enumerate(per_layer):
-        preliminary = np.broadcast_to(version != _FINAL_VERSION, labels["time"].shape)[positions]
-        for step in range(len(leads) if "lead" in dims else 1):
-            times = (labels["time"] + (leads[step] if "lead" in dims else leads))[positions]
+    versions = labels.get("version", np.array([_FINAL_VERSION]))
+    usable = usable_times(field)
+    for layer, version in enumerate(versions[:, None] if "version" in dims else versions[None]):
+        preliminary = np.broadcast_to(version != _FINAL_VERSION, labels["time"].shape)
+        for step in range(shape[1]):
+            positions = np.flatnonzero(usable & present[:, step])
+            # A slice copies nothing, and a store may have hundreds of variables on a million times.
+            own = _as_run(positions)
+            times = labels["time"] + leads[:, step] if leads.any() else labels["time"]
             at = fixed | {"version": layer, "lead": step}
-            yield Piece(field, times, positions, preliminary, fixed=at)
+            positions = _counting(shape[0])[own]
+            yield Piece(
+                field, times[own], positions, preliminary[own], periods[own, step], fixed=at
+            )
+
+
+def _as_run(positions: np.ndarray) -> slice | np.ndarray:
+    if len(positions) and positions[-1] - positions[0] + 1 == len(positions):
+        return slice(positions[0], positions[-1] + 1)
+    return positions
+
+
+@lru_cache(maxsize=8)
+def _counting(count: int) -> np.ndarray:
+    return np.arange(count)

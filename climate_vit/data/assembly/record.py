@@ -1,89 +1,81 @@
 """A record: chosen channels on one grid and one time axis, read from their pieces on demand."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property, reduce
 
 import numpy as np
 
 from climate_vit.channels import Channel
 from climate_vit.data import cache
-from climate_vit.data.assembly.overlaps import merge_overlap
-from climate_vit.data.assembly.pieces import (
-    Piece,
-    open_question,
-    pieces_of,
-    require_possible,
-    to_units,
-)
+from climate_vit.data.assembly.maps import BLOCK_CELLS, Block, StoredMaps
+from climate_vit.data.assembly.pieces import chosen_member, open_question, pieces_of, to_units
 from climate_vit.data.assembly.regrid import covers, mapping, wanted_grid
+from climate_vit.data.assembly.series import Interpolated
 from climate_vit.data.assembly.statics import read_statics
+from climate_vit.data.assembly.totals import Totals
 from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.data.readers.fields import Field
-from climate_vit.errors import InputError
+from climate_vit.data.readers.sources import Source
+from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
-from climate_vit.times import Calendar, commonest_spacing, format_duration
+from climate_vit.times import Calendar, among, commonest_spacing, format_duration
 
 MOST_TIMES = 5_000_000
-# Cells decoded at once: a comfortable number, and the most where a file's chunks ask for more.
-_BLOCK_CELLS = 4 * 2**20
-_MOST_BLOCK_CELLS = 48 * 2**20
-
-
-@dataclass(frozen=True)
-class Block:
-    """`values` is (len(rows), len(columns), row, column); rows index times, columns channels."""
-
-    rows: np.ndarray
-    columns: list[int]
-    values: np.ndarray
-    remote: bool
-
-
-@dataclass(frozen=True, eq=False)
-class _Index:
-    """Where one channel's maps are: entries sorted by time, final data before preliminary."""
-
-    times: np.ndarray
-    piece: np.ndarray
-    entry: np.ndarray
 
 
 class Record:
     """`times` are those at which every channel has a map; `all_times` those where any has.
 
-    Given `onto`, the fields are regridded to it, whatever grids they are on.
+    Given `onto`, the fields are regridded to it, whatever grids they are on. Series with no map
+    take the grid, the calendar and the times of the maps; alone, they need `onto`, exist at every
+    hour that they reach, and are counted in `calendar`.
     """
 
     def __init__(
-        self, catalogue: Catalogue, channels: Sequence[Channel], onto: Grid | None = None
+        self,
+        catalogue: Catalogue,
+        channels: Sequence[Channel],
+        onto: Grid | None = None,
+        calendar: Calendar | None = None,
     ) -> None:
-        self.catalogue = catalogue
-        self.label = catalogue.label
-        self.channels = tuple(channels)
+        catalogue.require(channels, "the command")
+        self.catalogue, self.label, self.channels = catalogue, catalogue.label, tuple(channels)
         self._onto = onto
-        fields = [field for field in catalogue.fields if not catalogue.is_static(field)]
-        self.fields = [field for field in fields if self._columns(field)]
-        for field in self.fields:
-            if question := open_question(field, catalogue.reading):
-                raise InputError(question)
-            to_units(field, self.channels[self._columns(field)[0]])
+        series = {n: c for n, c in enumerate(channels) if catalogue.is_series(c)}
+        totals = {n: total for n, c in enumerate(channels) if (total := catalogue.total_of(c.name))}
+        totals = {n: total for n, total in totals.items() if n not in series}
+        self._plain = [n for n in range(len(channels)) if n not in series and n not in totals]
+        plain = [channels[n] for n in self._plain]
+        stocks = {total.quantity: catalogue.stocks[total.quantity] for total in totals.values()}
+        self.fields = self._usable([*plain, *(stock.channel for stock in stocks.values())])
         self.grid = self._common_grid()
-        self.calendar = self._common_calendar()
-        self.pieces = [p for field in self.fields for p in pieces_of(field, catalogue.reading)]
-        self._indexes = self._index()
-        present = [np.unique(index.times) for index in set(self._indexes)]
-        self.all_times = reduce(np.union1d, present)
-        self.times = reduce(np.intersect1d, present)
-        if len(self.all_times) > MOST_TIMES:
-            raise InputError(f"{self.label} has over {MOST_TIMES:,} times. Name fewer files.")
-        self.step = commonest_spacing(self.times)
-        if step := catalogue.reading.step_seconds:
-            self._thin(step)
+        own = [each for each in catalogue.all_series if each.channel.name in map(str, channels)]
+        self.calendar = self._common_calendar() if self.fields else calendar or own[0].calendar
 
-    def _columns(self, field: Field) -> list[int]:
-        names = {channel.name for channel in field.naming.channels}
-        return [n for n, channel in enumerate(self.channels) if channel.name in names]
+        pieces = [piece for field in self.fields for piece in pieces_of(field, catalogue.reading)]
+        self._maps = StoredMaps([p for p in pieces if not p.field.coverage], plain, self.grid)
+        sums = {}
+        for quantity, stock in stocks.items():
+            held = [p for p in pieces if p.field.coverage and p.field.coverage.quantity == quantity]
+            sums[quantity] = Totals(stock, held, self.grid, self.calendar)
+        self._totals = {n: (sums[total.quantity], total.period) for n, total in totals.items()}
+        self._series = {
+            n: Interpolated(c, [s for s in own if s.channel.name == c.name], self.calendar)
+            for n, c in series.items()
+        }
+        self._find_times()
+
+    def _usable(self, channels: list[Channel]) -> list[Field]:
+        """The fields that hold these channels."""
+        reading, fields = self.catalogue.reading, []
+        for field in chosen_member(self.catalogue.varying, reading):
+            if held := [channel for channel in channels if field.level_of(channel) is not None]:
+                if question := open_question(field, reading):
+                    raise InputError(question)
+                to_units(field, held[0])
+                fields.append(field)
+        return fields
 
     def _grid_of(self, field: Field) -> Grid:
         own = field.axes.layout.grid
@@ -94,6 +86,13 @@ class Record:
         return self._onto
 
     def _common_grid(self) -> Grid:
+        if not self.fields:
+            if self._onto is None:
+                raise InputError(
+                    f"{listing(self.channels)} in {self.label} has no map, and so no grid. Name a "
+                    "field with one beside it."
+                )
+            return self._onto
         first, *others = {id(field.axes.layout): field for field in self.fields}.values()
         grid = self._grid_of(first)
         for other in others:
@@ -112,20 +111,20 @@ class Record:
             raise InputError(f"The data mixes calendars: {each}. Give files of one calendar.")
         return next(iter(by_calendar))
 
-    def _index(self) -> list[_Index]:
-        holders: list[list[int]] = [[] for _ in self.channels]
-        for number, piece in enumerate(self.pieces):
-            for column in self._columns(piece.field):
-                holders[column].append(number)
-        shared: dict[tuple[int, ...], _Index] = {}
-        for numbers in set(map(tuple, holders)):
-            pieces = [self.pieces[number] for number in numbers]
-            times = np.concatenate([piece.times for piece in pieces])
-            order = np.lexsort((np.concatenate([piece.preliminary for piece in pieces]), times))
-            owners = np.repeat(numbers, [len(piece.times) for piece in pieces])
-            entry = np.concatenate([np.arange(len(piece.times)) for piece in pieces])
-            shared[numbers] = _Index(times[order], owners[order], entry[order])
-        return [shared[tuple(numbers)] for numbers in holders]
+    def _find_times(self) -> None:
+        stored = [self._maps.keys_of(n) for n in range(len(self._plain))]
+        present = [np.unique(times) for times in {id(each): each for each in stored}.values()]
+        present += [self.times_of(self.channels[n]) for n in self._totals]
+        present = present or [series.hours() for series in self._series.values()]
+        self.all_times: np.ndarray = reduce(np.union1d, present)
+        self.times: np.ndarray = reduce(np.intersect1d, present)
+        if self.fields and len(self.all_times) > MOST_TIMES:
+            raise InputError(f"{self.label} has over {MOST_TIMES:,} times. Name fewer files.")
+        self.step = commonest_spacing(self.times)
+        if self.fields and (step := self.catalogue.reading.step_seconds):
+            self._thin(step)
+        for series in self._series.values():
+            self.times = self.times[series.reaches(self.times)]
 
     def _thin(self, step: int) -> None:
         """Keep the times a whole number of steps from 00 UTC, or from the data's nearest hour."""
@@ -133,7 +132,7 @@ class Record:
         if step % spacing:
             raise InputError(
                 f"data.step={format_duration(step)} is not a multiple of the spacing of "
-                f"{self.label}, which is {format_duration(self.step or spacing)}."
+                f"{self.label}, which is {self.calendar.format_step(self.step or spacing)}."
             )
         phases, counts = np.unique(self.times % step, return_counts=True)
         if len(phases):
@@ -143,7 +142,21 @@ class Record:
         self.step = step
 
     def times_of(self, channel: Channel) -> np.ndarray:
-        return np.unique(self._indexes[self.channels.index(channel)].times)
+        """Before thinning to `data.step`."""
+        column = self.channels.index(channel)
+        if column in self._series:
+            return self._series[column].times
+        if column in self._totals:
+            totals, period = self._totals[column]
+            return totals.times(period)
+        return np.unique(self._maps.keys_of(self._plain.index(column)))
+
+    def holds(self, times: np.ndarray) -> np.ndarray:
+        """Whether every channel exists at each of these times."""
+        if self.fields:
+            return among(times, self.times)
+        reached = [series.reaches(times.ravel()) for series in self._series.values()]
+        return np.asarray(np.all(reached, axis=0)).reshape(times.shape)
 
     @property
     def is_regridded(self) -> bool:
@@ -157,18 +170,39 @@ class Record:
 
     def where(self, channel: Channel, time: int) -> str:
         """The file that holds a map."""
-        index = self._indexes[self.channels.index(channel)]
-        place = min(int(np.searchsorted(index.times, time)), len(index.times) - 1)
-        return self.pieces[int(index.piece[place])].field.label
+        column = self.channels.index(channel)
+        if column in self._series:
+            return self._series[column].parts[0].label
+        if column in self._totals:
+            return self._totals[column][0].field_at(time).label
+        return self._maps.field_at(self._plain.index(column), time).label
+
+    def period_notes(self, step: int) -> list[str]:
+        """A sentence on each total that leaves out part of every step."""
+        return [
+            totals.stock.shortfall(self.channels[column], period, step, self.calendar)
+            for column, (totals, period) in self._totals.items()
+            if period < step and not totals.stock.is_averaged
+        ]
+
+    @cached_property
+    def _sources(self) -> list[Source | None]:
+        parts = [part for series in self._series.values() for part in series.parts]
+        return list({field.source for field in self.fields} | {part.source for part in parts})
 
     @cached_property
     def fingerprint(self) -> str | None:
         """Changes whenever the values may have. None for data in memory, where nobody can tell."""
-        if any(field.source is None for field in self.fields):
+        if None in self._sources:
             return None
-        stamps = sorted({field.source.stamp for field in self.fields if field.source})
+        stamps = sorted({source.stamp for source in self._sources if source})
         grid = self.grid.latitude.tolist(), self.grid.longitude.tolist()
-        return cache.key(stamps, self.channels, grid, self.catalogue.reading)
+        return cache.key(stamps, self.channels, grid, self.catalogue.reading, self.calendar)
+
+    def require_unchanged(self) -> None:
+        """Refuse to go on if one of its files has been rewritten since it was found."""
+        for source in filter(None, self._sources):
+            source.require_unchanged()
 
     def read(self, times: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
         """(time, channel, row, column) in float32; NaN where a channel has no such time."""
@@ -183,108 +217,26 @@ class Record:
 
     def blocks(self, times: np.ndarray, wanted: np.ndarray) -> Iterator[Block]:
         """The maps that `wanted` (time, channel) marks, in the order that is cheapest to read."""
-        for piece, rows, entries, columns in self._plan(times, wanted):
-            values = self._read_entries(piece, entries, columns)
-            self._merge_overlaps(piece, times[rows], columns, values)
-            source = piece.field.source
-            yield Block(rows, columns, values, source is not None and source.format == "remote")
+        for _, block in self._maps.blocks(times, wanted[:, self._plain]):
+            yield replace(block, columns=[self._plain[n] for n in block.columns])
+        for column, (totals, period) in self._totals.items():
+            if len(rows := np.flatnonzero(wanted[:, column])):
+                for block in totals.blocks(times[rows], period):
+                    yield replace(block, rows=rows[block.rows], columns=[column])
+        length = max(BLOCK_CELLS // self.grid.size, 1)
+        for column, series in self._series.items():
+            rows = np.flatnonzero(wanted[:, column])
+            for first in range(0, len(rows), length):
+                some = rows[first : first + length]
+                values = series.at(times[some]).astype(np.float32)[:, None, None, None]
+                yield Block(some, [column], np.tile(values, self.grid.shape), remote=False)
 
     def transfer_size(self, times: np.ndarray, wanted: np.ndarray) -> int:
         """Bytes of remote chunks that `blocks` would fetch, before their compression."""
-        total = 0
-        for piece, _, entries, columns in self._plan(times, wanted):
-            field = piece.field
-            if field.source and field.source.format == "remote":
-                chunk, deep = field.chunk(piece.along), field.chunk("level")
-                runs = len(np.unique(piece.positions[entries] // chunk))
-                stacks = len({level // deep for level in self._levels(field, columns)})
-                itemsize = field.variable.encoding.get("dtype", field.variable.dtype).itemsize
-                total += runs * chunk * stacks * deep * field.axes.layout.grid.size * itemsize
-        return total
-
-    def _levels(self, field: Field, columns: list[int]) -> list[int]:
-        names = [channel.name for channel in field.naming.channels]
-        return [names.index(self.channels[column].name) for column in columns]
-
-    def _plan(
-        self, times: np.ndarray, wanted: np.ndarray
-    ) -> Iterator[tuple[Piece, np.ndarray, np.ndarray, list[int]]]:
-        """Reads, each as (piece, rows, the piece's entries, columns), along the file's chunks."""
-        requests: dict[tuple[int, bytes], tuple[np.ndarray, np.ndarray, list[int]]] = {}
-        for column in np.flatnonzero(wanted.any(0)):
-            index = self._indexes[column]
-            rows = np.flatnonzero(wanted[:, column] & np.isin(times, index.times))
-            places = np.searchsorted(index.times, times[rows])
-            for number, part in _grouped(index.piece[places]):
-                entries = index.entry[places[part]]
-                request = (rows[part], entries, list[int]())
-                requests.setdefault((number, entries.tobytes()), request)[2].append(int(column))
-        for (number, _), (rows, entries, columns) in sorted(requests.items()):
-            piece = self.pieces[number]
-            for part, some in self._along_chunks(piece, entries, columns):
-                yield piece, rows[part], entries[part], some
-
-    def _along_chunks(
-        self, piece: Piece, entries: np.ndarray, columns: list[int]
-    ) -> Iterator[tuple[np.ndarray, list[int]]]:
-        field, positions = piece.field, piece.positions[entries]
-        cells, chunk = mapping(field.axes.layout, self.grid).cells, field.chunk(piece.along)
-        groups = [columns]
-        if chunk * len(columns) * cells > _BLOCK_CELLS:
-            stacks = np.array(self._levels(field, columns)) // field.chunk("level")
-            groups = [[columns[n] for n in part] for _, part in _grouped(stacks)]
-        for group in groups:
-            per_time = cells * len(group)
-            length = max(_BLOCK_CELLS // per_time // chunk, 1) * chunk
-            length = min(length, max(_MOST_BLOCK_CELLS // per_time, 1))
-            # A chunk that holds no wanted time ends a read, so that it is never fetched.
-            chunks, place = np.unique(positions // chunk, return_inverse=True)
-            runs = np.cumsum(np.diff(chunks, prepend=chunks[0]) > 1)[place]
-            if field.source and field.source.format == "netcdf" and chunk * per_time < 2**15:
-                # Small maps in a local file are cheaper to read through than to ask for singly.
-                runs = np.zeros_like(runs)
-            for _, part in _grouped(runs * (positions.max() + 1) + positions // length):
-                yield part, group
-
-    def _read_entries(self, piece: Piece, entries: np.ndarray, columns: list[int]) -> np.ndarray:
-        positions = piece.positions[entries]
-        first, channels = int(positions.min()), [self.channels[column] for column in columns]
-        values = piece.read(first, int(positions.max()), channels, self.grid)
-        if not np.array_equal(positions - first, np.arange(len(values))):
-            values = values[positions - first]
-        for place, channel in enumerate(channels):
-            require_possible(piece.field, channel, values[:, place], piece.times[entries])
-        return values
-
-    def _merge_overlaps(
-        self, piece: Piece, times: np.ndarray, columns: list[int], values: np.ndarray
-    ) -> None:
-        """Check `values` against every other piece that holds these maps, and fill from them."""
-        for place, column in enumerate(columns):
-            index = self._indexes[column]
-            first = np.searchsorted(index.times, times)
-            copies = np.searchsorted(index.times, times, side="right") - first
-            for copy in range(1, int(copies.max())):
-                rows = np.flatnonzero(copies > copy)
-                final = ~piece.preliminary[index.entry[first[rows]]]
-                for number, part in _grouped(index.piece[first[rows] + copy]):
-                    other, entries = self.pieces[number], index.entry[first[rows[part]] + copy]
-                    for run, _ in self._along_chunks(other, entries, [column]):
-                        at = rows[part[run]]
-                        values[at, place] = merge_overlap(
-                            self.channels[column],
-                            (piece.field, values[at, place]),
-                            (other.field, self._read_entries(other, entries[run], [column])[:, 0]),
-                            times[at],
-                            superseded=final[part[run]] & other.preliminary[entries[run]],
-                        )
+        return self._maps.transfer_size(times, wanted[:, self._plain]) + sum(
+            totals.transfer_size(times[wanted[:, column]], period)
+            for column, (totals, period) in self._totals.items()
+        )
 
     def read_statics(self) -> tuple[list[Channel], np.ndarray]:
         return read_statics(self.catalogue, self.grid)
-
-
-def _grouped(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each distinct key, ascending, with the places that hold it."""
-    order = np.argsort(keys, kind="stable")
-    distinct, first = np.unique(keys[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, first[1:]), strict=False)

@@ -6,11 +6,14 @@ import numpy as np
 
 from climate_vit.data.assembly.record import Record
 from climate_vit.errors import InputError
-from climate_vit.times import DAY, Period
+from climate_vit.times import DAY, MONTH, Period
 
 SPLITS = ("train", "val", "test")
 _HELD_OUT_SHARE = 0.1
 _FEWEST_HELD_OUT = 4  # two states of history, and something to forecast
+# Of monthly or yearly data a year is too little to score, so it gives at least this much.
+_MONTHS_HELD_OUT, _YEARS_HELD_OUT = 36, 12
+_LARGEST_SHARE = 0.2
 
 
 def split_record(record: Record, given: dict[str, str | None]) -> dict[str, Period]:
@@ -62,9 +65,22 @@ def _divide(record: Record, times: np.ndarray, names: list[str]) -> dict[str, Pe
     total = len(times)
     for name in reversed(names[1:]):
         share = _HELD_OUT_SHARE if "train" in names else 1 / len(names)
-        cut = _cut(record, times, max(round(share * total), _FEWEST_HELD_OUT), "train" in names)
+        count = max(round(share * total), _FEWEST_HELD_OUT)
+        if "train" in names and (record.step or 0) >= 28 * DAY:
+            cut = len(times) - _whole_years(record, count, total)
+        else:
+            cut = _cut(record, times, count, at_most_a_year="train" in names)
         periods[name], times = record.calendar.between(times[cut], times[-1]), times[:cut]
     return periods | {name: record.calendar.between(times[0], times[-1]) for name in names[:1]}
+
+
+def _whole_years(record: Record, count: int, total: int) -> int:
+    """How many times to hold out of monthly or yearly data: no season counts more than another."""
+    per_year = max(round(12 * MONTH / (record.step or MONTH)), 1)
+    wanted = _MONTHS_HELD_OUT * per_year // 12 if per_year > 1 else _YEARS_HELD_OUT
+    count = max(count, min(wanted, int(_LARGEST_SHARE * total)))
+    whole = count // per_year * per_year
+    return whole if whole >= _FEWEST_HELD_OUT else count
 
 
 def _cut(record: Record, times: np.ndarray, count: int, at_most_a_year: bool) -> int:

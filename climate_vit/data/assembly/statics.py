@@ -5,11 +5,16 @@ import numpy as np
 from climate_vit.channels import Channel
 from climate_vit.console import log
 from climate_vit.data.assembly.overlaps import merge_overlap
-from climate_vit.data.assembly.pieces import open_question, pieces_of, require_possible
+from climate_vit.data.assembly.pieces import Piece, open_question, pieces_of, require_possible
 from climate_vit.data.assembly.regrid import covers
 from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.data.readers.fields import Field
+from climate_vit.errors import InputError
 from climate_vit.grid import Grid
+from climate_vit.reading import Reading
+
+# Times, evenly spread, at which an empty field is sought before it counts as missing.
+_MOST_TRIES, _MOST_REMOTE_TRIES = 2000, 64
 
 
 def read_statics(catalogue: Catalogue, grid: Grid) -> tuple[list[Channel], np.ndarray]:
@@ -26,8 +31,8 @@ def read_statics(catalogue: Catalogue, grid: Grid) -> tuple[list[Channel], np.nd
         if not covers(field.axes.layout.grid, grid):
             log.warning(f"{field.name} in {field.label} does not cover the grid: left out.")
             continue
-        piece = next(pieces_of(field, catalogue.reading))
-        for channel, values in zip(channels, piece.read(0, 0, channels, grid)[0], strict=True):
+        piece, stored = _first_filled(field, channels, catalogue.reading, grid)
+        for channel, values in zip(channels, stored, strict=True):
             maps = values[None]
             require_possible(field, channel, maps, piece.times)
             if channel in found:
@@ -36,3 +41,20 @@ def read_statics(catalogue: Catalogue, grid: Grid) -> tuple[list[Channel], np.nd
     channels = [channel for channel in wanted.values() if channel in found]
     empty = np.empty((0, *grid.shape), dtype=np.float32)
     return channels, np.concatenate([empty, *(found[channel][1] for channel in channels)])
+
+
+def _first_filled(
+    field: Field, channels: list[Channel], reading: Reading, grid: Grid
+) -> tuple[Piece, np.ndarray]:
+    """ARCO-ERA5 stores static fields along a time axis whose ends are empty."""
+    for piece in pieces_of(field, reading):
+        count = len(piece.positions)
+        tries = min(count, _MOST_REMOTE_TRIES if field.is_remote else _MOST_TRIES)
+        for position in piece.positions[np.linspace(0, count - 1, tries).astype(int)].tolist():
+            maps = piece.read(position, position, channels, grid)[0]
+            if not np.isnan(maps).all():
+                return piece, maps
+    raise InputError(
+        f"{field.label}: the static field {field.name} is wholly missing. Download it again, or "
+        f"leave it out with data.rename.{field.name}=unused."
+    )

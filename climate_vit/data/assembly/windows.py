@@ -8,7 +8,7 @@ import numpy as np
 from climate_vit.console import log
 from climate_vit.data.assembly.record import Record
 from climate_vit.errors import InputError, listing
-from climate_vit.times import DAY, Period, format_duration, parse_duration
+from climate_vit.times import DAY, EQUAL_MONTHS, MONTH, Calendar, Period
 
 MOST_LEADS = 100_000
 
@@ -45,15 +45,23 @@ class Cadence:
     history: int
     owner: str
 
+    @property
+    def _calendar(self) -> Calendar:
+        """A step of whole 30-day months is that of monthly or yearly data."""
+        return Calendar() if self.step % MONTH else EQUAL_MONTHS
+
+    def _text(self, seconds: int) -> str:
+        return self._calendar.format_step(seconds)
+
     def leads(self, lead: object) -> np.ndarray:
         """Every step up to a lead, in seconds."""
-        seconds = parse_duration(lead, "--lead")
+        seconds = self._calendar.duration(lead, "--lead")
         count, rest = divmod(seconds, self.step)
         if rest:
-            near = [format_duration(n * self.step) for n in (count, count + 1) if n]
+            near = [self._text(n * self.step) for n in (count, count + 1) if n]
             raise InputError(
-                f"--lead {format_duration(seconds)} is not a multiple of {self.owner} step of "
-                f"{format_duration(self.step)}. Use {' or '.join(near)}."
+                f"--lead {self._text(seconds)} is not a multiple of {self.owner} step of "
+                f"{self._text(self.step)}. Use {' or '.join(near)}."
             )
         if count > MOST_LEADS:
             raise InputError(f"--lead {lead} is {count:,} steps; the limit is {MOST_LEADS:,}.")
@@ -67,11 +75,11 @@ class Cadence:
 
     def starts(self, record: Record, when: Period, every: object = None) -> np.ndarray:
         """Starts in a period. Those without their history are left out, and counted."""
-        spacing = self.step if every is None else parse_duration(every, "--every")
+        spacing = self.step if every is None else self._calendar.duration(every, "--every")
         if spacing % self._grain:
             raise InputError(
-                f"--every {format_duration(spacing)} is not a multiple of {self.owner} step of "
-                f"{format_duration(self.step)}."
+                f"--every {self._text(spacing)} is not a multiple of {self.owner} step of "
+                f"{self._text(self.step)}."
             )
         present = record.times[when.holds(record.times)]
         if not len(present):
@@ -119,7 +127,7 @@ class Cadence:
         lacking = [record.calendar.format(time) for time in needed[~np.isin(needed, record.times)]]
         return InputError(
             f"--start {when}: the start {record.calendar.format(start)} needs a history of "
-            f"{self.history} states {format_duration(self.step)} apart, and {record.label} lacks "
+            f"{self.history} states {self._text(self.step)} apart, and {record.label} lacks "
             f"{listing(lacking)}. Add those times, or choose a later start."
         )
 

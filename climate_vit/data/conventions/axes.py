@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-import cftime
 import numpy as np
 import xarray as xr
 
-from climate_vit.data.conventions.spellings import AXES, START_TIME_NAMES, VALID_TIME_NAMES
+from climate_vit.data.conventions.clocks import includes_lead, is_start, is_time, is_valid_time
+from climate_vit.data.conventions.spellings import AXES
 from climate_vit.data.conventions.units import conversion
 from climate_vit.errors import InputError
 from climate_vit.grid import TOLERANCE, Grid
@@ -35,7 +35,8 @@ class Axes:
     """`labels` holds the values along each role; a role not in `dims` is a scalar.
 
     Labels of `time` and `lead` are seconds, and a valid time is their sum. `level` is in hPa,
-    `height` in metres. `foreign` lists the axes longer than one that have no role.
+    `height` in metres. `foreign` lists the axes longer than one that have no role. With
+    `by_valid_time`, the labels of `time` already include the lead.
     """
 
     layout: Layout
@@ -43,6 +44,14 @@ class Axes:
     labels: dict[str, np.ndarray] = field(default_factory=dict)
     calendar: Calendar | None = None
     foreign: list[str] = field(default_factory=list)
+    lead_name: str | None = None
+    by_valid_time: bool = False
+
+    @property
+    def lead_table(self) -> np.ndarray:
+        """The leads, to broadcast against (time, lead). Without an axis they may vary by time."""
+        leads = self.labels.get("lead", np.zeros(1, np.int64))
+        return leads[None] if "lead" in self.dims else leads[:, None]
 
 
 def find_axes(array: xr.DataArray, label: str) -> Axes | None:
@@ -79,7 +88,7 @@ def _role(coordinate: xr.DataArray) -> str | None:
             return role
     name = str(coordinate.name).lower().replace("_", " ")
     for role, spelling in AXES.items():
-        if re.fullmatch(spelling.names, name) and not _is_time(coordinate):
+        if re.fullmatch(spelling.names, name) and not is_time(coordinate):
             return role
     if coordinate.dtype.kind == "m" and coordinate.ndim:
         return "lead"
@@ -88,11 +97,11 @@ def _role(coordinate: xr.DataArray) -> str | None:
 
 
 def _is_map(array: xr.DataArray, found: dict[str, xr.DataArray], label: str) -> bool:
-    kind = array.attrs.get("GRIB_gridType", "regular_ll")
+    kind = str(array.attrs.get("GRIB_gridType", "regular_ll"))
     pair = [found[role] for role in ("latitude", "longitude") if role in found]
     if kind not in ("regular_ll", "regular_gg"):
         names = {"reduced_gg": "reduced Gaussian", "sh": "spectral"}
-        problem = f"a {names.get(kind, 'projected')} grid ({kind})"
+        problem = f"a {names.get(kind, 'projected')} grid ({kind[:40]})"
     elif "projected" in found or any(coordinate.ndim > 1 for coordinate in pair):
         problem = "a projected or curvilinear grid"
     elif len(pair) == 2 and pair[0].ndim == 1 and pair[0].dims == pair[1].dims:
@@ -131,51 +140,65 @@ def _layout(latitude: bytes, lat_type: np.dtype, longitude: bytes, lon_type: np.
     )
 
 
-def _is_time(coordinate: xr.DataArray) -> bool:
-    if coordinate.dtype.kind == "O" and coordinate.size:
-        return isinstance(coordinate.values.flat[0], cftime.datetime)
-    return coordinate.dtype.kind == "M"
-
-
 def _add_time(axes: Axes, array: xr.DataArray, found: dict[str, xr.DataArray], label: str) -> None:
-    clocks = [c for c in array.coords.values() if c.ndim < 2 and _is_time(c)]
-    if not clocks:
+    """Takes the lead out of `found` where the times settle it."""
+    clocks = [coordinate for coordinate in array.coords.values() if is_time(coordinate)]
+    if not any(clock.ndim < 2 for clock in clocks):
         return
     # The start of a forecast is preferred to its valid time, and an axis to a scalar.
-    clocks.sort(key=lambda clock: (clock.name not in array.dims, not clock.ndim, _is_valid(clock)))
-    time = clocks[0]
+    clocks.sort(key=lambda c: (c.name not in array.dims, c.ndim > 1, not c.ndim, is_valid_time(c)))
+    time, *others = clocks
     dates = np.atleast_1d(time.values)
     if time.isnull().any():
         raise InputError(f"{label}: the time axis '{time.name}' has missing values.")
     calendar = axes.calendar = Calendar.of(dates)
-    axes.labels["time"] = calendar.seconds(dates)
+    times = axes.labels["time"] = calendar.seconds(dates)
     if time.ndim:
         axes.dims["time"] = str(time.dims[0])
-
+    lead = found.get("lead")
+    axes.lead_name = None if lead is None else str(lead.name)
     starts = [
         clock
-        for clock in clocks[1:]
-        if _is_start(clock) or (_is_valid(time) and str(clock.name).lower() == "time")
+        for clock in others
+        if is_start(clock) or (is_valid_time(time) and str(clock.name).lower() == "time")
     ]
-    lead = found.get("lead")
-    if time.ndim and starts and not starts[0].ndim and not _is_start(time):
-        # One forecast, laid out along its valid times.
-        start = calendar.seconds(np.atleast_1d(starts[0].values))
-        axes.labels |= {"time": start, "lead": axes.labels["time"] - start}
-        axes.dims["lead"] = axes.dims.pop("time")
+    own_axis = lead is not None and lead.ndim == 1 and lead.dims != time.dims
+    if time.ndim and starts and starts[0].ndim < 2 and not is_start(time) and not own_axis:
         found.pop("lead", None)
-    elif lead is not None and (_is_valid(time) or (starts and not _is_start(time))):
-        # The times already include the lead; a whole axis of leads is then left without a role.
+        start = calendar.seconds(np.atleast_1d(starts[0].values))
+        if not starts[0].ndim:
+            # One forecast, laid out along its valid times.
+            axes.labels |= {"time": start, "lead": times - start}
+            axes.dims["lead"] = axes.dims.pop("time")
+        elif starts[0].dims == time.dims and (times - start).any():
+            axes.labels |= {"time": start, "lead": _collapsed(times - start)}
+    elif lead is not None and lead.ndim < 2:
+        leads = xr.Variable(lead.dims, lead_seconds(lead, label))
+        if not includes_lead(time, leads, others, label):
+            return
+        if own_axis:
+            axes.by_valid_time = True
+            return
         found.pop("lead")
+        if leads.values.any():
+            axes.labels |= {"time": times - leads.values, "lead": _collapsed(leads.values)}
 
 
-def _is_valid(clock: xr.DataArray) -> bool:
-    return str(clock.name).lower() in VALID_TIME_NAMES
+def _collapsed(leads: np.ndarray) -> np.ndarray:
+    """One lead if all times share it, and otherwise one for each time."""
+    return np.unique(leads) if np.ptp(leads) == 0 else leads
 
 
-def _is_start(clock: xr.DataArray) -> bool:
-    names = {str(clock.name).lower(), clock.attrs.get("standard_name")}
-    return bool(names & START_TIME_NAMES)
+def lead_seconds(coordinate: xr.DataArray, label: str) -> np.ndarray:
+    if coordinate.dtype.kind == "m":
+        return np.rint(coordinate.values / np.timedelta64(1, "s")).astype(np.int64)
+    to_seconds = conversion(str(coordinate.attrs.get("units", "")), "s")
+    if to_seconds is None:
+        raise InputError(
+            f"{label}: the lead axis '{coordinate.name}' has no unit of time. "
+            "Give it a `units` attribute, such as 'hours'."
+        )
+    return np.rint(to_seconds(coordinate.values)).astype(np.int64)
 
 
 def _labels(role: str, coordinate: xr.DataArray, label: str) -> np.ndarray | None:
@@ -184,15 +207,7 @@ def _labels(role: str, coordinate: xr.DataArray, label: str) -> np.ndarray | Non
     if role == "level":
         return _pressures(values, units, coordinate.attrs)
     if role == "lead":
-        if values.dtype.kind == "m":
-            return np.asarray(values / np.timedelta64(1, "s")).round().astype(np.int64)
-        to_seconds = conversion(units, "s")
-        if to_seconds is None:
-            raise InputError(
-                f"{label}: the lead axis '{coordinate.name}' has no unit of time. "
-                "Give it a `units` attribute, such as 'hours'."
-            )
-        return to_seconds(values).round().astype(np.int64)
+        return np.atleast_1d(lead_seconds(coordinate, label))
     if role == "version":
         return np.array([int(v) if str(v).strip().isdecimal() else 1 for v in values.astype(str)])
     return None if role == "height" and values.size > 1 else values

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import xarray as xr
@@ -10,47 +11,59 @@ from climate_vit.channels import Channel
 from climate_vit.data.conventions.axes import Axes
 from climate_vit.data.conventions.spellings import (
     AT_HEIGHT,
+    JRA3Q_NAME,
     UNSTATED_UNITS,
     VARIABLES,
     Kind,
     Variable,
     variable_named,
 )
+from climate_vit.data.conventions.totals import split_period, total_named
 from climate_vit.reading import Reading
-from climate_vit.times import HOUR, format_duration
 
 _WITH_LEVEL = re.compile(r"(.+?)_?(\d+(?:\.\d+)?)(hpa)?", re.IGNORECASE)
-_WITH_PERIOD = re.compile(r"(.+?)_?(\d+)(hr?|d|min)", re.IGNORECASE)
-_PERIOD_SECONDS = {"h": HOUR, "hr": HOUR, "d": 24 * HOUR, "min": 60}
 
 
 @dataclass(frozen=True)
 class Naming:
     """`channels` has one entry per level of the variable. `units` are those in the file.
 
-    `question` says why the variable cannot be used until the user settles something.
+    question: why the variable cannot be used until the user settles something
+    former: the same channels as models know them that were trained before its name was known
     """
 
     channels: tuple[Channel, ...]
     units: str
     static: bool
     question: str | None = None
+    former: tuple[Channel, ...] = ()
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Where along the variable's levels each name is."""
+        return {c.name: n for each in (self.former, self.channels) for n, c in enumerate(each)}
+
+
+def shortened(attribute: object, most: int = 60) -> str:
+    """A file's attribute as one line of bounded length."""
+    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(attribute)[: most + 1]).strip()
+    return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
 def describe(variable: str) -> Variable | None:
     """The table's entry behind a channel's variable, which may carry an accumulation period."""
-    return variable_named(variable) or _accumulated(variable)[0]
+    total = total_named(variable)
+    return variable_named(total.quantity if total else variable)
 
 
-def name_channels(array: xr.DataArray, axes: Axes, reading: Reading, period: int | None) -> Naming:
-    """`period` is the accumulation in seconds, where the file states one."""
+def name_channels(array: xr.DataArray, axes: Axes, reading: Reading) -> Naming:
+    """A total is named by its spelling alone; its file may say that it has another period."""
     spelt = str(array.name)
     levels: list[float | None] = list(axes.labels.get("level", []))
     name, level = _stated(array.attrs) or (spelt, None)
     if level is None and _is_vague(name, axes):
         name = reading.rename.get(spelt, name)
-    known, named_period = _accumulated(name)
-    known = known or variable_named(name)
+    known, total = describe(name), total_named(name)
     if known is None and level is None and "level" not in axes.dims:
         known, name, level = _with_level(name, array.attrs)
     stem = name.lower()
@@ -69,11 +82,10 @@ def name_channels(array: xr.DataArray, axes: Axes, reading: Reading, period: int
         known, name, question = _without_level(known, name, array, axes)
     elif known:
         name = known.name
-    period = named_period or period
-    if period and period != (known.accumulation if known else None) and not name[-1].isdigit():
-        name += f"{period // HOUR}h" if period % HOUR == 0 else format_duration(period)
+    if known and total and split_period(stem)[1] is not None:
+        name = total.name_with_period
 
-    units = str(array.attrs.get("units", "")).strip()
+    units = shortened(array.attrs.get("units", ""))
     units = reading.units.get(spelt) or reading.units.get(name) or units
     if known and not units:
         units = UNSTATED_UNITS.get(stem, known.units)
@@ -82,13 +94,16 @@ def name_channels(array: xr.DataArray, axes: Axes, reading: Reading, period: int
         for level in levels or [None]
     )
     static = "time" not in axes.labels or bool(known and known.kind is Kind.STATIC)
-    return Naming(channels, units, static, question)
+    former: tuple[Channel, ...] = ()
+    if known and JRA3Q_NAME.fullmatch(spelt.lower()):
+        former = tuple(Channel(spelt, channel.level, units) for channel in channels)
+    return Naming(channels, units, static, question, former)
 
 
 def _stated(attrs: dict[Any, Any]) -> tuple[str, float] | None:
     """The variable and level of a field that `open_fields` returned."""
     if "level_hPa" in attrs and "short_name" in attrs:
-        return str(attrs["short_name"]), float(attrs["level_hPa"])
+        return shortened(attrs["short_name"]), float(attrs["level_hPa"])
     return None
 
 
@@ -99,12 +114,8 @@ def _is_vague(name: str, axes: Axes) -> bool:
 
 
 def _accumulated(name: str) -> tuple[Variable | None, int | None]:
-    """Reads `tp6h` and `total_precipitation_6hr`."""
-    match = _WITH_PERIOD.fullmatch(name)
-    known = variable_named(match[1]) if match else None
-    if match and known and known.accumulation:
-        return known, int(match[2]) * _PERIOD_SECONDS[match[3].lower()]
-    return None, None
+    total = total_named(name)
+    return describe(name), total.period if total else None
 
 
 def _with_level(name: str, attrs: dict[Any, Any]) -> tuple[Variable | None, str, float | None]:
@@ -113,7 +124,7 @@ def _with_level(name: str, attrs: dict[Any, Any]) -> tuple[Variable | None, str,
     known = variable_named(match[1]) if match else None
     if not (match and known and known.kind is Kind.UPPER and 0 < float(match[2]) <= 1100):
         return None, name, None
-    if not match[3] and re.search(rf"\b{match[2]} ?(m|metre|meter)\b", attrs.get("long_name", "")):
+    if not match[3] and re.search(rf"\b{match[2]} ?(m|metre|meter)\b", str(attrs.get("long_name"))):
         return None, f"{name}m", None
     return known, match[1], float(match[2])
 

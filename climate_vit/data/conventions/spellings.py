@@ -153,7 +153,7 @@ UNSTATED_UNITS = {
 
 # Spellings that a units library would refuse or, like `mb` for the millibarn, misread.
 UNIT_SPELLINGS = {
-    **dict.fromkeys(("mb", "millibars", "mbar", "hpa", "hectopascals"), "hPa"),
+    **dict.fromkeys(("mb", "millibars", "mbar", "hpa", "hectopascals", "hectopascal"), "hPa"),
     **dict.fromkeys(("pascals", "pascal", "pa"), "Pa"),
     **dict.fromkeys(("degk", "deg k", "degrees k", "kelvin", "k"), "K"),
     **dict.fromkeys(("degc", "deg c", "°c", "celsius", "degrees c", "degrees_c"), "degC"),
@@ -210,19 +210,51 @@ AXES = {
 VALID_TIME_NAMES = frozenset({"valid_time", "valtime"})
 START_TIME_NAMES = frozenset({"forecast_reference_time", "reftime", "init_time", "initial_time"})
 
+# Where a GRIB variable lies on several kinds of single level, the first of these has its name.
+USUAL_LEVEL_TYPES = (
+    *("meanSea", "surface", "heightAboveGround", "entireAtmosphere", "atmosphere"),
+    *("atmosphereSingleLayer", "nominalTop"),
+)
+# Keys of a variable's encoding, for what its GRIB messages say: see `readers/grib.py`.
+PACKING, STATED_PERIODS = "climate_vit_packing", "climate_vit_periods"
+
 # ARCO-ERA5 allocates its time axis in advance; these attributes bound the real data.
 VALID_RANGE_ATTRIBUTES = ("valid_time_start", "valid_time_stop")
 
-_WEATHERBENCH = "https://storage.googleapis.com/weatherbench2/datasets/era5/1959-2023_01_10-"
-STORES = {
-    "wb2:era5-64x32": f"{_WEATHERBENCH}6h-64x32_equiangular_conservative.zarr",
-    "wb2:era5-240x121": f"{_WEATHERBENCH}6h-240x121_equiangular_with_poles_conservative.zarr",
-    "wb2:era5-1440x721": f"{_WEATHERBENCH}wb13-6h-1440x721_with_derived_variables.zarr",
+_GOOGLE = "https://storage.googleapis.com"
+_WEATHERBENCH = f"{_GOOGLE}/weatherbench2/datasets"
+_ERA5 = f"{_WEATHERBENCH}/era5/1959-2023_01_10-"
+_CLIMATOLOGY = f"{_WEATHERBENCH}/era5-hourly-climatology/1990-2019_6h_"
+_GRIDS = {
+    "64x32": "64x32_equiangular_conservative",
+    "240x121": "240x121_equiangular_with_poles_conservative",
+    "1440x721": "1440x721",
 }
+STORES = {
+    "wb2:era5-64x32": f"{_ERA5}6h-{_GRIDS['64x32']}.zarr",
+    "wb2:era5-240x121": f"{_ERA5}6h-{_GRIDS['240x121']}.zarr",
+    "wb2:era5-1440x721": f"{_ERA5}wb13-6h-1440x721_with_derived_variables.zarr",
+    **{f"wb2:climatology-{size}": f"{_CLIMATOLOGY}{grid}.zarr" for size, grid in _GRIDS.items()},
+    **{
+        f"wb2:hres-{size}": f"{_WEATHERBENCH}/hres/2016-2022-0012-{grid}.zarr"
+        for size, grid in _GRIDS.items()
+    },
+    "arco:era5": f"{_GOOGLE}/gcp-public-data-arco-era5/ar/full_37-1h-0p25deg-chunk-1.zarr-v3",
+}
+STORE_PREFIXES = ("wb2:", "arco:")
 
 # NCL's converter, which JRA files come from, writes NAME_GDS0_ISBL or NAME_P0_L100_GLL0.
 _CONVERTED = re.compile(r"([a-z]+)_(?:gds\d+_([a-z]+)(?:_\d+)?|p0_l(100|101)_g[a-z]{2}\d+)")
 _CONVERTED_LEVELS = {"isbl": "", "100": "", "101": "_msl"}
+
+# NCAR's JRA-3Q files: NAME-LEVELS-KIND-GRID, with -mn for monthly means.
+JRA3Q_NAME = re.compile(r"([a-z0-9]+)-([a-z]+)-(?:an|fc|cn)-(?:ll\d+|gauss)(?:-mn)?")
+_JRA3Q_SINGLE_LEVELS = {
+    "hgt": {"tmp2m": "t2m", "spfh2m": "sh2", "ugrd10m": "u10", "vgrd10m": "v10"},
+    "msl": {"prmsl": "msl"},
+    "sfc": {"pres": "sp", "gp": "z_surface", "land": "lsm", "wtmp": "sst", "tprate1have": "tprate"},
+    "col": {"tciwv": "tcwv"},
+}
 
 
 def variable_named(name: str) -> Variable | None:
@@ -231,4 +263,7 @@ def variable_named(name: str) -> Variable | None:
     if converted := _CONVERTED.fullmatch(name):
         level = converted[2] or converted[3]
         name = converted[1] + _CONVERTED_LEVELS.get(level, f"_{level}")
+    elif jra := JRA3Q_NAME.fullmatch(name):
+        short, levels = jra.groups()
+        name = short if levels == "pres" else _JRA3Q_SINGLE_LEVELS.get(levels, {}).get(short, "")
     return _BY_ALIAS.get(name)

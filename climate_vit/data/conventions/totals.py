@@ -11,8 +11,12 @@ from climate_vit.data.conventions.spellings import (
 )
 from climate_vit.times import DAY, HOUR, MINUTE, MONTH
 
-_WITH_PERIOD = re.compile(r"(.+?)_?(\d+)(hr?|d|min|mo|s)", re.IGNORECASE)
+_WITH_PERIOD = re.compile(r"(.+?)_?(\d{1,9})(hr?|d|min|mo|s)", re.IGNORECASE)
 _SECONDS = {"h": HOUR, "hr": HOUR, "d": DAY, "min": MINUTE, "mo": MONTH, "s": 1}
+_LONGEST_VAGUE = 5
+_UNITS = frozenset(
+    {"m", "mm", "mofwaterequivalent", "kgm-2", "kg/m2", "Jm-2", "J/m2", "Nm-2s", "s"}
+)
 
 
 class Total(NamedTuple):
@@ -26,14 +30,21 @@ class Total(NamedTuple):
         """ERA5's own period, an hour, goes without saying."""
         if self.period == HOUR and _quantity(self.quantity):
             return self.quantity
+        return self.name_with_period
+
+    @property
+    def name_with_period(self) -> str:
         unit = next(u for u in ("mo", "h", "min", "s") if self.period % _SECONDS[u] == 0)
-        return f"{self.quantity}{self.period // _SECONDS[unit]}{unit}"
+        joint = "_" if self.quantity[-1].isdigit() else ""
+        return f"{self.quantity}{joint}{self.period // _SECONDS[unit]}{unit}"
 
 
 def split_period(name: str) -> tuple[str, int | None]:
     """`tp6h` as (`tp`, 21600), whatever the quantity; None if the name ends in no period."""
     match = _WITH_PERIOD.fullmatch(name)
-    return (match[1], int(match[2]) * _SECONDS[match[3].lower()]) if match else (name, None)
+    if not (match and int(match[2])):
+        return name, None
+    return match[1], int(match[2]) * _SECONDS[match[3].lower()]
 
 
 def total_named(name: str) -> Total | None:
@@ -43,9 +54,17 @@ def total_named(name: str) -> Total | None:
     return Total(quantity, HOUR if period is None else period) if quantity else None
 
 
+def total_in(channel: Channel) -> Total | None:
+    """As `total_named`. A name as short as `e` or `sf` also needs the units of a total."""
+    total = total_named(channel.name)
+    if total and len(total.quantity) <= _LONGEST_VAGUE and not variable_named(total.quantity):
+        return total if re.sub(r"[*^ ]", "", channel.units) in _UNITS else None
+    return total
+
+
 def accumulation_period(channel: Channel) -> int | None:
     """The seconds that a channel is summed over: 3600 for `tp`; None if it is no total."""
-    total = total_named(channel.name)
+    total = total_in(channel)
     return total.period if total else None
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.regrid import regridded
+from climate_vit.data.conventions.totals import accumulation_period
 from climate_vit.grid import Grid
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.reading import Reading
@@ -56,6 +57,11 @@ class Forecast(ABC):
         cells = self.members * len(self.channels) * self.grid.size
         return min(max(_BATCH_CELLS // cells, 1), _LARGEST_BATCH)
 
+    def covers(self, channel: Channel, leads: np.ndarray) -> np.ndarray:
+        """The leads at which it forecasts a channel. A total must lie wholly after the start."""
+        period = accumulation_period(channel)
+        return np.ones(len(leads), dtype=bool) if period is None else leads >= period
+
     def why_missing(self) -> str:
         """A sentence on the cause of missing values, if it is known."""
         return ""
@@ -75,6 +81,9 @@ class Derived(Forecast):
     @property
     def batch_size(self) -> int:
         return self._forecast.batch_size
+
+    def covers(self, channel: Channel, leads: np.ndarray) -> np.ndarray:
+        return self._forecast.covers(channel, leads)
 
     def why_missing(self) -> str:
         return self._forecast.why_missing()

@@ -14,7 +14,8 @@ import numpy as np
 
 from climate_vit.console import format_bytes, log, progress
 from climate_vit.data import cache
-from climate_vit.data.assembly.record import Block, Record
+from climate_vit.data.assembly.maps import Block
+from climate_vit.data.assembly.record import Record
 from climate_vit.data.prepared.journal import UNWRITTEN, Journal, checksums
 from climate_vit.data.readers.fields import close_files
 from climate_vit.errors import InputError

@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import xarray as xr
 from dask.base import tokenize
 
-from climate_vit.channels import Channel, pick
-from climate_vit.console import log, progress
+from climate_vit.channels import Channel, canonical_name, pick
+from climate_vit.console import log
 from climate_vit.data.conventions.naming import describe
-from climate_vit.data.readers.fields import Field, close_files, fields_of
-from climate_vit.data.readers.formats import open_source
-from climate_vit.data.readers.sources import Source, find_sources
+from climate_vit.data.conventions.totals import Total, split_period
+from climate_vit.data.readers.contents import ODD_ADVICE, Contents
+from climate_vit.data.readers.fields import Field, close_files, usable_times
+from climate_vit.data.readers.monthly import in_equal_months, is_monthly
+from climate_vit.data.readers.series import Series
+from climate_vit.data.readers.sources import find_sources
+from climate_vit.data.readers.stock import Stock, stocks_of, total_among
 from climate_vit.errors import InputError, listing
-from climate_vit.outputs import FORMAT_ATTRIBUTE
 from climate_vit.reading import Reading
+from climate_vit.times import commonest_spacing, format_duration
 
 PathLike = str | os.PathLike[str]
 Data = xr.Dataset | PathLike | Sequence[PathLike]
@@ -28,24 +32,51 @@ ORIGIN = "climate_vit_origin"
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
+    """`passed_over` names the fields on odd levels, as in `sot on soilLayer`."""
+
     label: str
     fields: list[Field]
     reading: Reading
+    all_series: Sequence[Series] = ()
+    passed_over: Sequence[str] = ()
+
+    @cached_property
+    def varying(self) -> list[Field]:
+        return [field for field in self.fields if not self.is_static(field)]
+
+    @cached_property
+    def stocks(self) -> dict[str, Stock]:
+        return stocks_of(self.varying)
 
     @cached_property
     def channels(self) -> list[Channel]:
-        """Those that vary in time."""
-        return _distinct(field for field in self.fields if not self.is_static(field))
+        """The maps that vary in time, with totals over the data's step where they give it."""
+        plain = [field for field in self.varying if not field.coverage]
+        totals = [
+            stock.over(period)
+            for stock in self.stocks.values()
+            for period in stock.default_periods(self._step)
+        ]
+        return _distinct([*_channels_of(plain), *totals])
 
     @cached_property
     def statics(self) -> list[Channel]:
         varying = {channel.name for channel in self.channels}
-        statics = _distinct(field for field in self.fields if self.is_static(field))
+        statics = _distinct(_channels_of(filter(self.is_static, self.fields)))
         return [channel for channel in statics if channel.name not in varying]
+
+    @cached_property
+    def series(self) -> list[Channel]:
+        """Those that vary in time and have no map. They are read only when named."""
+        maps = {channel.name for channel in _channels_of(self.fields)}
+        return _distinct(each.channel for each in self.all_series if each.channel.name not in maps)
 
     @property
     def simulated(self) -> bool:
         return any(field.dataset.attrs.get("simulated") == "true" for field in self.fields)
+
+    def is_series(self, channel: Channel) -> bool:
+        return channel.name in {series.name for series in self.series}
 
     def is_static(self, field: Field) -> bool:
         """The Climate Data Store delivers a constant with a time axis of length one."""
@@ -56,21 +87,58 @@ class Catalogue:
         times: dict[str, set[int]] = {}
         for field in self.fields:
             starts = field.axes.labels.get("time", np.zeros(0))
-            times.setdefault(field.naming.channels[0].variable, set()).update(starts[:2])
+            some = {*starts[:2].tolist(), *starts[-1:].tolist()}
+            times.setdefault(field.naming.channels[0].variable, set()).update(some)
         single = {name for name, seen in times.items() if len(seen) == 1 and not describe(name)}
+        single -= {field.naming.channels[0].variable for field in self.fields if field.coverage}
         return single if any(len(seen) > 1 for seen in times.values()) else set()
 
-    def pick(self, names: Iterable[str] | None, key: str) -> list[Channel]:
-        """The named channels, in any producer's spelling; by default all that vary in time."""
-        if not self.channels:
-            raise InputError(
-                f"{self.label} holds no field with a time axis, only {listing(self.statics)}."
-            )
+    @cached_property
+    def _step(self) -> int | None:
+        """`data.step`, or the spacing of the fields that are no totals."""
+        plain = {id(field.axes): field for field in self.varying if not field.coverage}.values()
+        if self.reading.step or not plain:
+            return self.reading.step_seconds
+        times = [
+            (f.axes.labels["time"][:, None] + f.axes.lead_table)[usable_times(f)] for f in plain
+        ]
+        return commonest_spacing(np.unique(np.concatenate(times, axis=None)))
+
+    def total_of(self, name: str) -> Total | None:
+        """The total that a name stands for, if any period of its quantity is stored."""
+        return total_among(name, list(self.stocks))
+
+    def holds(self, name: str) -> bool:
+        """Whether a channel is stored, or follows from the totals that are."""
+        return self._find(name) is not None
+
+    @cached_property
+    def _by_name(self) -> dict[str, Channel]:
+        former = [channel for field in self.varying for channel in field.naming.former]
+        return {channel.name: channel for channel in (*former, *self.series, *self.channels)}
+
+    def _find(self, name: str) -> Channel | None:
+        if name in self._by_name or not (total := self.total_of(name)):
+            return self._by_name.get(name)
+        stock = self.stocks[total.quantity]
+        if not stock.gives(total.period):
+            return None
+        # `cp1h` is how earlier versions spelt the hourly total of a variable outside the table.
+        as_spelt = not describe(name) and split_period(name)[0] == total.quantity
+        return replace(stock.channel, variable=name) if as_spelt else stock.over(total.period)
+
+    def pick(
+        self, names: Iterable[str] | None, key: str, prefer: Iterable[str] = ()
+    ) -> list[Channel]:
+        """The named channels; by default all maps that vary in time.
+
+        Totals among `prefer`, such as a stored model's, take the place of their default periods.
+        """
         if names is None:
-            return self.channels
-        names = list(names)
+            return self._default(list(prefer))
+        names = [canonical_name(name) for name in names]
         if not names:
-            raise InputError(f"{key} is empty. Choose from {listing(self.channels, 40)}.")
+            raise InputError(f"{key} is empty. Choose from {listing(self._default([]), 40)}.")
         for name in names:
             if name in {static.name for static in self.statics}:
                 raise InputError(
@@ -78,30 +146,85 @@ class Catalogue:
                     "static fields are inputs without being named."
                 )
             self.ask_about(name)
-        return pick(self.channels, names, key)
+        found = {name: channel for name in names if (channel := self._find(name))}
+        choices = _distinct([*found.values(), *self.series, *self.channels]) or self._default([])
+        return pick(choices, [found[n].name if n in found else n for n in names], key)
+
+    def _default(self, prefer: list[str]) -> list[Channel]:
+        if not self.channels:
+            others = listing([*self.statics, *self.series, *self.stocks.values()])
+            raise InputError(f"{self.label} holds no map that varies in time, only {others}.")
+
+        def quantity(channel: Channel) -> str | None:
+            total = self.total_of(channel.name)
+            return total.quantity if total else None
+
+        kept = [c for name in prefer if self.total_of(name) and (c := self._find(name))]
+        replaced = set(map(quantity, kept))
+        return _distinct([*kept, *(c for c in self.channels if quantity(c) not in replaced)])
 
     def require(self, channels: Iterable[Channel], needed_by: str) -> None:
-        have = {channel.name for channel in self.channels}
-        if lacking := [channel.name for channel in channels if channel.name not in have]:
+        if lacking := [channel.name for channel in channels if not self.holds(channel.name)]:
             self.ask_about(lacking[0])
             raise InputError(
                 f"{self.label} lacks {listing(lacking)}, which {needed_by} needs. It holds "
-                f"{listing(self.channels) or 'no field with a time axis'}. Add the missing files."
+                f"{listing([*self.channels, *self.series]) or 'no field with a time axis'}. "
+                "Add the missing files."
+            )
+
+    def require_members(self, member: int | None) -> None:
+        """For a `data.member` that the user gave. One that a model has stored may find none."""
+        numbers = (field.axes.labels.get("member", np.zeros(0)) for field in self.fields)
+        if member is not None and not any(len(each) > 1 or member in each for each in numbers):
+            raise InputError(
+                f"data.member={member} chooses a member of ensemble data, and {self.label} has "
+                "no such members. Leave it out. The size of a forecast ensemble is --members."
             )
 
     def ask_about(self, name: str) -> None:
-        """Someone who asks for `z500` of a `z` without a level needs that question."""
-        if name not in {channel.name for channel in self.channels}:
-            for field in self.fields:
-                if field.naming.question and name.startswith(field.naming.channels[0].variable):
-                    raise InputError(f"{field.label}: {field.naming.question}")
+        """Raise the reason why a channel cannot be had, if there is more to say than its lack."""
+        if self.holds(name):
+            return
+        for field in self.fields:
+            if field.naming.question and name.startswith(field.naming.channels[0].variable):
+                raise InputError(f"{field.label}: {field.naming.question}")
+        if total := self.total_of(name):
+            stock = self.stocks[total.quantity]
+            others = listing(map(stock.over, stock.default_periods(None)))
+            raise InputError(
+                f"{name} is the total over {format_duration(total.period)}, and no sum or "
+                f"difference of the data gives it: {stock}. If they are others, set "
+                f"data.accumulation.{stock.fields[0].name}=PERIOD."
+                + (f" Otherwise choose {others}." if others else "")
+            )
+        if odd := [entry for entry in self.passed_over if entry.split()[0] == name]:
+            raise InputError(f"{self.label} has {listing(odd)}. {ODD_ADVICE}")
+
+    def note_passed_over(self, used: Iterable[Channel]) -> None:
+        """Name the series that are not among the channels in use."""
+        names = {channel.name for channel in used}
+        if unused := [series for series in self.series if series.name not in names]:
+            log.info(
+                f"Passing over {listing(unused)}: series with no map are read only when named, "
+                "as in data.forcings."
+            )
+
+    def in_equal_months(self) -> "Catalogue":
+        """Monthly or yearly data in the 360-day calendar; any other as it is."""
+        if not is_monthly(self.varying, fewest=1 if self.reading.equal_months else 3):
+            return self
+        fields = [f if self.is_static(f) else in_equal_months(f) for f in self.fields]
+        return replace(self, fields=fields, reading=replace(self.reading, equal_months=True))
 
 
-def _distinct(fields: Iterable[Field]) -> list[Channel]:
+def _channels_of(fields: Iterable[Field]) -> Iterator[Channel]:
+    return (channel for field in fields for channel in field.naming.channels)
+
+
+def _distinct(channels: Iterable[Channel]) -> list[Channel]:
     found: dict[str, Channel] = {}
-    for field in fields:
-        for channel in field.naming.channels:
-            found.setdefault(channel.name, channel)
+    for channel in channels:
+        found.setdefault(channel.name, channel)
     return sorted(found.values(), key=lambda channel: channel.order)
 
 
@@ -120,33 +243,12 @@ def open_catalogue(data: Data, reading: Reading, forecasts: bool = False) -> Cat
         if paths and all(array.chunks for array in data.values()) and tokenize(data) == token:
             data = paths
     close_files()
+    found = Contents(reading)
     if isinstance(data, xr.Dataset):
-        label, fields = "the dataset", list(fields_of(None, data, reading))
+        label = "the dataset"
+        found.add(None, data)
     else:
         label = listing(paths_of(data), 3)
-        fields = list(_open_all(find_sources(paths_of(data)), reading, forecasts))
-    if not fields:
-        raise InputError(
-            f"{label} holds no field with a latitude and a longitude axis. If its axes have other "
-            "names, give them the units degrees_north and degrees_east."
-        )
-    return Catalogue(label, fields, reading)
-
-
-def _open_all(sources: list[Source], reading: Reading, forecasts: bool) -> Iterator[Field]:
-    with progress("Opening files", len(sources)) as show:
-        for done, unopened in enumerate(sources):
-            show(done)
-            for source, dataset in open_source(unopened):
-                with dataset:
-                    ours = FORMAT_ATTRIBUTE in dataset.attrs and not forecasts
-                    fields = [] if ours else list(fields_of(source, dataset, reading))
-                if ours and source.named:
-                    raise InputError(
-                        f"{source.label} is a forecast or scores file, not reanalysis. "
-                        "Check the order of the arguments."
-                    )
-                if not fields and len(sources) > 1:
-                    cause = "an output of climate-vit" if ours else "no latitude-longitude fields"
-                    log.info(f"Passing over {source.label}: {cause}.")
-                yield from fields
+        found.add_all(find_sources(paths_of(data)), forecasts)
+    catalogue = Catalogue(label, found.usable(label), reading, found.series, list(found.odd))
+    return catalogue.in_equal_months() if reading.equal_months else catalogue

@@ -3,18 +3,25 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
+from climate_vit.channels import Channel
 from climate_vit.data.conventions.axes import Axes, find_axes
 from climate_vit.data.conventions.naming import Naming, name_channels
-from climate_vit.data.conventions.spellings import GRID_VARIABLES, VALID_RANGE_ATTRIBUTES
+from climate_vit.data.conventions.spellings import (
+    GRID_VARIABLES,
+    START_TIME_NAMES,
+    VALID_RANGE_ATTRIBUTES,
+    VALID_TIME_NAMES,
+)
+from climate_vit.data.conventions.totals import Total
+from climate_vit.data.readers.coverage import Coverage, coverage_of
 from climate_vit.data.readers.formats import decoding
 from climate_vit.data.readers.sources import Source
-from climate_vit.reading import Reading
-from climate_vit.times import HOUR
+from climate_vit.reading import UNUSED, Reading
 
 Index = int | slice | np.ndarray
 
@@ -26,13 +33,19 @@ _file_lock = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """`source` is None for a dataset that was passed in memory."""
+    """`source` is None for a dataset that was passed in memory, `coverage` unless it is a total.
+
+    A forecast that is stored `by_valid_time` gives a field for each lead.
+    """
 
     source: Source | None
     dataset: xr.Dataset
     name: str
     axes: Axes
     naming: Naming
+    coverage: Coverage | None = None
+    by_valid_time: bool = False
+    moved_to_ends: bool = False
 
     @property
     def label(self) -> str:
@@ -41,6 +54,21 @@ class Field:
     @property
     def variable(self) -> xr.Variable:
         return self.dataset.variables[self.name]
+
+    @property
+    def is_remote(self) -> bool:
+        return self.source is not None and self.source.format == "remote"
+
+    @property
+    def odd_axis(self) -> str | None:
+        """An axis that is no time, lead, pressure level or member, such as soil layers."""
+        return next(iter(self.axes.foreign), None)
+
+    def level_of(self, channel: Channel) -> int | None:
+        """The place along its levels at which it holds a channel, if it does."""
+        if self.coverage and channel.name == self.coverage.quantity:
+            return 0
+        return self.naming.places.get(channel.name)
 
     def chunk(self, role: str) -> int:
         """How many steps along an axis are stored, and so decoded, together."""
@@ -60,11 +88,31 @@ class Field:
         selection: dict[str, Index] = dict.fromkeys(map(str, self.variable.dims), 0)
         selection |= {dims[role]: index for role, index in indexes.items() if role in dims}
         kept = [role for role, index in indexes.items() if not isinstance(index, int)]
-        release = self.source.release if self.source else None
-        with decoding(self.label), _holding(release) if release else nullcontext():
+        with reading_from(self.source):
             part = self.variable.isel(selection).compute()
         values = part.transpose(*(dims[role] for role in kept if role in dims)).values
         return np.expand_dims(values, [n for n, role in enumerate(kept) if role not in dims])
+
+    def at_interval_ends(self) -> "Field":
+        """A total that is labelled at the beginning or middle of its bounds, moved to their end."""
+        if not (self.coverage and self.coverage.delays):
+            return self
+        role, delays = self.coverage.delays
+        labels = self.axes.labels | {role: self.axes.labels[role] + delays}
+        return replace(self, axes=replace(self.axes, labels=labels), moved_to_ends=True)
+
+
+@contextmanager
+def reading_from(source: Source | None) -> Iterator[None]:
+    """Values that are read within the block come from the source as it was when it was found."""
+    release = source.release if source else None
+    try:
+        with decoding(source.label if source else "the dataset"):  # noqa: SIM117
+            with _holding(release) if release else nullcontext():
+                yield
+    finally:
+        if source:
+            source.require_unchanged()
 
 
 @contextmanager
@@ -86,15 +134,41 @@ def close_files() -> None:
 def fields_of(source: Source | None, dataset: xr.Dataset, reading: Reading) -> Iterator[Field]:
     """Every map in a dataset. Bounds, grid variables and whatever is not a number are left out."""
     label = source.label if source else "the dataset"
+    if clocks := [n for n in dataset if str(n).lower() in START_TIME_NAMES | VALID_TIME_NAMES]:
+        dataset = dataset.set_coords(clocks)
+    # Hundreds of variables may share a time axis of a million entries.
+    shared: dict[object, Axes | None] = {}
     for name, array in dataset.items():
         if array.dtype.kind not in "fiub" or str(name).lower() in GRID_VARIABLES or not array.size:
             continue
-        axes = find_axes(array, label)
-        if axes is None:
+        if reading.rename.get(str(name)) == UNUSED:
             continue
-        for part, part_axes, period in _by_accumulation(dataset, array, axes, label):
-            naming = name_channels(part[name], part_axes, reading, period)
-            yield Field(source, part, str(name), part_axes, naming)
+        form = array.dims, str(array.attrs.get("GRIB_gridType"))
+        if form not in shared:
+            shared[form] = find_axes(array, label)
+        if (axes := shared[form]) is None:
+            continue
+        for part, part_axes in _by_start(dataset, axes):
+            naming, coverage = name_channels(array, part_axes, reading), None
+            channel = naming.channels[0]
+            if channel.level is None:
+                coverage = coverage_of(part, str(name), channel, part_axes, reading, label)
+            if coverage and (period := coverage.only_period):
+                total = Total(coverage.quantity, period)
+                naming = replace(naming, channels=(replace(channel, variable=total.name),))
+            yield Field(source, part, str(name), part_axes, naming, coverage, axes.by_valid_time)
+
+
+def _by_start(dataset: xr.Dataset, axes: Axes) -> Iterator[tuple[xr.Dataset, Axes]]:
+    """Parts whose times are starts. Along valid times, each lead has starts of its own."""
+    if not axes.by_valid_time:
+        yield dataset, axes
+        return
+    dims = {role: dim for role, dim in axes.dims.items() if role != "lead"}
+    for index, lead in enumerate(axes.labels["lead"]):
+        labels = axes.labels | {"time": axes.labels["time"] - lead, "lead": np.array([lead])}
+        part = dataset.isel({axes.dims["lead"]: index}) if "lead" in axes.dims else dataset
+        yield part, replace(axes, dims=dims, labels=labels, by_valid_time=False)
 
 
 def usable_times(field: Field) -> np.ndarray:
@@ -103,24 +177,4 @@ def usable_times(field: Field) -> np.ndarray:
     ends = [field.dataset.attrs.get(name) for name in VALID_RANGE_ATTRIBUTES]
     if calendar is None or not all(ends):
         return np.ones(len(times), dtype=bool)
-    return calendar.period("/".join(map(str, ends)), field.label).holds(times)
-
-
-def _by_accumulation(
-    dataset: xr.Dataset, array: xr.DataArray, axes: Axes, label: str
-) -> Iterator[tuple[xr.Dataset, Axes, int | None]]:
-    """The parts of a variable that share an accumulation period, each with it in seconds."""
-    attrs, time = array.attrs, axes.dims.get("time")
-    bounds = time and time in array.coords and array[time].attrs.get("bounds")
-    if "time: sum" in attrs.get("cell_methods", "") and bounds in dataset and axes.calendar:
-        first, last = axes.calendar.seconds(dataset[bounds].values[0])
-        yield dataset, axes, int(last - first)
-    elif attrs.get("GRIB_stepType") != "accum" or "GRIB_endStep" not in attrs:
-        yield dataset, axes, None
-    elif attrs["GRIB_startStep"] == 0 and attrs["GRIB_endStep"] > 1 and "lead" in axes.dims:
-        # A forecast's totals run from its start, so each lead has a period of its own.
-        for index, lead in enumerate(axes.labels["lead"]):
-            part = dataset.isel({axes.dims["lead"]: index})
-            yield part, find_axes(part[array.name], label) or axes, int(lead)
-    else:
-        yield dataset, axes, int(attrs["GRIB_endStep"] - attrs["GRIB_startStep"]) * HOUR
+    return calendar.period("/".join(str(end)[:32] for end in ends), field.label).holds(times)

@@ -2,18 +2,17 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import xarray as xr
 
-from climate_vit.data import cache
-from climate_vit.data.conventions.naming import describe, variable_of
-from climate_vit.data.readers.sources import DATA_SUFFIXES, Source, find_sources
+from climate_vit.data.conventions.naming import describe, shortened, variable_of
+from climate_vit.data.readers.sources import DATA_SUFFIXES, Source, find_sources, is_url
 from climate_vit.errors import ClimateVitError, InputError
 
 # Leads are decoded with their axis. No cache: a record can be far larger than memory.
@@ -37,54 +36,53 @@ def decoding(label: str) -> Iterator[None]:
             "the extra `grib` for GRIB files, or `cloud` for gs:// stores."
         ) from error
     except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        cause = shortened((str(error).strip() or type(error).__name__).splitlines()[0], 200)
         fix = (
             "Check the address and the connection, then repeat the command: it continues."
-            if "://" in label or label.startswith("wb2:")
+            if is_url(label)
             else "It may be truncated or damaged: download it again, or remove it."
         )
         raise InputError(f"Cannot read {label} ({cause}). {fix}") from error
 
 
-def open_source(source: Source) -> Iterator[tuple[Source, xr.Dataset]]:
-    """A GRIB file gives a dataset per variable, and a downloaded zip one per member."""
+class Opened(NamedTuple):
+    """A GRIB file gives many datasets, and names in `odd` the fields that it passes over."""
+
+    source: Source
+    datasets: list[xr.Dataset]
+    odd: Sequence[str] = ()
+
+
+def open_source(source: Source) -> list[Opened]:
+    """A downloaded zip gives one for each member."""
     with decoding(source.label):
-        opened = _open(source)
-    yield from opened
+        return _open(source)
 
 
-def _open(source: Source) -> list[tuple[Source, xr.Dataset]]:
+def _open(source: Source) -> list[Opened]:
     if source.format == "remote":
         from climate_vit.data.readers import remote
 
         if not urlsplit(source.location).path.lower().endswith((*DATA_SUFFIXES, ".zip")):
             dataset, stamp = remote.open_store(source.location, **_DECODING)
-            return [(replace(source, stamp=stamp), dataset)]
+            return [Opened(replace(source, stamp=stamp), [dataset])]
         files = find_sources([remote.download(source.location)])
-        return [pair for file in files for pair in _open(replace(file, label=source.label))]
+        return [each for file in files for each in _open(replace(file, label=source.label))]
     if source.format == "grib":
-        return [(source, dataset) for dataset in _open_grib(source)]
+        from climate_vit.data.readers.grib import open_grib
+
+        logging.getLogger("cfgrib").setLevel(logging.CRITICAL)
+        return [Opened(source, *open_grib(source, **_DECODING))]
     if source.format == "zarr":
-        dataset = xr.open_dataset(source.location, engine="zarr", **_DECODING)
+        from climate_vit.data.readers.local_store import WatchedStore
+
+        dataset = xr.open_dataset(WatchedStore.of(source), engine="zarr", **_DECODING)  # type: ignore[arg-type]
         _require_chunks(source, dataset)
-        return [(source, dataset)]
+        return [Opened(source, [dataset])]
     store = xr.backends.NetCDF4DataStore.open(source.location)
     dataset = xr.open_dataset(store, engine="store", **_DECODING)
     _require_whole_classic(source, dataset)
-    return [(replace(source, release=store.close), dataset)]
-
-
-def _open_grib(source: Source) -> list[xr.Dataset]:
-    from cfgrib.xarray_store import open_variable_datasets
-
-    logging.getLogger("cfgrib").setLevel(logging.CRITICAL)
-    options = {
-        "indexpath": str(cache.section("grib-indexes") / source.stamp).replace("{", "{{")
-        + ".{short_hash}.idx",
-        "errors": "raise",
-        "read_keys": ["startStep", "endStep"],
-    }
-    return list(open_variable_datasets(source.location, backend_kwargs=options, **_DECODING))
+    return [Opened(replace(source, release=store.close), [dataset])]
 
 
 def _require_chunks(source: Source, dataset: xr.Dataset) -> None:

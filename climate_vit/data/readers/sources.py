@@ -4,13 +4,14 @@ import glob
 import os
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from climate_vit.console import format_bytes
 from climate_vit.data import cache
-from climate_vit.data.conventions.spellings import STORES
+from climate_vit.data.conventions.spellings import STORE_PREFIXES, STORES
 from climate_vit.errors import InputError, listing
 from climate_vit.outputs import require_space, staged
 
@@ -38,6 +39,7 @@ class Source:
     """`label` is what messages call it. `stamp` changes whenever its content may have.
 
     `named` is false for what a search of a folder or a pattern came upon.
+    `changed` is when anything in it last changed, in nanoseconds; None for a remote store.
     `release` closes a NetCDF file as often as reading reopens it, which `Dataset.close` does once.
     """
 
@@ -46,11 +48,25 @@ class Source:
     format: Format
     stamp: str
     named: bool
+    changed: int | None = None
     release: Callable[[], None] | None = field(default=None, compare=False)
+
+    def require_unchanged(self, part: Path | None = None) -> None:
+        """Values from before and after a rewriting must never be mixed."""
+        if self.changed is None:
+            return
+        with suppress(OSError):
+            changed = _last_change(os.stat(part or self.location))
+            if changed == self.changed or (self.format == "zarr" and changed < self.changed):
+                return
+        raise InputError(
+            f"{self.label} was changed or removed while it was being read. Wait until it is "
+            "complete, then repeat the command."
+        )
 
 
 def is_url(argument: str) -> bool:
-    return "://" in argument or argument.startswith("wb2:")
+    return "://" in argument or argument.startswith(STORE_PREFIXES)
 
 
 def is_zarr(path: Path) -> bool:
@@ -89,7 +105,7 @@ def _expand(argument: str) -> Iterator[Source]:
     if argument and os.path.exists(path):
         yield from _search(path, named=True)
     elif is_url(argument) and not argument.startswith("file://"):
-        if argument.startswith("wb2:") and argument not in STORES:
+        if argument.startswith(STORE_PREFIXES) and argument not in STORES:
             raise InputError(f"{argument} is no known store. Choose from {listing(STORES)}.")
         yield Source(STORES.get(argument, argument).rstrip("/"), argument, "remote", "", True)
     else:
@@ -113,8 +129,10 @@ def _search(path: Path, named: bool, above: tuple[Path, ...] = ()) -> Iterator[S
         if not path.is_dir():
             yield from _file(path, str(path), named)
         elif is_zarr(path):
-            files = sorted(file for file in path.rglob("*") if file.is_file())
-            yield Source(str(path.resolve()), str(path), "zarr", _stamp(files), named)
+            parts = [path, *sorted(part for part in path.rglob("*") if part.exists())]
+            changed = max(_last_change(part.stat()) for part in parts)
+            stamp = _stamp([part for part in parts if part.is_file()])
+            yield Source(str(path.resolve()), str(path), "zarr", stamp, named, changed)
         elif path.suffix == ".zarr":
             raise InputError(
                 f"{path} has no Zarr metadata. Copy the store again, hidden files too."
@@ -141,7 +159,8 @@ def _file(path: Path, label: str, named: bool, inside_zip: bool = False) -> Iter
         if not inside_zip and (expected or suffix in (".zip", "")):
             yield from _unpack(path, label)
     elif kind:
-        yield Source(str(path.resolve()), label, kind, _stamp([path]), named)
+        changed = _last_change(path.stat())
+        yield Source(str(path.resolve()), label, kind, _stamp([path]), named, changed)
     elif expected:
         cause = "is not NetCDF, GRIB or a zip of them" if head else "is empty"
         raise InputError(f"{label} {cause}. If its download failed, fetch it again or remove it.")
@@ -160,7 +179,8 @@ def _unpack(path: Path, label: str) -> Iterator[Source]:
                 and not Path(member.filename).name.startswith(".")
             ]
             names = [f"{n}{Path(member.filename).suffix}" for n, member in enumerate(members)]
-            if members and not folder.exists():
+            sizes = [(folder / n).stat().st_size if (folder / n).exists() else -1 for n in names]
+            if sizes != [member.file_size for member in members]:
                 _extract(archive, dict(zip(names, members, strict=True)), folder, label)
     except (zipfile.BadZipFile, EOFError, RuntimeError, zipfile.zlib.error) as error:  # type: ignore[attr-defined]
         raise InputError(
@@ -186,6 +206,11 @@ def _extract(
             member.filename, spelt = name, member.filename
             archive.extract(member, stage)
             member.filename = spelt
+
+
+def _last_change(status: os.stat_result) -> int:
+    """On Windows the change time is that of creation, so the modification time counts there."""
+    return status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
 
 
 def _stamp(files: list[Path]) -> str:

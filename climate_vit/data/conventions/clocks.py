@@ -1,0 +1,75 @@
+"""Telling a forecast's start from its valid time."""
+
+import re
+
+import cftime
+import numpy as np
+import xarray as xr
+
+from climate_vit.data.conventions.spellings import START_TIME_NAMES, VALID_TIME_NAMES
+from climate_vit.errors import InputError
+from climate_vit.times import Calendar
+
+_SAYS_VALID = re.compile(r"\b(valid(ity)?|verif(ying|ication))[ _](time|date)", re.IGNORECASE)
+
+
+def is_time(coordinate: xr.DataArray) -> bool:
+    if coordinate.dtype.kind == "O" and coordinate.size:
+        return isinstance(coordinate.values.flat[0], cftime.datetime)
+    return coordinate.dtype.kind == "M"
+
+
+def is_valid_time(clock: xr.DataArray) -> bool:
+    described = str(clock.attrs.get("long_name", ""))
+    return str(clock.name).lower() in VALID_TIME_NAMES or bool(_SAYS_VALID.search(described))
+
+
+def is_start(clock: xr.DataArray) -> bool:
+    names = {str(clock.name).lower(), str(clock.attrs.get("standard_name"))}
+    return bool(names & START_TIME_NAMES)
+
+
+def seconds_of(clock: xr.DataArray, calendar: Calendar) -> xr.Variable:
+    """On the clock's own axes; NaN where it has no date."""
+    seconds = np.full(clock.shape, np.nan)
+    dated = clock.notnull().values
+    seconds[dated] = calendar.seconds(clock.values[dated])
+    return xr.Variable(clock.dims, seconds)
+
+
+def includes_lead(
+    time: xr.DataArray, leads: xr.Variable, others: list[xr.DataArray], label: str
+) -> bool:
+    """Whether `time` is the valid time, and not the start. `others` are the clocks beside it.
+
+    Without a sign to the contrary it is the start, as WeatherBench 2 and cfgrib have it.
+    """
+    says_valid = str(time.name).lower() in VALID_TIME_NAMES or (
+        is_valid_time(time) and not is_start(time)
+    )
+    if (is_start(time) and not says_valid) or not leads.values.any():
+        return says_valid
+    calendar = Calendar.of(np.atleast_1d(time.values))
+    own = seconds_of(time, calendar)
+    for clock in others:
+        if is_start(clock) or (says_valid and str(clock.name).lower() == "time"):
+            if _equal(seconds_of(clock, calendar) + leads, own):
+                return True
+            if _equal(seconds_of(clock, calendar), own) and not says_valid:
+                return False
+        elif not is_valid_time(clock):
+            continue
+        elif _equal(seconds_of(clock, calendar), own + leads):
+            return False
+        elif _equal(seconds_of(clock, calendar), own) and (says_valid or not leads.ndim):
+            return True
+        raise InputError(
+            f"{label}: '{time.name}', '{clock.name}' and the leads do not add up, so the file "
+            f"cannot say whether '{time.name}' is the start or the valid time. Drop "
+            f"'{clock.name}', and name the axis `init_time` or `valid_time`."
+        )
+    return says_valid
+
+
+def _equal(first: xr.Variable, second: xr.Variable) -> bool:
+    return not (abs(first - second) > 0).values.any()

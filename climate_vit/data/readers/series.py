@@ -1,0 +1,52 @@
+"""Series with no map, such as CO2: one value at each time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from climate_vit.channels import Channel
+from climate_vit.data.conventions.clocks import is_time
+from climate_vit.data.conventions.naming import shortened
+from climate_vit.data.readers.fields import reading_from
+from climate_vit.data.readers.sources import Source
+from climate_vit.reading import Reading
+from climate_vit.times import Calendar
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """`source` is None for a dataset that was passed in memory."""
+
+    source: Source | None
+    variable: xr.Variable
+    channel: Channel
+    times: np.ndarray
+    calendar: Calendar
+
+    @property
+    def label(self) -> str:
+        return self.source.label if self.source else "the dataset"
+
+    def read(self) -> np.ndarray:
+        with reading_from(self.source):
+            return np.asarray(self.variable.values, np.float64).ravel()
+
+
+def series_of(source: Source | None, dataset: xr.Dataset, reading: Reading) -> Iterator[Series]:
+    for name, array in dataset.items():
+        clocks = [array[dim] for dim in array.dims if dim in array.coords and is_time(array[dim])]
+        if (
+            array.dtype.kind not in "fiu"
+            or len(clocks) != 1
+            or not 0 < array.size == len(clocks[0])
+        ):
+            continue
+        has_map = {"latitude", "lat"} & {str(dim).lower() for dim in array.dims}
+        if has_map or clocks[0].isnull().any():
+            continue
+        calendar = Calendar.of(clocks[0].values)
+        units = reading.units.get(str(name)) or shortened(array.attrs.get("units", ""))
+        channel = Channel(reading.rename.get(str(name), str(name)), None, units)
+        yield Series(source, array.variable, channel, calendar.seconds(clocks[0].values), calendar)
