@@ -7,11 +7,11 @@ from keyword import iskeyword
 from types import ModuleType
 
 COMMANDS = (
-    *("demo", "inspect", "train", "rollout", "evaluate", "plot"),
+    *("demo", "inspect", "train", "rollout", "evaluate", "plot", "points", "track"),
     *("attention", "import", "benchmark", "cache"),
 )
 # Their values may begin with a minus sign, which argparse would take for a flag.
-_SIGNED_FLAGS = ("--at", "--region")
+_SIGNED_FLAGS = ("--at", "--from", "--region")
 
 
 def parse(argv: list[str]) -> tuple[ModuleType, Namespace]:

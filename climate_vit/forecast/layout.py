@@ -13,7 +13,7 @@ import xarray as xr
 from climate_vit.channels import Channel
 from climate_vit.console import log, progress
 from climate_vit.data.assembly.canonical import grid_coordinates, variable_attributes
-from climate_vit.data.conventions.naming import _accumulated, describe
+from climate_vit.data.conventions.totals import accumulation_period
 from climate_vit.data.forecasts.base import (
     FORMAT_VERSION,
     MASK_PREFIX,
@@ -32,11 +32,6 @@ _HEIGHTS = {
     **dict.fromkeys(("u10", "v10", "si10"), 10),
     **dict.fromkeys(("u100", "v100"), 100),
 }
-
-
-def period_of(channel: Channel) -> int | None:
-    known = describe(channel.variable)
-    return _accumulated(channel.variable)[1] or (known.accumulation if known else None)
 
 
 class Sink(Protocol):
@@ -162,7 +157,7 @@ class ForecastLayout:
         periods = {
             f"{total}_bounds": period
             for total in self.columns
-            if (period := period_of(self._channel(total)))
+            if (period := accumulation_period(self._channel(total)))
         }
         shared = len(set(periods.values())) == 1
         if shared:
@@ -220,7 +215,7 @@ class ForecastLayout:
             "climate_vit_channels": json.dumps([channel.name for channel in forecast.channels]),
             "climate_vit_periods": json.dumps(dict(forecast.periods)),
             "climate_vit_reading": json.dumps(asdict(forecast.reading)),
-            "climate_vit_settings": json.dumps(dict(getattr(forecast, "settings", {}))),
+            "climate_vit_settings": json.dumps(dict(forecast.settings)),
         }
 
     def compute(self, store: Callable[[slice, int, np.ndarray], None]) -> None:

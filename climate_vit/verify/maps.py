@@ -1,23 +1,66 @@
 """The maps that an evaluation keeps: example forecasts, and where errors lie on average."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from climate_vit.channels import Channel
-from climate_vit.grid import Grid
-from climate_vit.verify.diagnostics import shown_channels
-from climate_vit.verify.exceedance import default_threshold, spread_and_probability
+from climate_vit.data.assembly.canonical import grid_coordinates
+from climate_vit.grid import Grid, area_weights
+from climate_vit.synoptic.winds import winds_of
+from climate_vit.times import Calendar
+from climate_vit.verify.diagnostics import headline_first, shown_channels
+from climate_vit.verify.exceedance import Threshold
 from climate_vit.verify.metrics import Case
 
-_MOST_MAP_LEADS = 20
+_MOST_MAP_LEADS, _MOST_CASE_LEADS = 20, 6
 _MOST_MAP_CELLS = 100_000
 
 
+def evenly(count: int, most: int) -> list[int]:
+    """At most so many of `count` places: evenly back from the last, then the first if it fits."""
+    if count <= most:
+        return list(range(count))
+    places = list(range(count - 1, -1, -math.ceil(count / most)))
+    return sorted({*places, 0} if len(places) < most else places)
+
+
+def default_threshold(channel: Channel, members: np.ndarray) -> Threshold:
+    """A round number that about a tenth of the values pass."""
+    values = members[np.isfinite(members)].astype(float)
+    if not values.size:
+        return Threshold.exceeding(channel, 0.0)
+    digits = -math.floor(math.log10(values.std() / 2 or 1))
+    return Threshold.exceeding(channel, round(float(np.quantile(values, 0.9)), digits))
+
+
+def spread_of(members: np.ndarray) -> np.ndarray:
+    """The standard deviation over the first axis."""
+    return members.std(0, ddof=1, dtype=np.float64)
+
+
+def probability_of(threshold: Threshold, members: np.ndarray) -> np.ndarray:
+    """The share of the first axis that passes the threshold; missing where a member is."""
+    return np.where(np.isnan(members).any(0), np.nan, threshold.passed(members).mean(0))
+
+
+class _Case(NamedTuple):
+    """One start. `maps` is (2, lead, channel, row, column): its forecast and the truth."""
+
+    start: int
+    verified_leads: int
+    rmse: float
+    maps: np.ndarray
+
+
 class Maps:
-    """For a few channels and leads: one start's forecast and truth, and errors over all starts."""
+    """For a few channels and leads: some starts' forecast and truth, and errors over all starts.
+
+    Those starts are `start`, and the best and the worst by the first channel's RMSE over the leads.
+    """
 
     def __init__(
         self,
@@ -25,49 +68,90 @@ class Maps:
         channels: Sequence[Channel],
         leads: np.ndarray,
         start: int,
-        thresholds: Mapping[str, float],
+        thresholds: Sequence[Threshold],
+        calendar: Calendar,
     ) -> None:
+        self.thresholds = {each.channel.name: each for each in reversed(thresholds)}
         names = [channel.name for channel in channels]
-        self.columns = [names.index(name) for name in shown_channels(names, asked=list(thresholds))]
+        shown = headline_first(shown_channels(names, asked=list(reversed(self.thresholds))))
+        shown += [v.name for u, v in winds_of(channels).values() if u.name in shown]
+        self.columns = [names.index(name) for name in dict.fromkeys(shown)]
         self.channels = [channels[column] for column in self.columns]
-        every = -(-len(leads) // _MOST_MAP_LEADS)
-        self.leads = list(range(len(leads)))[::-1][::every][::-1]
-        self.grid, self.start = grid, start
+        self.leads = list(range(len(leads)))[::-1][:: math.ceil(len(leads) / _MOST_MAP_LEADS)][::-1]
+        self._case_leads = [self.leads[n] for n in evenly(len(self.leads), _MOST_CASE_LEADS)]
+        self.grid, self.start, self._calendar = grid, start, calendar
         self.stride = int(np.ceil(np.sqrt(grid.size / _MOST_MAP_CELLS)))
         shape = (len(self.leads), len(self.columns), *self._thinned(np.zeros(grid.size)).shape)
         self.example = np.full((4, *shape), np.nan, dtype=np.float32)
-        self.thresholds = np.array([thresholds.get(c.name, np.nan) for c in self.channels])
         self.sums = np.zeros((3, *shape))
+        self._batch: list[np.ndarray] = []
+        self._batch_errors: list[np.ndarray] = []
+        self._extremes: list[_Case] = []
 
     def _thinned(self, cells: np.ndarray) -> np.ndarray:
         maps = cells.reshape(*cells.shape[:-1], *self.grid.shape)
         return maps[..., :: self.stride, :: self.stride]
 
+    def _kept(self, cells: np.ndarray) -> np.ndarray:
+        """(..., channel, cell) to the (..., channel, row, column) that are kept."""
+        return self._thinned(cells)[..., self.columns, :, :]
+
     def add(self, lead: int, starts: np.ndarray, case: Case) -> None:
+        """A batch of starts comes with each of its leads in turn."""
         if lead not in self.leads:
             return
-        place = self.leads.index(lead)
-        error = self._thinned(case.error[:, self.columns])
+        place, error = self.leads.index(lead), self._kept(case.error)
         scored = np.isfinite(error)
         error = np.where(scored, error, 0)
-        self.sums[:, place] += scored.sum(0), error.sum(0), np.square(error).sum(0)
+        squared = np.square(error)
+        self.sums[:, place] += scored.sum(0), error.sum(0), squared.sum(0)
         for row in np.flatnonzero(starts == self.start):
-            pair = np.stack([case.forecast[row], case.truth[row]])
-            self.example[:2, place] = self._thinned(pair[:, self.columns])
+            self.example[:2, place] = self._kept(case.forecast[row]), self._kept(case.truth[row])
             if case.members.shape[1] > 1:
-                self._add_probability(place, self._thinned(case.members[row][:, self.columns]))
+                self._add_probability(place, self._kept(case.members[row]))
+        weights = area_weights(self.grid.latitude)[:: self.stride]
+        with np.errstate(invalid="ignore"):
+            mean = (squared[:, 0].sum(2) * weights).sum(1) / (scored[:, 0].sum(2) * weights).sum(1)
+        self._batch_errors.append(mean)
+        if lead in self._case_leads:
+            pair = [self._kept(case.forecast), self._kept(case.truth)]
+            self._batch.append(np.stack(pair, 1, dtype=np.float32))
+        if lead == self.leads[-1]:
+            self._rank_batch(starts)
 
     def _add_probability(self, place: int, members: np.ndarray) -> None:
-        for column, maps in enumerate(members.swapaxes(0, 1)):
-            if np.isnan(self.thresholds[column]):
-                self.thresholds[column] = default_threshold(maps)
-            self.example[2:, place, column] = spread_and_probability(maps, self.thresholds[column])
+        for column, channel in enumerate(self.channels):
+            maps = members[:, column]
+            if channel.name not in self.thresholds:
+                self.thresholds[channel.name] = default_threshold(channel, maps)
+            probability = probability_of(self.thresholds[channel.name], maps)
+            self.example[2:, place, column] = spread_of(maps), probability
+
+    def _rank_batch(self, starts: np.ndarray) -> None:
+        errors, maps = np.ma.masked_invalid(self._batch_errors), np.stack(self._batch, 2)
+        self._batch, self._batch_errors = [], []
+        counts, means = errors.count(0), errors.mean(0)
+        self._keep_extremes(
+            [
+                _Case(int(start), int(counts[row]), math.sqrt(means[row]), maps[row])
+                for row, start in enumerate(starts)
+                if counts[row]
+            ]
+        )
+
+    def _keep_extremes(self, cases: list[_Case]) -> None:
+        """A start whose later leads have no truth would seem the best, so it does not compete."""
+        if cases := [*self._extremes, *cases]:
+            best = min(cases, key=lambda case: (-case.verified_leads, case.rmse, case.start))
+            worst = min(cases, key=lambda case: (-case.verified_leads, -case.rmse, case.start))
+            self._extremes = [case._replace(maps=case.maps.copy()) for case in (best, worst)]
 
     def absorb(self, other: "Maps") -> None:
-        """Those of other starts."""
+        """Take in what another process found for other starts."""
         self.sums += other.sums
         self.example = np.fmax(self.example, other.example)
-        self.thresholds = np.fmax(self.thresholds, other.thresholds)
+        self.thresholds |= other.thresholds
+        self._keep_extremes(other._extremes)
 
     def result(self, lead_hours: np.ndarray) -> xr.Dataset:
         dims = ("map_lead_hours", "map_variable", "latitude", "longitude")
@@ -82,21 +166,30 @@ class Maps:
         variables: dict[str, Any] = {}
         if np.isfinite(self.example[2]).any():
             maps |= {"example_spread": self.example[2], "example_probability": self.example[3]}
-            variables["threshold"] = "map_variable", self.thresholds
+            thresholds = [self.thresholds[channel.name] for channel in self.channels]
+            variables["threshold"] = "map_variable", [each.value for each in thresholds]
+            sides = [">" if each.above else "<" for each in thresholds]
+            variables["threshold_side"] = "map_variable", sides
+        variables |= {name: (dims, values.astype(np.float32)) for name, values in maps.items()}
+        kept = Grid(self.grid.latitude[:: self.stride], self.grid.longitude[:: self.stride])
+        coordinates = {
+            "map_lead_hours": lead_hours[self.leads],
+            "map_variable": [channel.name for channel in self.channels],
+            **grid_coordinates(kept),
+        }
+        dataset = xr.Dataset(variables, coordinates)
+        dataset.example_forecast.attrs["start_calendar"] = self._calendar.name
+        return dataset.merge(self._cases(lead_hours)) if self._extremes else dataset
+
+    def _cases(self, lead_hours: np.ndarray) -> xr.Dataset:
+        dims = ("case", "case_lead_hours", "map_variable", "latitude", "longitude")
+        forecast, truth = np.stack([case.maps for case in self._extremes], 1)
         return xr.Dataset(
-            variables | {name: (dims, values.astype(np.float32)) for name, values in maps.items()},
             {
-                "map_lead_hours": lead_hours[self.leads],
-                "map_variable": [channel.name for channel in self.channels],
-                "latitude": (
-                    "latitude",
-                    self.grid.latitude[:: self.stride],
-                    {"units": "degrees_north"},
-                ),
-                "longitude": (
-                    "longitude",
-                    self.grid.longitude[:: self.stride],
-                    {"units": "degrees_east"},
-                ),
+                "case_forecast": (dims, forecast),
+                "case_truth": (dims, truth),
+                "case_start": ("case", [self._calendar.format(c.start) for c in self._extremes]),
+                "case_rmse": ("case", [case.rmse for case in self._extremes]),
             },
+            {"case": ["best", "worst"], "case_lead_hours": lead_hours[self._case_leads]},
         )

@@ -68,8 +68,9 @@ class Tally:
         if task.diagnostics:
             reached = np.isin(task.starts[:, None] + task.leads, record.times).sum(1)
             example = int(task.starts[reached.argmax()])
-            limits = {each.channel.name: each.value for each in task.thresholds if each.above}
-            self.maps = Maps(record.grid, record.channels, task.leads, example, limits)
+            self.maps = Maps(
+                record.grid, record.channels, task.leads, example, task.thresholds, record.calendar
+            )
 
     def _masks(self) -> np.ndarray:
         """(channel, cell): what any forecast declares masked is scored for none."""

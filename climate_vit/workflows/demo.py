@@ -7,7 +7,6 @@ import xarray as xr
 
 from climate_vit.console import log
 from climate_vit.outputs import require_vacant, staged
-from climate_vit.reading import Reading
 from climate_vit.resources import DEMO_DATA
 
 _PARTS = ("run", "forecast.nc", "pictures", "scores")
@@ -22,7 +21,7 @@ class Demo:
 def run_demo(out: Path, time: str, overwrite: bool) -> Demo:
     require_vacant(out, overwrite, lambda folder: {p.name for p in folder.iterdir()} <= {*_PARTS})
     from climate_vit.workflows.evaluation import evaluate
-    from climate_vit.workflows.plotting import plot_forecast
+    from climate_vit.workflows.products.plotting import plot
     from climate_vit.workflows.training import train
 
     with staged(out) as stage:
@@ -31,7 +30,7 @@ def run_demo(out: Path, time: str, overwrite: bool) -> Demo:
         model.label = str(out / "run")
         log.info("2/3 Forecasting five days from its newest time")
         model.rollout_to(stage / "forecast.nc", DEMO_DATA, lead="5d")
-        plot_forecast(stage / "forecast.nc", stage / "pictures", None, None, (), Reading(), False)
+        plot(stage / "forecast.nc", out=stage / "pictures")
         log.info("3/3 Scoring the test period")
         scores = evaluate(model, DEMO_DATA, every="12h", lead="5d", out=stage / "scores")
     outputs = {
@@ -39,7 +38,8 @@ def run_demo(out: Path, time: str, overwrite: bool) -> Demo:
         "Scores": out / "scores" / "scores.csv",
         "Error curves": out / "scores" / "rmse.png",
         "Maps": out / "scores" / "maps-z500.png",
-        "Animation": out / "pictures" / "forecast-z500.gif",
         "Loss curve": out / "run" / "loss.png",
+        "Animation": out / "pictures" / "forecast-t850.gif",
+        "Weather chart": out / "pictures" / "forecast-t850.png",
     }
     return Demo(scores, outputs)

@@ -49,8 +49,6 @@ def test_a_single_forecast_has_no_members_or_odds(model, ensemble, weather):
         model.rollout(weather, members=4)
     with pytest.raises(cv.InputError, match=r"train\.ensemble=true"):
         cv.evaluate(model, weather, members=4)
-    with pytest.raises(cv.InputError, match="needs an ensemble"):
-        cv.evaluate(model, weather, lead="6h", thresholds={"t2m": 280})
     with pytest.raises(cv.InputError, match="from 1 to"):
         ensemble.rollout(weather, members=0)
 

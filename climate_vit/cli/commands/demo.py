@@ -13,13 +13,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from climate_vit.report.tables import rmse_table
+    from climate_vit.report.terminal import summary
     from climate_vit.workflows.demo import run_demo
 
     result = run_demo(args.out, args.time, args.overwrite)
-    print(rmse_table(result.scores), end="\n\n")
+    print(summary(result.scores), end="\n\n")
     for name, path in result.outputs.items():
-        print(f"{name:<14}{path}")
+        print(f"{name:<15}{path}")
     print(
         "\nNow try your own reanalysis files:\n"
         "  climate-vit inspect YOUR_FOLDER\n"

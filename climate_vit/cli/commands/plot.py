@@ -2,29 +2,53 @@
 
 from argparse import ArgumentParser, Namespace
 
-from climate_vit.cli import flags
+from climate_vit.cli import flags, products
 
-SUMMARY = "draw maps and an animation of a forecast file"
+SUMMARY = "draw weather charts of a forecast or of reanalysis"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("data", nargs="+", metavar="FORECAST", help="a forecast from any producer")
-    parser.add_argument("--start", metavar="WHEN", help="which start (default: the first)")
-    parser.add_argument("--variables", type=flags.names, metavar="A,B", help="default: up to six")
-    text = "map an ensemble's probability of exceeding it; repeatable"
-    parser.add_argument(
-        "--threshold", metavar="CHANNEL=VALUE", action="append", default=[], help=text
+    add = parser.add_argument
+    products.add_files(parser)
+    add("--variables", type=flags.names, metavar="A,B", help="such as msl,tp6h,wind10m")
+    add("--start", metavar="WHEN", help="which start (default: the first)")
+    add("--leads", type=flags.names, metavar="24h,72h", help="default: up to six, evenly spread")
+    add(
+        "--valid", metavar="WHEN", help="every start for this time; of reanalysis, a time or period"
+    )
+    products.add_truth(parser, "to draw beside the forecast")
+    add("--region", metavar="BOX", help="a name such as europe, or SOUTH,NORTH,WEST,EAST")
+    add("--members", type=numbers, metavar="0,1,2", help="to draw side by side (default: up to 20)")
+    add(
+        "--threshold",
+        metavar="EVENT",
+        action="append",
+        default=[],
+        help="map an ensemble's probability of an event, such as 'msl<980hPa'; repeatable",
     )
     flags.add_output(parser, "DIR", "folder for the pictures", "plots")
 
 
-def run(args: Namespace) -> None:
-    from climate_vit.cli.arguments import split_reading
-    from climate_vit.reading import Reading
-    from climate_vit.workflows.plotting import plot_forecast
+def numbers(text: str) -> list[int]:
+    return [int(name) for name in flags.names(text)]
 
-    paths, keys = split_reading(args.data)
-    plot_forecast(
-        paths, args.out, args.start, args.variables, args.threshold, Reading(**keys), args.overwrite
+
+def run(args: Namespace) -> None:
+    from climate_vit.workflows.products.plotting import plot
+
+    paths, truth, reading = products.inputs(args)
+    plot(
+        paths,
+        variables=args.variables,
+        start=args.start,
+        leads=args.leads,
+        valid=args.valid,
+        truth=truth,
+        region=args.region,
+        members=args.members,
+        thresholds=args.threshold,
+        reading=reading,
+        out=args.out,
+        overwrite=args.overwrite,
     )
-    print(*sorted(args.out.iterdir()), sep="\n")
+    products.print_files(args.out)

@@ -1,36 +1,43 @@
 """Maps of an ensemble's spread, and of its probability of passing a threshold."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from climate_vit.channels import Channel
 from climate_vit.grid import Grid
-from climate_vit.origin import Origin
-from climate_vit.report.charts.maps import Atlas, Scale
-from climate_vit.report.style import pretty_units
+from climate_vit.report.charts.atlas import Atlas, number_text
+from climate_vit.report.charts.scales import Scale
+from climate_vit.report.charts.styles import style_of
+from climate_vit.report.charts.view import View
+from climate_vit.verify.exceedance import Threshold
+
+_PERCENTAGES = (5, 20, 35, 50, 65, 80, 95)
 
 
 def exceedance_maps(
+    view: View,
     grid: Grid,
     channel: Channel,
-    hours: np.ndarray,
-    pairs: np.ndarray,
-    threshold: float,
-    title: str,
-    origin: Origin,
+    titles: Sequence[str],
+    spread: Sequence[np.ndarray],
+    probabilities: Sequence[tuple[Threshold, Sequence[np.ndarray]]],
+    heading: str,
 ) -> Figure:
-    """`pairs` is (lead, 2, row, column): the spread and the probability."""
-    atlas, units = (
-        Atlas(grid, 2, len(hours), not origin.simulated, 3.4),
-        pretty_units(channel.units),
-    )
-    kinds = (
-        ("Spread", pairs[:, 0], Scale.from_zero(pairs[:, 0]), f"Standard deviation ({units})"),
-        (f"Above {threshold:g} {units}", 100 * pairs[:, 1], Scale("Blues", 0, 100), "Members (%)"),
-    )
-    for row, (name, maps, scale, label) in zip(atlas.axes, kinds, strict=True):
-        for axes, values, hour in zip(row, maps, hours, strict=True):
-            mesh = atlas.draw(axes, values, scale, f"{name}, +{hour:g} h")
-        atlas.colour_bar(mesh, row, label, below=False)
-    atlas.figure.suptitle(origin.titled(title))
+    """A column for each title. The maps are (row, column): in ERA5's units, and as shares."""
+    style = style_of(channel)
+    atlas = Atlas(view, 1 + len(probabilities), len(titles), heading, 3.6, "beside")
+    spreads = [style.factor * view.resampled(grid, values, smooth=False) for values in spread]
+    rows = [(f"Spread ({style.units})", Scale.from_zero(spreads), spreads)]
+    for threshold, shares in probabilities:
+        amount = number_text(round(threshold.value * style.factor + style.offset, 9))
+        label = f"{'Above' if threshold.above else 'Below'} {amount} {style.units} (% of members)"
+        meshes = [100 * view.resampled(grid, values, smooth=False) for values in shares]
+        rows.append((label, Scale.stepped(_PERCENTAGES, "YlGnBu"), meshes))
+    for row, (label, scale, meshes) in enumerate(rows):
+        for axes, mesh, title in zip(atlas.axes[row], meshes, titles, strict=True):
+            atlas.shade(axes, mesh, scale, title)
+        atlas.bar_beside(scale, label, row)
+    atlas.finish()
     return atlas.figure

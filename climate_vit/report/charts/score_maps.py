@@ -1,102 +1,140 @@
 """Maps of an evaluation: forecast, truth and error, and where the errors lie on average."""
 
-from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
 from climate_vit.channels import Channel
+from climate_vit.data.conventions.naming import channel_named
 from climate_vit.grid import Grid
 from climate_vit.origin import Origin
+from climate_vit.report.charts.atlas import Atlas
 from climate_vit.report.charts.exceedance_maps import exceedance_maps
-from climate_vit.report.charts.maps import Atlas, Scale
-from climate_vit.report.style import pretty_units
+from climate_vit.report.charts.scales import Scale
+from climate_vit.report.charts.sheets import Comparison, comparison_sheet
+from climate_vit.report.charts.styles import style_of, title_of
+from climate_vit.report.charts.view import Box, View
+from climate_vit.report.charts.weather import Chart, panel_title
+from climate_vit.synoptic.winds import winds_of
+from climate_vit.times import HOUR, Calendar
+from climate_vit.verify.exceedance import Threshold
 
 
-class ChannelMaps:
-    def __init__(self, scores: xr.Dataset, channel: str) -> None:
-        self.channel, self.origin = channel, Origin.of(scores.attrs)
-        self.start = scores.attrs["example_start"]
-        self.units = pretty_units(str(scores.variable_units.sel(variable=channel).item()))
+class Example(NamedTuple):
+    """One start. `forecast` and `truth` are (lead, channel, row, column)."""
+
+    name: str
+    start: str
+    hours: np.ndarray
+    forecast: np.ndarray
+    truth: np.ndarray
+
+
+class ScoreMaps:
+    """The figures of the maps that an evaluation's scores hold."""
+
+    def __init__(self, scores: xr.Dataset) -> None:
+        self._scores, self.origin = scores, Origin.of(scores.attrs)
         self.grid = Grid(scores.latitude.values, scores.longitude.values)
+        self.view = View(self.grid, Box.of(self.grid), coasts=not self.origin.simulated)
+        self.calendar = Calendar(scores.example_forecast.attrs["start_calendar"])
+        self.channels = [self._channel(name) for name in scores.map_variable.values.tolist()]
+        self.winds = winds_of(self.channels)
         self.hours = scores.map_lead_hours.values
-        self._maps = maps = scores.sel(map_variable=channel)
-        self.forecast, self.truth = maps.example_forecast.values, maps.example_truth.values
-        self.bias, self.rmse = maps.bias_map.values, maps.rmse_map.values
+        maps = scores.example_forecast.values, scores.example_truth.values
+        self.example = Example("First", scores.attrs["example_start"], self.hours, *maps)
 
-    @property
+    def _channel(self, name: str) -> Channel:
+        units = str(self._scores.variable_units.sel(variable=name).item())
+        known = channel_named(name)
+        return replace(known, units=units) if known.name == name else Channel(name, None, units)
+
+    @cached_property
+    def extremes(self) -> list[Example]:
+        """The best and the worst start; none if there was no choice."""
+        scores = self._scores
+        if "case_start" not in scores or len(set(scores.case_start.values)) < 2:
+            return []
+        return [
+            Example(
+                f"{str(case.case.item()).capitalize()} for {self.channels[0]}",
+                str(case.case_start.item()),
+                case.case_lead_hours.values,
+                case.case_forecast.values,
+                case.case_truth.values,
+            )
+            for case in (scores.sel(case="best"), scores.sel(case="worst"))
+        ]
+
+    @cached_property
     def _few_leads(self) -> list[int]:
         """One day, the middle and the end."""
         day = int(np.abs(self.hours - 24).argmin())
         last = len(self.hours) - 1
         return sorted({day if day < last else 0, (day + last) // 2, last})
 
-    def example(self) -> Figure:
-        atlas, _ = self._example(self._few_leads)
-        return atlas.figure
+    def chart(self, channel: Channel) -> Chart:
+        return Chart.of(channel, self.channels)
 
-    def exceedance(self) -> Figure | None:
-        if "threshold" not in self._maps:
+    def heading(self, chart: Chart) -> str:
+        mean = ", ensemble mean" if "example_spread" in self._scores else ""
+        return self.origin.titled(chart.title + mean)
+
+    def _title(self, start: str, hours: float, name: str = "") -> str:
+        seconds = self.calendar.period(start, "start").first
+        return panel_title(self.calendar, seconds, round(hours * HOUR), name)
+
+    def comparison(self, chart: Chart, example: Example, lead: int) -> Comparison:
+        scenes = []
+        for name, values in (("Forecast", example.forecast[lead]), ("Truth", example.truth[lead])):
+            maps = dict(zip(self.channels, values, strict=True))
+            if chart.wind:
+                maps[chart.shaded] = np.hypot(*(maps[component] for component in chart.wind))
+            title = self._title(example.start, example.hours[lead], name)
+            scenes.append(chart.scene(self.view, self.grid, maps, title))
+        forecast, truth = scenes
+        return Comparison(forecast, truth, self._title(example.start, example.hours[lead], "Error"))
+
+    def example_sheet(self, channel: Channel) -> Figure:
+        chart = self.chart(channel)
+        rows = [self.comparison(chart, self.example, lead) for lead in self._few_leads]
+        return comparison_sheet(chart, self.view, rows, self.heading(chart))
+
+    def exceedance(self, channel: Channel) -> Figure | None:
+        if "example_probability" not in self._scores:
             return None
-        leads, maps = self._few_leads, self._maps
-        pairs = np.stack([maps.example_spread.values, maps.example_probability.values], 1)[leads]
-        channel, title = (
-            Channel(self.channel, units=self.units),
-            f"{self.channel} from {self.start}",
-        )
+        maps = self._scores.sel(map_variable=channel.name).isel(map_lead_hours=self._few_leads)
+        threshold = Threshold(channel, float(maps.threshold), maps.threshold_side.item() == ">", "")
         return exceedance_maps(
-            self.grid, channel, self.hours[leads], pairs, float(maps.threshold), title, self.origin
+            self.view,
+            self.grid,
+            channel,
+            [self._title(self.example.start, hours) for hours in maps.map_lead_hours.values],
+            list(maps.example_spread.values),
+            [(threshold, list(maps.example_probability.values))],
+            self.origin.titled(title_of(channel)),
         )
 
-    def frames(self) -> Iterator[Figure]:
-        """The same figure again and again, redrawn for each lead."""
-        atlas, meshes = self._example([0])
-        atlas.figure.draw_without_rendering()
-        atlas.figure.set_layout_engine("none")
-        for lead in range(len(self.hours)):
-            for mesh, axes, (title, values) in zip(
-                meshes, atlas.axes[0], self._panels(lead), strict=True
-            ):
-                mesh.set_array(np.ma.masked_invalid(values))
-                axes.set_title(title)
-            yield atlas.figure
-
-    def _panels(self, lead: int) -> list[tuple[str, np.ndarray]]:
-        at = f"+{self.hours[lead]:g} h"
-        return [
-            (f"Forecast, {at}", self.forecast[lead]),
-            (f"Truth, {at}", self.truth[lead]),
-            (f"Forecast less truth, {at}", self.forecast[lead] - self.truth[lead]),
-        ]
-
-    def _example(self, leads: list[int]) -> tuple[Atlas, list[QuadMesh]]:
-        atlas = Atlas(self.grid, len(leads), 3, coasts=not self.origin.simulated, width=3.4)
-        field = Scale.of_field(self.channel, np.stack([self.forecast, self.truth]))
-        scales = field, field, Scale.centred(self.forecast - self.truth)
-        for row, lead in zip(atlas.axes, leads, strict=True):
+    def averages(self, channel: Channel) -> Figure:
+        maps = self._scores.sel(map_variable=channel.name).isel(map_lead_hours=self._few_leads)
+        style, heading = style_of(channel), f"{title_of(channel)}: errors over all starts"
+        atlas = Atlas(
+            self.view, 2, len(self._few_leads), self.origin.titled(heading), 3.4, "beside"
+        )
+        kinds = ("Bias", maps.bias_map, Scale.centred), ("RMSE", maps.rmse_map, Scale.from_zero)
+        for row, (name, values, scale_of) in enumerate(kinds):
             meshes = [
-                atlas.draw(axes, values, scale, title)
-                for axes, (title, values), scale in zip(
-                    row, self._panels(lead), scales, strict=True
-                )
+                style.factor * self.view.resampled(self.grid, m, False) for m in values.values
             ]
-        atlas.colour_bar(meshes[0], atlas.axes[:, :2], f"{self.channel} ({self.units})")
-        atlas.colour_bar(meshes[2], atlas.axes[:, 2:], f"Error ({self.units})")
-        atlas.figure.suptitle(self.origin.titled(f"{self.channel} from {self.start}"))
-        return atlas, meshes
-
-    def averages(self) -> Figure:
-        leads = self._few_leads
-        atlas = Atlas(self.grid, 2, len(leads), coasts=not self.origin.simulated, width=3.4)
-        kinds = (
-            ("Bias", self.bias, Scale.centred(self.bias[leads])),
-            ("RMSE", self.rmse, Scale.from_zero(self.rmse[leads])),
-        )
-        for row, (name, values, scale) in zip(atlas.axes, kinds, strict=True):
-            for axes, lead in zip(row, leads, strict=True):
-                mesh = atlas.draw(axes, values[lead], scale, f"{name}, +{self.hours[lead]:g} h")
-            atlas.colour_bar(mesh, row, f"{name} ({self.units})", below=False)
-        atlas.figure.suptitle(self.origin.titled(f"{self.channel} over all starts"))
+            scale = scale_of([mesh[self.view.inside] for mesh in meshes])
+            for axes, mesh, hours in zip(
+                atlas.axes[row], meshes, maps.map_lead_hours.values, strict=True
+            ):
+                atlas.shade(axes, mesh, scale, f"{name}, +{hours:g} h")
+            atlas.bar_beside(scale, f"{name} ({style.units})", row)
+        atlas.finish()
         return atlas.figure

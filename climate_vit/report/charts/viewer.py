@@ -5,10 +5,14 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from PIL import Image
 
-from climate_vit.report.charts.score_maps import ChannelMaps
+from climate_vit.channels import Channel
+from climate_vit.report.charts.score_maps import Example, ScoreMaps
+from climate_vit.report.charts.sheets import comparison_frames
 from climate_vit.report.style import file_stem
 
 MAP_STEMS = ("maps-", "bias-", "odds-")
@@ -16,28 +20,51 @@ MAP_STEMS = ("maps-", "bias-", "odds-")
 
 def map_figures(scores: xr.Dataset) -> Iterator[tuple[str, str, Figure | None]]:
     """The report's section, the stem of the files, and the figure."""
-    for each in _channel_maps(scores):
-        yield "example", f"maps-{file_stem(each.channel)}", each.example()
-        yield "bias", f"bias-{file_stem(each.channel)}", each.averages()
-        yield "ensemble", f"odds-{file_stem(each.channel)}", each.exceedance()
+    if "map_variable" not in scores.coords:
+        return
+    maps = ScoreMaps(scores)
+    for channel in maps.channels:
+        stem = file_stem(channel.name)
+        yield "example", f"maps-{stem}", maps.example_sheet(channel)
+        yield "bias", f"bias-{stem}", maps.averages(channel)
+        yield "ensemble", f"odds-{stem}", maps.exceedance(channel)
 
 
 def viewer_of(scores: xr.Dataset) -> dict[str, Any] | None:
-    """What `viewer.html.jinja` reads as `viewer`; none if the scores hold no maps."""
-    frames = [
-        (each.channel, [_frame(figure) for figure in each.frames()])
-        for each in _channel_maps(scores)
+    """What `viewer.html.jinja` reads as `viewer`; none if the scores hold no maps.
+
+    Its `frames` are by channel, start and lead. Wind is shown as one chart, not as components.
+    """
+    if "map_variable" not in scores.coords:
+        return None
+    maps = ScoreMaps(scores)
+    speeds = {component: speed for speed, pair in maps.winds.items() for component in pair}
+    channels = list(dict.fromkeys(speeds.get(channel, channel) for channel in maps.channels))
+    examples = [maps.example, *maps.extremes]
+    hours = examples[-1].hours
+    return {
+        "channels": [channel.name for channel in channels],
+        "starts": [f"{example.name}: {example.start}" for example in examples],
+        "hours": hours.tolist(),
+        "frames": [_frames(maps, channel, examples, hours) for channel in channels],
+    }
+
+
+def _frames(
+    maps: ScoreMaps, channel: Channel, examples: list[Example], hours: np.ndarray
+) -> list[list[str]]:
+    chart = maps.chart(channel)
+    comparisons = [
+        maps.comparison(chart, example, lead)
+        for example in examples
+        for lead in np.flatnonzero(np.isin(example.hours, hours)).tolist()
     ]
-    return {"frames": frames, "hours": scores.map_lead_hours.values.tolist()} if frames else None
+    pictures = comparison_frames(chart, maps.view, comparisons, maps.heading(chart))
+    return [[_data_uri(next(pictures)) for _ in hours] for _ in examples]
 
 
-def _channel_maps(scores: xr.Dataset) -> list[ChannelMaps]:
-    names = scores.map_variable.values.tolist() if "map_variable" in scores.coords else []
-    return [ChannelMaps(scores, name) for name in names]
-
-
-def _frame(figure: Figure) -> str:
-    """Lossy, since the slider holds up to 120 of them."""
+def _data_uri(picture: Image.Image) -> str:
+    """Lossy, since the viewer holds up to 120 of them."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="webp", dpi=90, pil_kwargs={"quality": 75, "method": 2})
+    picture.save(buffer, "webp", quality=70, method=1)
     return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -8,7 +8,9 @@ from matplotlib.figure import Figure
 
 from climate_vit.grid import Grid
 from climate_vit.origin import Origin
-from climate_vit.report.charts.maps import Atlas, Scale
+from climate_vit.report.charts.atlas import Atlas
+from climate_vit.report.charts.scales import Scale
+from climate_vit.report.charts.view import Box, View
 from climate_vit.report.style import pretty_units
 from climate_vit.report.views import shown_units
 from climate_vit.verify.diagnostics import shown_channels
@@ -35,24 +37,25 @@ def _figure(scores: xr.Dataset, channel: str) -> Figure:
     shown = [(analysis, day), *((first, hour) for hour in dict.fromkeys((day, hours[-1])))]
     latitude, longitude = own.station_latitude.values, own.station_longitude.values
     frame = _frame(latitude, longitude)
-    east = (longitude - frame.longitude[0]) % 360 + frame.longitude[0]
-    atlas = Atlas(frame, 2, len(shown), coasts=not origin.simulated, width=3.4)
-    size = np.clip(4000 / len(east), 3, 40)
+    view = View(frame, Box.of(frame), coasts=not origin.simulated)
+    points = view.project(latitude, longitude)
+    heading = origin.titled(f"{channel} at stations, over all starts")
+    atlas = Atlas(view, 2, len(shown), heading, 3.4, "beside")
+    size = np.clip(4000 / len(points), 3, 40)
     kinds = (
         ("Bias", own.bias_by_station, Scale.centred),
         ("RMSE", own.rmse_by_station, Scale.from_zero),
     )
-    for row, (name, errors, scale_of) in zip(atlas.axes, kinds, strict=True):
-        each = factor * np.stack([errors.sel(station_model=m, lead_hours=h) for m, h in shown])
+    for row, (name, errors, scale_of) in enumerate(kinds):
+        each = [factor * errors.sel(station_model=m, lead_hours=h).values for m, h in shown]
         scale = scale_of(each)
-        for axes, (model, hour), values in zip(row, shown, each, strict=True):
-            title = f"{name} of {model}" + ("" if model == analysis else f", +{hour:g} h")
-            mesh = atlas.draw(axes, np.full(frame.shape, np.nan), scale, title)
-            axes.set_facecolor("0.93")
-            colours = {"c": values, "cmap": mesh.cmap, "norm": mesh.norm, "edgecolors": "0.2"}
-            axes.scatter(east, latitude, size, linewidths=size / 100, zorder=3, **colours)
-        atlas.colour_bar(mesh, row, f"{name} ({pretty_units(units)})", below=False)
-    atlas.figure.suptitle(origin.titled(f"{channel} at stations, over all starts"))
+        for axes, (model, hour), values in zip(atlas.axes[row], shown, each, strict=True):
+            lead = "" if model == analysis else f", +{hour:g} h"
+            atlas.set_title(axes, f"{name} of {model}{lead}")
+            colours = {"c": values, "cmap": scale.colour_map, "norm": scale.norm}
+            axes.scatter(*points.T, size, linewidths=size / 100, ec="0.2", zorder=3, **colours)
+        atlas.bar_beside(scale, f"{name} ({pretty_units(units)})", row)
+    atlas.finish()
     return atlas.figure
 
 

@@ -1,0 +1,52 @@
+"""Daily means, extremes and totals of a series, from the steps that it holds."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from climate_vit.times import DAY
+
+
+class DailyValue(NamedTuple):
+    """`day` is its first second. `values` rest on `steps` times, which make a whole day or not."""
+
+    day: int
+    statistic: str
+    values: np.ndarray
+    steps: int
+    whole_day: bool
+
+
+def daily_values(
+    times: np.ndarray, series: np.ndarray, step: int | None, period: int | None
+) -> Iterator[DailyValue]:
+    """For each UTC day of a (time, ...) series, whose times are usually `step` seconds apart.
+
+    Values that are totals over `period` seconds are summed; others give a mean and extremes.
+    """
+    present = ~np.isnan(series).reshape(len(times), -1).all(1)
+    times, series = times[present], series[present].astype(np.float64)
+    # A total that ends at midnight fell on the day before.
+    days = (times - 1 if period else times) // DAY * DAY
+    distinct, firsts = np.unique(days, return_index=True)
+    for day, rows in zip(
+        distinct.tolist(), np.split(np.arange(len(days)), firsts[1:]), strict=False
+    ):
+        if period is None:
+            whole = step is not None and len(rows) * step >= DAY
+            for name, reduce in (("mean", np.mean), ("min", np.min), ("max", np.max)):
+                yield DailyValue(day, name, reduce(series[rows], 0), len(rows), whole)
+        elif apart := _apart(times, rows, day, period):
+            whole = len(apart) * period == DAY
+            yield DailyValue(day, "total", series[apart].sum(0), len(apart), whole)
+
+
+def _apart(times: np.ndarray, rows: np.ndarray, day: int, period: int) -> list[int]:
+    """The totals that lie within a day and overlap no earlier one."""
+    chosen, covered = [], day
+    for row in rows.tolist():
+        if times[row] - period >= covered:
+            chosen.append(row)
+            covered = times[row]
+    return chosen

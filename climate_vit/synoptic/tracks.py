@@ -1,0 +1,89 @@
+"""Following a low from one map to the next."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from climate_vit.grid import Grid
+from climate_vit.synoptic.lows import Low, greatest_near, lows_near
+from climate_vit.synoptic.places import Place, bearing_and_distance, distance_km, travelled
+from climate_vit.synoptic.sampling import Sampler
+from climate_vit.times import HOUR
+
+WIND_RADIUS_KM = 500.0
+FILLED, LEFT = "the low fills", "the low leaves the domain"
+
+# In km/h: the fastest that a low moves over some hours, and over a day or more.
+_SPRINT, _PACE = 130.0, 70.0
+# How far a centre may stray from the line of its last move: a jump within the low, and km/h.
+_JUMP_KM, _STRAY = 250.0, 45.0
+# In choosing among lows, a change of pressure counts as this much distance.
+_KM_PER_PA = 0.15
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A low at one time. `wind` is the strongest near it, in m/s; NaN if unknown."""
+
+    time: int
+    low: Low
+    wind: float
+
+
+def longest_move(seconds: int) -> float:
+    """How many kilometres a low can travel."""
+    hours = seconds / HOUR
+    return min(_SPRINT * hours, 400 + _PACE * hours)
+
+
+class Track:
+    """The fixes of one low so far. `ending` says why there will be no more."""
+
+    def __init__(self, grid: Grid, time: int, low: Low, wind: np.ndarray | None) -> None:
+        self.grid, self.ending = grid, ""
+        self.fixes = [self._fix(time, low, wind)]
+
+    def _fix(self, time: int, low: Low, wind: np.ndarray | None) -> Fix:
+        if wind is None:
+            return Fix(time, low, np.nan)
+        return Fix(time, low, greatest_near(self.grid, wind, low.place, WIND_RADIUS_KM))
+
+    def advance(self, time: int, pressure: np.ndarray, wind: np.ndarray | None) -> None:
+        """Find the low on the next (row, column) map, or end the track."""
+        if np.isnan(pressure).all():
+            self.ending = "a map is missing"
+            return
+        last = self.fixes[-1]
+        expected, radius = self._expected(time)
+        candidates = lows_near(self.grid, pressure, expected, radius)
+
+        def misfit(low: Low) -> float:
+            # A low that deepens is likelier ours than one that has filled by as much.
+            change = low.pressure - last.low.pressure
+            return distance_km(expected, low.place) + _KM_PER_PA * max(change, -change / 3)
+
+        best = min(candidates, key=misfit, default=None)
+        if best and not best.at_edge:
+            self.fixes.append(self._fix(time, best, wind))
+        elif best or not self._has_data(expected, pressure):
+            self.ending = LEFT
+        else:
+            self.ending = FILLED
+
+    def _expected(self, time: int) -> tuple[Place, float]:
+        """Where the low would be if it kept its course, and how far from there it may be."""
+        last = self.fixes[-1]
+        seconds = time - last.time
+        if len(self.fixes) == 1:
+            return last.low.place, max(longest_move(seconds), _JUMP_KM)
+        # Over a short step the centre wobbles, so the course is taken from some hours back.
+        earlier = [fix for fix in self.fixes if fix.time <= last.time - 6 * HOUR]
+        before = earlier[-1] if earlier else self.fixes[0]
+        back, distance = bearing_and_distance(last.low.place, *before.low.place)
+        onward = min(float(distance) * seconds / (last.time - before.time), longest_move(seconds))
+        latitude, longitude = travelled(*last.low.place, back + 180, onward)
+        return Place(float(latitude), float(longitude)), _JUMP_KM + _STRAY * seconds / HOUR
+
+    def _has_data(self, place: Place, pressure: np.ndarray) -> bool:
+        at = Sampler(self.grid, np.array([place.latitude]), np.array([place.longitude]))
+        return bool((at.inside[0] or self.grid.periodic) and np.isfinite(at.bilinear(pressure)[0]))

@@ -1,0 +1,1 @@
+"""What a forecaster makes of a forecast or of reanalysis: charts, values at places, tracks."""
