@@ -1,17 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-long lint
+.PHONY: demo test test-long test-gpu lint
 
 demo: .venv/installed
 	$(BIN)/climate-vit demo --overwrite
 
 # The tests' networks are too small to gain from threads.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not long'
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not long and not gpu'
 
 test-long: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m long
+
+test-gpu: .venv/installed-dev
+	$(BIN)/pytest -m gpu
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """A vision transformer for gridded weather fields. What is exported here is the public API."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,18 +8,54 @@ if TYPE_CHECKING:
     from climate_vit.data.assembly.canonical import open_fields
     from climate_vit.errors import InputError
     from climate_vit.forecast.forecaster import Forecaster
+    from climate_vit.grid import Grid
+    from climate_vit.model.traits import declare
+    from climate_vit.plugins import load_plugin, register_loss, register_network
     from climate_vit.workflows.evaluation import evaluate
-    from climate_vit.workflows.training import train
+    from climate_vit.workflows.products.plotting import plot
+    from climate_vit.workflows.products.points import points
+    from climate_vit.workflows.products.tracking import track
+    from climate_vit.workflows.training import plan_training, train
 
-__all__ = ["Forecaster", "InputError", "evaluate", "open_fields", "train"]
+__all__ = [
+    "Forecaster",
+    "Grid",
+    "InputError",
+    "declare",
+    "evaluate",
+    "load_plugin",
+    "open_fields",
+    "plan_training",
+    "plot",
+    "points",
+    "register_loss",
+    "register_network",
+    "track",
+    "train",
+]
 
 _HOMES = {
     "Forecaster": "forecast.forecaster",
+    "Grid": "grid",
     "InputError": "errors",
+    "declare": "model.traits",
     "evaluate": "workflows.evaluation",
+    "load_plugin": "plugins",
     "open_fields": "data.assembly.canonical",
+    "plan_training": "workflows.training",
+    "plot": "workflows.products.plotting",
+    "points": "workflows.products.points",
+    "register_loss": "plugins",
+    "register_network": "plugins",
+    "track": "workflows.products.tracking",
     "train": "workflows.training",
 }
+
+# An idle OpenMP thread spins for milliseconds by default. Beside one busy process, it then keeps
+# its own partner from the core at every product. These are read when torch is first imported.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    os.environ.setdefault("KMP_BLOCKTIME", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -33,12 +33,23 @@ class DivergedError(ClimateVitError):
     """Training produced a loss that is not finite."""
 
 
+class NoUpdateError(ClimateVitError):
+    """The budget was spent before training could begin."""
+
+
 class StoppedError(ClimateVitError):
     """A signal stopped the job. Training has saved its state; other jobs have written nothing."""
 
     def __init__(self, message: str, signal: int = 0) -> None:
         super().__init__(message)
         self.status = 128 + signal
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch reports it as a RuntimeError, in words that depend on the device."""
+    words = ("allocate memory", "out of memory")
+    said = isinstance(error, RuntimeError) and any(word in str(error) for word in words)
+    return said or isinstance(error, MemoryError)
 
 
 def naming_arguments(function: Callable[P, T]) -> Callable[P, T]:

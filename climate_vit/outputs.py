@@ -111,7 +111,7 @@ def _partial_folder(path: Path, name: str) -> Iterator[Path]:
     with _unwinding_on_sigterm(path):
         try:
             with writing(path):
-                _remove_abandoned(path.parent)
+                remove_abandoned(path.parent)
                 try:
                     lock.acquire()
                 except Timeout:
@@ -128,7 +128,7 @@ def _partial_folder(path: Path, name: str) -> Iterator[Path]:
                     parent.rmdir()
 
 
-def _remove_abandoned(parent: Path) -> None:
+def remove_abandoned(parent: Path) -> None:
     """The system frees the lock of a killed process, so a free one marks what that left behind."""
     for path in parent.glob(f"{PARTIAL_PREFIX}*/{_LOCK}"):
         with suppress(OSError):  # it is in use, or another user's

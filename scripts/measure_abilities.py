@@ -88,7 +88,7 @@ def decoder(data: Path, year: int, out: Path) -> dict[str, Any]:
             tokens.append(inputs[0])
             return tokens[DAY // card.step - 1 if len(tokens) > DAY // card.step else -1], inputs[1]
 
-        (head,) = stepper.network.decoders.values()
+        (head,) = stepper.network.get_submodule("decoders").children()
         with torch.no_grad(), head.register_forward_pre_hook(swap):
             arguments = torch.tensor(times.astype(int)), DAY // card.step, Calendar()
             *_, state = stepper.rollout(history[:, :, None], *arguments)

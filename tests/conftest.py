@@ -23,7 +23,11 @@ settings.load_profile("seeded")
 logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
 SHARED = Path(__file__).parents[2] / "shared"
-TINY = ["model.width=16", "model.depth=2", "model.heads=2", "train.batch_size=4"]
+EXAMPLES = Path(__file__).parents[1] / "examples"
+TINY = [
+    *("model.width=16", "model.depth=2", "model.heads=2"),
+    *("train.batch_size=4", "train.val_starts=8"),
+]
 SPLIT = [
     "data.train=2020-01-01/2020-01-20",
     "data.val=2020-01-21/2020-01-24",
@@ -31,11 +35,26 @@ SPLIT = [
 ]
 
 
+def pytest_configure(config):
+    """Tests compare bits and count cores, so they see no GPU unless `-m gpu` asks for those."""
+    if config.option.markexpr != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLIMATE_VIT_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _light_runs():
+    """Checkpoints and the loss picture would be half of a tiny run. Their own tests have them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("climate_vit.training.budget._SAVES", 1)
+        patch.setattr("climate_vit.workflows.training.save_loss_curve", lambda *_: None)
         yield
 
 
@@ -75,7 +94,7 @@ def ensemble(run, weather_file):
 
 
 def weights(model):
-    return torch.cat([tensor.flatten() for tensor in model.stepper.state_dict().values()])
+    return torch.cat([tensor.flatten() for tensor in model.stepper.network.state_dict().values()])
 
 
 class Result(NamedTuple):

@@ -51,7 +51,7 @@ def peak_memory(device: torch.device) -> Iterator[Peak]:
 
 
 def operation_counter() -> FlopCounterMode:
-    """Counts matrix products. torch's own table lacks the processor's attention kernel."""
+    """Counts matrix products. torch's own table lacks the CPU's attention kernel."""
 
     def attention(query: torch.Size, key: torch.Size, *_: Any, **__: Any) -> int:
         return 4 * math.prod(query) * key[-2]

@@ -41,7 +41,7 @@ class Probe(lightning.Callback):
         if round_ >= 0 and form == OWN:
             self.times["waiting"].append(now(module.device) - self._ended)
         if len(self.forms) > 1:
-            unfold(module.models[0], form == UNFOLDED)
+            unfold(module.steppers[0], form == UNFOLDED)
         if round_ == -2:
             module.zero_grad()
             self.held = _held_bytes(module)
@@ -62,8 +62,11 @@ class Probe(lightning.Callback):
         round_, form = self._turn(index)
         if round_ >= 0:
             self.times[form].append(now(module.device) - self._ended)
-        for name, baseline in self.baselines.items() if form == OWN and round_ >= -1 else ():
-            self.times[name] += [seconds(baseline, module.device)] * (round_ >= 0)
+        if form == OWN and round_ >= -1:
+            for name, baseline in self.baselines.items():
+                taken = seconds(baseline, module.device)
+                if round_ >= 0:
+                    self.times[name].append(taken)
         trainer.should_stop = self._turn(index + 1)[0] == self.repeats
         self._ended = now(module.device)
 

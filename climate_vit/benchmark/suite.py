@@ -135,7 +135,7 @@ class Bench:
     def _rollout(self, run: Path, load: Workload) -> Figures:
         """In float32, as `rollout` runs. A sample is one step of one start."""
         stepper, size = load_model(run)[0].to(self.device), load.batch_size
-        history = stepper.mean.expand(size, stepper.card.architecture.past, -1, -1, -1)
+        history = stepper.climatology.mean.expand(size, stepper.card.architecture.past, -1, -1, -1)
         starts = torch.zeros(size, dtype=torch.int64, device=self.device)
 
         def roll(steps: int = _ROLLOUT_STEPS) -> None:

@@ -75,5 +75,5 @@ class Workload:
             loss.backward()
             blocks.zero_grad()
 
-        names = ["float32", "bf16"][: 1 + has_fast_bf16(device)]
+        names = ["float32", "bf16"] if has_fast_bf16(device) else ["float32"]
         return {name: partial(run, name == "bf16") for name in names}

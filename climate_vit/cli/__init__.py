@@ -22,7 +22,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(command: ModuleType, args: Namespace) -> None:
     """A command's --out is closed to other commands, unless it sees to that itself."""
     from climate_vit.outputs import claimed
+    from climate_vit.plugins import load_plugin
 
+    for source in getattr(args, "plugin", ()):
+        load_plugin(source)
     with ExitStack() as stack:
         out = getattr(args, "out", None)
         if out and is_rank_zero() and not getattr(command, "CLAIMS_ITS_OUTPUT", False):

@@ -30,8 +30,21 @@ def add_device(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:N, mps (default: auto)")
 
 
+def add_plugin(parser: ArgumentParser) -> None:
+    text = "a Python file or module that registers networks or losses; repeatable"
+    parser.add_argument("--plugin", metavar="FILE", action="append", default=[], help=text)
+
+
 def add_running(parser: ArgumentParser) -> None:
+    add_plugin(parser)
     add = parser.add_argument
+    add(
+        "--forcings",
+        nargs="+",
+        metavar="DATA",
+        help="prescribe the model's forcings from these files; the word `reanalysis` takes DATA "
+        "itself (default: they hold their anomaly from the start)",
+    )
     add("--members", type=int, metavar="N", help="for an ensemble model (default: 8)")
     add("--seed", type=int, default=0, help="of the members' noise (default: 0)")
     add(
@@ -45,7 +58,14 @@ def add_running(parser: ArgumentParser) -> None:
         "--combine",
         default="equal",
         metavar="equal|mixed|raw",
-        help="mixed: stormer's best mixed intervals; raw: no blend towards climatology",
+        help="mixed: stormer's best mixed intervals; raw: no blend and no spectral limiter",
+    )
+    add("--precision", default="float32", help="float32 (default), bf16, or tf32 on CUDA")
+    add(
+        "--batch-size",
+        type=int,
+        metavar="N",
+        help="starts times members to compute at once (default: fitted to the device)",
     )
     add_device(parser)
     add("--devices", type=int, default=1, metavar="N", help="divide the starts among N devices")

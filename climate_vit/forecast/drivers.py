@@ -17,15 +17,16 @@ from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
 from climate_vit.forecast.boundary import Boundary
+from climate_vit.forecast.forcings import REANALYSIS
 from climate_vit.forecast.rim import Rim
-from climate_vit.forecast.rollout import Rollout, cadence_of
+from climate_vit.forecast.rollout import Rollout
+from climate_vit.forecast.starts import cadence_of
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.file import load_model
 from climate_vit.outputs import is_model
 from climate_vit.reading import Reading
 from climate_vit.times import DAY
 
-REANALYSIS = "reanalysis"
 DEFAULT_RIM = 3
 
 
@@ -63,16 +64,14 @@ def drive(rollout: Rollout, given: Any, rim: int | None, data: Data, reading: Re
         )
     cells = Rim(card.grid, DEFAULT_RIM if rim is None else rim)
     steps = np.arange(card.step, rollout.leads[-1] + 1, card.step)
-    driver = _driver(
-        given, rollout, steps, data, Reading(rename=reading.rename, units=reading.units)
-    )
+    driver = _driver(given, rollout, steps, data, reading.for_forecasts())
     if driver.calendar != rollout.calendar:
         raise InputError(
             f"--boundary {driver.label} has the {driver.calendar.name} calendar, and the data the "
             f"{rollout.calendar.name} one. Give a boundary of the data's calendar."
         )
-    valid = rollout.stepper.valid[: len(card.inputs)].cpu().numpy()
-    rollout.take(Boundary(driver, cells, card.inputs, valid, rollout.starts, steps))
+    valid = rollout.stepper.prognostic(rollout.stepper.valid).cpu().numpy()
+    rollout.take(Boundary(driver, cells, card.prognostic, valid, rollout.starts, steps))
 
 
 def _driver(
@@ -87,7 +86,7 @@ def _driver(
     try:
         return StoredForecast(given, reading)
     except NoForecastError:
-        catalogue, channels = open_catalogue(given, reading), rollout.stepper.card.inputs
+        catalogue, channels = open_catalogue(given, reading), rollout.stepper.card.prognostic
         catalogue.require(channels, "--boundary")
         return Analyses(Record(catalogue, channels), rollout.starts, steps)
 
@@ -108,5 +107,5 @@ def _run(
         )
     longest = rollout.leads[-1] + (rollout.starts - possible[places]).max()
     leads = cadence.step * np.arange(1, -(-longest // cadence.step) + 1)
-    stepper = stepper.to(rollout.stepper.mean.device)
+    stepper = stepper.to(rollout.stepper.device)
     return Rollout(stepper, record, np.unique(possible[places]), leads, label)

@@ -1,31 +1,66 @@
 """A trained model, as users hold it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
 import xarray as xr
 
 from climate_vit.console import log
 from climate_vit.data.readers.catalogue import Data, PathLike
 from climate_vit.data.readers.fields import close_files
-from climate_vit.errors import InputError
+from climate_vit.errors import InputError, naming_arguments
 from climate_vit.forecast.binding import bind
 from climate_vit.forecast.drivers import drive
-from climate_vit.forecast.files import check_destination, write_forecast
+from climate_vit.forecast.files import check_destination, write_by_valid_time, write_forecast
 from climate_vit.forecast.layout import ForecastLayout
-from climate_vit.forecast.rollout import Rollout, starts_and_leads
+from climate_vit.forecast.rollout import Rollout
+from climate_vit.forecast.sensitivity import DifferentiableForecast
+from climate_vit.forecast.starts import starts_and_leads
+from climate_vit.forecast.states import states_of
 from climate_vit.model.devices import choose_device
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.file import load_model
+from climate_vit.outputs import claimed
+from climate_vit.parallel.cluster import is_rank_zero
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices, require_devices
 from climate_vit.reading import Reading
-from climate_vit.times import format_duration
+from climate_vit.times import Calendar
 
 T = TypeVar("T")
 
-_OPTIONS = ("members", "seed", "precision", "combine")
+Box = str | Sequence[float]
+
+
+@dataclass(frozen=True)
+class _Request:
+    """The arguments that say what is forecast, as `Forecaster.rollout` describes them."""
+
+    fields: Data
+    start: object
+    lead: object
+    reading: Reading
+    every: object = None
+    members: int | None = None
+    seed: int = 0
+    combine: str = "equal"
+    precision: str = "float32"
+    batch_size: int | None = None
+    variables: Sequence[str] | None = None
+    forcings: Data | None = None
+    boundary: Any = None
+    rim: int | None = None
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "_Request":
+        """From the arguments of a method, by name."""
+        reading = Reading.parse({key.name: arguments.get(key.name) for key in fields(Reading)})
+        own = {key.name: arguments[key.name] for key in fields(cls) if key.name in arguments}
+        return cls(reading=reading, **own)
 
 
 class Forecaster:
@@ -33,8 +68,10 @@ class Forecaster:
 
     def __init__(self, steppers: Sequence[Stepper], label: str) -> None:
         self.steppers, self.stepper, self.label = steppers, steppers[0], label
+        self._device = self.stepper.device
 
     @classmethod
+    @naming_arguments
     def load(cls, model: PathLike, device: str = "auto") -> "Forecaster":
         """Load a run folder, or its `model.safetensors`."""
         steppers, place = load_model(Path(model).expanduser()), choose_device(device)
@@ -42,11 +79,27 @@ class Forecaster:
 
     @property
     def channels(self) -> list[str]:
+        """Those that it forecasts."""
         return [channel.name for channel in self.stepper.card.channels]
 
     @property
+    def diagnostics(self) -> list[str]:
+        """Those of `channels` that it never reads."""
+        return [channel.name for channel in self.stepper.card.diagnostics]
+
+    @property
+    def forcings(self) -> list[str]:
+        """The channels that it reads at every step, and never forecasts."""
+        return [channel.name for channel in self.stepper.card.forcings]
+
+    @property
+    def is_ensemble(self) -> bool:
+        return self.stepper.card.architecture.noise > 0
+
+    @property
     def step(self) -> str:
-        return format_duration(self.stepper.card.step)
+        card = self.stepper.card
+        return Calendar(card.calendar).format_step(card.step)
 
     @property
     def periods(self) -> dict[str, str]:
@@ -55,11 +108,13 @@ class Forecaster:
 
     def __repr__(self) -> str:
         card = self.stepper.card
-        return (
-            f"<Forecaster {card.architecture.name}: {', '.join(self.channels)} "
-            f"every {self.step} on {card.grid}>"
-        )
+        kind = "an ensemble" if self.is_ensemble else "a single forecast"
+        text = f"{kind} of {', '.join(self.channels)} every {self.step} on {card.grid}"
+        if self.forcings:
+            text += f", forced by {', '.join(self.forcings)}"
+        return f"<Forecaster {card.architecture.name}: {text}>"
 
+    @naming_arguments
     def rollout(
         self,
         fields: Data,
@@ -67,25 +122,39 @@ class Forecaster:
         lead: object = "5d",
         every: object = None,
         *,
+        members: int | None = None,
+        seed: int = 0,
+        combine: str = "equal",
+        precision: str = "float32",
+        batch_size: int | None = None,
+        variables: Sequence[str] | None = None,
+        forcings: Data | None = None,
+        boundary: "Data | Forecaster | None" = None,
+        rim: int | None = None,
         devices: int = 1,
-        **options: Any,
+        region: Box | None = None,
+        resolution: float | None = None,
+        step: str | None = None,
+        member: int | None = None,
+        rename: Mapping[str, str] | None = None,
+        units: Mapping[str, str] | None = None,
+        accumulation: Mapping[str, str] | None = None,
     ) -> xr.Dataset:
         """Forecast into memory, at every step up to `lead`.
 
-        `fields` is a dataset or paths. `start` is a time or a period, by default the newest time.
-        `options` are `members`, `seed`, `boundary`, `rim`, `precision`, `combine` and `variables`,
-        as the flags of `climate-vit rollout`, and the `data.*` keys for reading, where they differ
-        from those of training.
+        `fields` is a dataset or paths. `start` is a time, a period, or a list or index of them; by
+        default the newest time. The keywords up to `devices` are the flags of the command. The
+        others are the `data.*` keys for reading, where they differ from those of training: `member`
+        picks one of an ensemble of analyses, while `members` counts those to forecast.
         """
+        request = _Request.of(locals())
 
         def job(process_group: ProcessGroup) -> xr.Dataset:
-            rollout = self.on(process_group)._plan(fields, start, lead, every, **options)
-            forecast = ForecastLayout(rollout, process_group).in_memory()
-            close_files()
-            return forecast
+            return ForecastLayout(self.on(process_group)._plan(request), process_group).in_memory()
 
         return self._on_devices(devices, job)
 
+    @naming_arguments
     def rollout_to(
         self,
         out: PathLike,
@@ -95,49 +164,123 @@ class Forecaster:
         every: object = None,
         *,
         overwrite: bool = False,
+        layout: str = "weatherbench",
+        members: int | None = None,
+        seed: int = 0,
+        combine: str = "equal",
+        precision: str = "float32",
+        batch_size: int | None = None,
+        variables: Sequence[str] | None = None,
+        forcings: Data | None = None,
+        boundary: "Data | Forecaster | None" = None,
+        rim: int | None = None,
         devices: int = 1,
-        **options: Any,
+        region: Box | None = None,
+        resolution: float | None = None,
+        step: str | None = None,
+        member: int | None = None,
+        rename: Mapping[str, str] | None = None,
+        units: Mapping[str, str] | None = None,
+        accumulation: Mapping[str, str] | None = None,
     ) -> None:
-        """Like `rollout`, but streamed to a `.nc` file or `.zarr` store, in constant memory."""
-        path = Path(out).expanduser()
-        check_destination(path, overwrite)
+        """Like `rollout`, but streamed to a `.nc` file or `.zarr` store, in constant memory.
+
+        `layout="valid-time"` writes for cdo, ncview and Panoply: a file for each start and member.
+        """
+        request, path = _Request.of(locals()), Path(out).expanduser()
 
         def job(process_group: ProcessGroup) -> None:
-            rollout = self.on(process_group)._plan(fields, start, lead, every, **options)
+            rollout = self.on(process_group)._plan(request)
             if rollout.reads(path):
                 raise InputError(f"--out {path} is part of the data. Choose another name.")
-            write_forecast(ForecastLayout(rollout, process_group), path)
-            close_files()
+            laid_out = ForecastLayout(rollout, process_group)
+            if layout == "valid-time":
+                write_by_valid_time(laid_out, rollout.initial, path)
+            else:
+                write_forecast(laid_out, path)
 
-        self._on_devices(devices, job)
+        with claimed(path) if is_rank_zero() else nullcontext():
+            check_destination(path, overwrite, layout)
+            self._on_devices(devices, job)
+
+    @naming_arguments
+    def states(
+        self,
+        fields: Data,
+        start: object = None,
+        lead: object = "5d",
+        *,
+        members: int | None = None,
+        seed: int = 0,
+        combine: str = "equal",
+        precision: str = "float32",
+        variables: Sequence[str] | None = None,
+        forcings: Data | None = None,
+    ) -> Iterator[xr.Dataset]:
+        """A generator of the states of `rollout`, each computed only when it is asked for.
+
+        A state has a variable for each channel on (time, [number,] latitude, longitude), where
+        `time` is the start, and the coordinates `prediction_timedelta` and `valid_time`.
+        """
+        return states_of(self._plan(_Request.of(locals())))
+
+    @naming_arguments
+    def differentiable(
+        self,
+        fields: Data,
+        start: object = None,
+        lead: object = "1d",
+        *,
+        members: int | None = None,
+        seed: int = 0,
+        combine: str = "equal",
+        forcings: Data | None = None,
+    ) -> DifferentiableForecast:
+        """The forecast of one start as torch tensors, with gradients back to its initial states.
+
+        It keeps the activations of every step, so its memory grows with `lead`.
+        """
+        forecast = DifferentiableForecast(self._plan(_Request.of(locals())))
+        close_files()
+        return forecast
 
     def on(self, process_group: ProcessGroup) -> "Forecaster":
         """Moves it to this rank's own GPU, where a process group has several."""
-        if process_group.size > 1 and self.stepper.mean.is_cuda:
+        if process_group.size > 1 and self._device.type == "cuda":
             for stepper in self.steppers:
-                stepper.cuda(process_group.local_rank)
+                stepper.to(torch.device("cuda", process_group.local_rank))
         return self
 
     def _on_devices(self, count: int, job: Callable[[ProcessGroup], T]) -> T:
-        require_devices(count, self.stepper.mean.device.type, "--devices")
-        return on_devices(count, job)
+        require_devices(count, self._device.type, "--devices")
+        try:
+            return on_devices(count, job)
+        finally:
+            close_files()
 
-    def _plan(
-        self,
-        fields: Data,
-        start: object,
-        lead: object,
-        every: object,
-        variables: Sequence[str] | None = None,
-        **options: Any,
-    ) -> Rollout:
-        own = {name: options.pop(name) for name in _OPTIONS if name in options}
-        boundary, rim = options.pop("boundary", None), options.pop("rim", None)
-        reading = Reading.parse(options)
-        stepper, record = bind(self.steppers, fields, reading, variables)
-        starts, leads = starts_and_leads(stepper.card, record, start, every, lead)
-        rollout = Rollout(stepper, record, starts, leads, self.label, **own)
-        drive(rollout, boundary, rim, fields, reading)
+    def _plan(self, request: _Request) -> Rollout:
+        stepper, record = bind(self.steppers, request.fields, request.reading, request.variables)
+        starts, leads = starts_and_leads(
+            stepper.card, record, request.start, request.every, request.lead
+        )
+        rollout = Rollout(
+            stepper,
+            record,
+            starts,
+            leads,
+            self.label,
+            precision=request.precision,
+            combine=request.combine,
+            members=request.members,
+            seed=request.seed,
+            batch_size=request.batch_size,
+            forcings=request.forcings,
+        )
+        drive(rollout, request.boundary, request.rim, request.fields, request.reading)
+        if request.seed and not self.is_ensemble:
+            log.warning(f"The seed has no effect: {self.label} is no ensemble.")
+        if request.combine == "raw" and not (stepper.card.blend or stepper.limiter.exists):
+            log.warning(f"Combining raw has no effect: {self.label} has no blend and no limiter.")
         if rollout.caveat:
             log.warning(rollout.caveat)
         return rollout

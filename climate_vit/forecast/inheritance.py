@@ -5,6 +5,7 @@ Weights mean something only with the statistics that they were trained with.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +15,17 @@ from climate_vit.channels import Channel
 from climate_vit.data.assembly.regrid import covers, regridded
 from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step.stepper import Scales, Stepper, map_scales
+from climate_vit.model.step.climatology import coarsened, refined
+from climate_vit.model.step.statistics import Statistics, map_moments
+from climate_vit.model.step.stepper import Stepper
+
+
+class Statics(NamedTuple):
+    """`maps` is (static, row, column), and `moments` (2, static): means and deviations."""
+
+    channels: tuple[Channel, ...]
+    maps: Tensor
+    moments: Tensor
 
 
 def _moved(maps: Tensor, source: Grid, target: Grid) -> Tensor | None:
@@ -25,87 +36,115 @@ def _moved(maps: Tensor, source: Grid, target: Grid) -> Tensor | None:
 
 def inherited_statics(
     source: Stepper | None, grid: Grid, channels: Sequence[Channel], maps: Tensor
-) -> tuple[tuple[Channel, ...], Tensor, Tensor]:
-    """Static fields, their maps and their scales: the source's first, then the data's others.
+) -> Statics:
+    """The source's first, then the data's others.
 
-    Where both have a field, the map is the data's and the scale the source's.
+    Where both have a field, the map is the data's and the moments are the source's.
     """
-    own = zip(channels, maps, map_scales(maps).T, strict=True)
-    found = {channel: (values, scale.float()) for channel, values, scale in own}
+    own = zip(channels, maps, map_moments(maps).T, strict=True)
+    found = {channel: (values, moments.float()) for channel, values, moments in own}
     if source:
-        scales, known = source.scales, {}
-        moved = _moved(scales.statics, source.card.grid, grid)
-        for n, channel in enumerate(source.card.statics):
-            if channel in found or moved is not None:
-                values = found[channel][0] if channel in found or moved is None else moved[n]
-                known[channel] = values, scales.static_scales[:, n]
+        theirs, known = source.statistics, {}
+        moved = _moved(theirs.statics, source.card.grid, grid)
+        for place, channel in enumerate(source.card.statics):
+            if channel in found:
+                known[channel] = found[channel][0], theirs.static_moments[:, place]
+            elif moved is not None:
+                known[channel] = moved[place], theirs.static_moments[:, place]
         found = known | {channel: pair for channel, pair in found.items() if channel not in known}
     if not found:
-        return (), maps, torch.zeros(2, 0)
-    values, pairs = zip(*found.values(), strict=True)
-    return tuple(found), torch.stack(values), torch.stack(pairs, 1)
+        return Statics((), maps, torch.zeros(2, 0))
+    values, moments = zip(*found.values(), strict=True)
+    return Statics(tuple(found), torch.stack(values), torch.stack(moments, 1))
 
 
-def inherit(source: Stepper, card: ModelCard, own: Scales) -> Scales:
-    """`own`, with the source's statistics for each channel that it has. Masks stay the data's."""
-    theirs = source.scales
-    mean, spread, change = (part.float().clone() for part in (own.mean, own.spread, own.change))
-    maps = _moved(theirs.mean, source.card.grid, card.grid)
-    if card.architecture.normalisation == "channel":
-        maps = (
-            theirs.mean.double().nanmean((1, 2), keepdim=True).float().expand(-1, *card.grid.shape)
-        )
-    for column, channel in enumerate(card.channels):
-        decoded = channel not in card.inputs
-        if channel not in (source.card.channels if decoded else source.card.inputs):
+def inherited_moments(source: Stepper, card: ModelCard, own: Statistics) -> Statistics:
+    """`own`, with the source's means and deviations for each channel that it has.
+
+    Masks stay the data's. A light decoder's channel is normalised in a way of its own.
+    """
+    old, theirs = source.card, source.statistics
+    mean, std, tendency_std = own.mean.clone(), own.std.clone(), own.tendency_std.clone()
+    for column, channel in enumerate(card.all_channels):
+        if channel not in old.all_channels or channel in (*old.decoded, *card.decoded):
             continue
-        place = source.card.channels.index(channel)
-        if maps is not None and not decoded:
-            mean[column] = torch.where(
-                (mean[column] + maps[place]).isnan(), mean[column], maps[place]
-            )
-        spread[column] = theirs.spread[place]
-        if source.card.step == card.step:
-            change[:, column] = theirs.change[:, place]
-    return Scales(mean, spread, change, own.statics, own.static_scales)
+        place = old.all_channels.index(channel)
+        inherited = _moved(theirs.mean[place], old.grid, card.grid)
+        if card.architecture.normalisation == "channel":
+            inherited = theirs.mean[place].double().nanmean().float()
+        if inherited is not None:
+            mean[column] = torch.where((mean[column] + inherited).isnan(), mean[column], inherited)
+        std[column] = theirs.std[place]
+        if old.step == card.step:
+            tendency_std[:, column] = theirs.tendency_std[:, place]
+    return replace(own, mean=mean, std=std, tendency_std=tendency_std)
 
 
-def inherit_cycle(source: Stepper, card: ModelCard, own: Scales) -> Scales:
-    """`own`, with the source's cycle for each channel that it has, if it was at the same hours."""
-    old, cycle = source.card, own.cycle.clone()
-    if not (len(cycle) and len(source.cycle)) or (old.step, old.offset) != (card.step, card.offset):
-        return own
-    maps = _moved(source.scales.cycle, old.grid, card.grid)
-    for column, channel in enumerate(card.channels):
-        if maps is not None and channel in old.channels:
-            cycle[:, column] = maps[:, old.channels.index(channel)] * own.mean[column].isfinite()
-    return replace(own, cycle=cycle)
+def inherited_cycles(source: Stepper, card: ModelCard) -> dict[str, Tensor]:
+    """The source's cycle of each channel that it has, if that was fitted at the same hours."""
+    old = source.card
+    if (old.step, old.offset) != (card.step, card.offset) or not covers(old.grid, card.grid):
+        return {}
+    names, cycles = {channel.name for channel in card.all_channels}, {}
+    for name, cycle in source.climatology.cycles.items():
+        if name not in names:
+            continue
+        before, after = old.coarsening.get(name, 1), card.coarsening.get(name, 1)
+        if before != after or not old.grid.matches(card.grid):
+            fine = refined(cycle[None], before, old.grid)[0].numpy()
+            cycle = coarsened(torch.tensor(regridded(fine, old.grid, card.grid)), after)
+        cycles[name] = cycle
+    return cycles
 
 
-def scales_without_data(source: Stepper, card: ModelCard, statics: tuple[Tensor, Tensor]) -> Scales:
+def around_frozen(frozen: Stepper, card: ModelCard, own: Statistics) -> Statistics:
+    """The frozen model's statistics, bit for bit, and `own` for the channels that it lacks."""
+    theirs, known = frozen.statistics, frozen.card.all_channels
+    mean, std, tendency_std = own.mean.clone(), own.std.clone(), own.tendency_std.clone()
+    columns = [card.all_channels.index(channel) for channel in known]
+    mean[columns], std[columns] = theirs.mean, theirs.std
+    tendency_std[:, columns] = theirs.tendency_std
+    names = {channel.name for channel in known}
+    cycles = {name: cycle for name, cycle in own.cycles.items() if name not in names}
+    return replace(
+        theirs, mean=mean, std=std, tendency_std=tendency_std, cycles={**theirs.cycles, **cycles}
+    )
+
+
+def statistics_without_data(source: Stepper, card: ModelCard, statics: Statics) -> Statistics:
     """For a model that normalises by channel. New levels are interpolated in log pressure."""
-    theirs, known = source.scales, source.card.inputs
-    masks = _moved(theirs.mean, source.card.grid, card.grid)
-    table = torch.stack([theirs.mean.double().nanmean((1, 2)), theirs.spread.double().log()], 1)
-    means, spreads = [], []
-    for channel in card.channels:
-        if channel in known:
-            mean, log_spread = table[known.index(channel)]
-            hole = 0 if masks is None else 0 * masks[known.index(channel)]
-        else:
-            peers = [n for n, c in enumerate(known) if c.variable == channel.variable and c.level]
-            levels = np.log([known[n].level or 1 for n in peers])
-            wanted = np.log(channel.level or 1)
-            # The levels on either side or, beyond the outermost, the two nearest.
-            above = int(np.clip(np.searchsorted(levels, wanted), 1, len(peers) - 1))
-            share = (wanted - levels[above - 1]) / (levels[above] - levels[above - 1])
-            mean, log_spread = table[peers[above - 1]].lerp(table[peers[above]], float(share))
-            hole = 0
-        means.append(mean.float().expand(card.grid.shape) + hole)
-        spreads.append(log_spread.exp())
-    spread = torch.stack(spreads)
-    change = spread.repeat(len(theirs.change), 1)
-    for column, channel in enumerate(card.channels):
-        if channel in known:
-            change[:, column] = theirs.change[:, known.index(channel)]
-    return Scales(torch.stack(means), spread, change, *statics)
+    theirs, known = source.statistics, source.card.all_channels
+    moved = _moved(theirs.mean, source.card.grid, card.grid)
+    table = torch.stack([map_moments(theirs.mean)[0], theirs.std.double().log()], 1)
+    means, stds, tendencies = [], [], []
+    for channel in card.all_channels:
+        is_known = channel in known
+        mean, log_std = (
+            table[known.index(channel)]
+            if is_known
+            else _between_levels(channel, source.card, table)
+        )
+        means.append(mean.float().expand(card.grid.shape))
+        stds.append(log_std.exp())
+        tendencies.append(stds[-1].float().expand(len(theirs.tendency_std)))
+        if is_known:
+            tendencies[-1] = theirs.tendency_std[:, known.index(channel)]
+        if is_known and moved is not None:
+            means[-1] = means[-1].masked_fill(moved[known.index(channel)].isnan(), torch.nan)
+    return Statistics(
+        torch.stack(means),
+        torch.stack(stds),
+        torch.stack(tendencies, 1),
+        statics.maps,
+        statics.moments,
+    )
+
+
+def _between_levels(channel: Channel, card: ModelCard, table: Tensor) -> Tensor:
+    """A row of `table` from the levels on either side or, beyond the outermost, the two nearest."""
+    peers = [c for c in card.prognostic if c.variable == channel.variable and c.level]
+    levels, wanted = np.log([peer.level or 1 for peer in peers]), np.log(channel.level or 1)
+    above = int(np.clip(np.searchsorted(levels, wanted), 1, len(peers) - 1))
+    share = (wanted - levels[above - 1]) / (levels[above] - levels[above - 1])
+    first, second = (table[card.all_channels.index(peers[n])] for n in (above - 1, above))
+    return first.lerp(second, float(share))

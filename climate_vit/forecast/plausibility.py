@@ -6,10 +6,11 @@ from torch import Tensor
 
 from climate_vit.data.conventions.bounds import possible_range
 from climate_vit.errors import ClimateVitError
+from climate_vit.model.columns import channel_groups
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.times import Calendar, format_duration
 
-_MOST_SPREADS = 6  # for the root mean square anomaly of a whole map
+_MOST_DEVIATIONS = 6  # for the root mean square anomaly of a whole map
 
 
 class Watch:
@@ -19,20 +20,22 @@ class Watch:
         self.stepper, self.calendar = stepper, calendar
         self.found: dict[str, tuple[int, str]] = {}
         ranges = [possible_range(channel) for channel in stepper.card.channels]
-        self._low, self._high = torch.tensor(ranges).to(stepper.mean).T[..., None, None]
+        self._low, self._high = torch.tensor(ranges).to(stepper.std).T
 
     def check(self, states: Tensor, starts: np.ndarray, lead: int) -> None:
         """`states` is (start, member, channel, row, column). What is not finite is an error."""
-        stepper, channels, at = self.stepper, self.stepper.card.channels, format_duration(lead)
-        for start, _, column in (~states.isfinite() & stepper.valid).any((-2, -1)).nonzero()[:1]:
+        channels, at = self.stepper.card.channels, format_duration(lead)
+        groups = channel_groups(len(channels), states[:, :, 0].numel())
+        parts = zip(*(self._measured(states[:, :, some], some) for some in groups), strict=True)
+        blown_up, impossible, sizes = (torch.cat(part, 2) for part in parts)
+        if blown_up.any():
+            start, _, column = blown_up.nonzero()[0].tolist()
             raise ClimateVitError(
                 f"The forecast from {self.calendar.format(starts[start])} blew up: "
                 f"{channels[column]} is not finite at {at}. "
                 "Use a shorter --lead, or a model trained on longer rollouts."
             )
-        sizes = (states - stepper.mean).square().nanmean((-2, -1)).sqrt() / stepper.spread
-        impossible = ((states < self._low) | (states > self._high)).any((-2, -1))
-        for start, member, column in (impossible | (sizes > _MOST_SPREADS)).nonzero().tolist():
+        for start, member, column in (impossible | (sizes > _MOST_DEVIATIONS)).nonzero().tolist():
             name = channels[column].name
             if name in self.found and self.found[name][0] <= lead:
                 continue
@@ -46,3 +49,17 @@ class Watch:
                     f"{self.calendar.format(starts[start])}: {how}."
                 ),
             )
+
+    def _measured(self, states: Tensor, some: slice) -> tuple[Tensor, Tensor, Tensor]:
+        """Of each map: whether it is not finite or is impossible, and its anomaly's size."""
+        stepper = self.stepper
+        valid, mean = stepper.valid[some], stepper.climatology.mean[stepper.forecast_columns][some]
+        if stepper.climatology.has_mask:
+            states = torch.where(valid, states, states.nanmean((-2, -1), keepdim=True))
+        least, most = states.amin((-2, -1)), states.amax((-2, -1))
+        squares = torch.where(valid, states - mean, 0.0).square_().sum((-2, -1))
+        return (
+            ~(least.isfinite() & most.isfinite()),
+            (least < self._low[some]) | (most > self._high[some]),
+            (squares / valid.sum((-2, -1))).sqrt() / stepper.std[some],
+        )

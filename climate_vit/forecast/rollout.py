@@ -1,44 +1,37 @@
 """A model run from starts in a record, as a forecast that is computed while it is read."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.states import States
-from climate_vit.data.assembly.windows import Cadence
 from climate_vit.data.conventions.units import conversion
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.errors import InputError
+from climate_vit.forecast.batching import forecasts_at_once, within_memory
 from climate_vit.forecast.boundary import Boundary
+from climate_vit.forecast.driving import Driving
+from climate_vit.forecast.forcings import RolloutForcings
 from climate_vit.forecast.plausibility import Watch
+from climate_vit.forecast.starts import cadence_of as cadence_of
 from climate_vit.model.card import ModelCard
+from climate_vit.model.devices import with_tf32
 from climate_vit.model.network import noise
 from climate_vit.model.step.leads import forecasts, require_reach
 from climate_vit.model.step.stepper import RolloutInputs, Stepper
 
-PRECISIONS = ("float32", "bf16")
+PRECISIONS = ("float32", "tf32", "bf16")
 DEFAULT_MEMBERS = 8
 _MOST_MEMBERS = 1000
-_PASS_CELLS = 2**20
-
-
-def cadence_of(card: ModelCard) -> Cadence:
-    return Cadence(card.step, card.offset, card.architecture.past, "the model's")
-
-
-def starts_and_leads(
-    card: ModelCard, record: Record, start: object, every: object, lead: object
-) -> tuple[np.ndarray, np.ndarray]:
-    cadence = cadence_of(card)
-    leads = cadence.leads(lead)
-    when = cadence.newest(record) if start is None else record.calendar.period(start, "--start")
-    return cadence.starts(record, when, every), leads
 
 
 def _members(card: ModelCard, label: str, members: int | None, seed: int) -> int:
@@ -64,6 +57,7 @@ class Rollout(Forecast):
     """A start with holes in its history is refused or, unless `strict`, comes out as missing.
 
     A member's noise follows from `seed`, its start and its number, and from nothing else.
+    `batch_size` counts the forecasts that are computed at once: starts times members.
     """
 
     def __init__(
@@ -78,63 +72,118 @@ class Rollout(Forecast):
         strict: bool = True,
         members: int | None = None,
         seed: int = 0,
+        batch_size: int | None = None,
+        forcings: Any = None,
     ) -> None:
-        if precision not in PRECISIONS:
-            raise InputError(f"--precision {precision} is unknown. Use {' or '.join(PRECISIONS)}.")
         card = stepper.card
+        _require_options(stepper, precision, batch_size)
         require_reach(card, int(leads[-1]), combine)
-        self.members, self._seed = _members(card, label, members, seed), seed
-        self.caveat, self._combine, self.record = card.caveat, combine, record
-        self.label, self.starts, self.leads = label, starts, leads
+        self.stepper, self.record, self.label = stepper, record, label
+        self.starts, self.leads = starts, leads
+        self.members = _members(card, label, members, seed)
         self.grid, self.calendar, self.channels = card.grid, record.calendar, card.channels
-        self.periods = card.periods
+        self.caveat, self.periods = card.caveat, card.periods
         self.reading = replace(record.catalogue.reading, step=None)
         self.simulated = card.simulated or record.catalogue.simulated
+        self._precision, self._combine, self._strict, self._seed = precision, combine, strict, seed
+        self._fits_cache = batch_size is None and stepper.device.type == "cpu"
+        self._at_once = batch_size or forecasts_at_once(card, stepper.device)
         self._valid = stepper.valid.cpu().numpy()
         self.masks = {
             channel.name: ~valid
             for channel, valid in zip(card.channels, self._valid, strict=True)
             if not valid.all()
         }
-        self.stepper, self._precision, self._strict = stepper, precision, strict
         self._shifts = card.step * np.arange(1 - card.architecture.past, 1)
         self._states = States(record, (starts[:, None] + self._shifts).ravel())
         self._first_hole, self._watch = "", Watch(stepper, record.calendar)
         self.boundary: Boundary | None = None
+        self._forcings = self._forcings_from(forcings)
+        self.settings = self._settings()
+
+    def _forcings_from(self, given: Any) -> RolloutForcings | None:
+        if not self.stepper.card.forcings:
+            if given is not None:
+                raise InputError(
+                    f"--forcings needs a model with forcings, and {self.label} has none. Leave it "
+                    "out, or train one with data.forcings."
+                )
+            return None
+        forcings = RolloutForcings(
+            self.stepper, self.record, given, self.starts, int(self.leads[-1])
+        )
+        if forcings.prescribed:
+            self.future = True
+            self._add_caveat(
+                f"Forcings later than the start come from {forcings.label}. Unless those are "
+                "forecasts themselves, this uses future information."
+            )
+        return forcings
 
     def take(self, boundary: Boundary) -> None:
         """The rim is then the driver's forecast and not ours, so it is masked."""
         driver, rim = boundary.driver, boundary.rim.mask
-        self.boundary, self.future = boundary, driver.future
+        self.boundary = boundary
+        self.future |= driver.future
         self.simulated |= driver.simulated
         self.masks = {c.name: ~v | rim for c, v in zip(self.channels, self._valid, strict=True)}
         # What the driver was trained on is not unseen weather for this forecast either.
         self.periods = {**self.periods, **{f"boundary {k}": v for k, v in driver.periods.items()}}
         self.label = f"{self.label} driven by {driver.label}"
+        self.settings = self._settings()
         if driver.future:
-            self.caveat = (
-                f"{self.caveat} The rim comes from reanalysis later than the start, so this uses "
-                "future information, and is no forecast that could have been made."
-            ).strip()
+            self._add_caveat(
+                "The rim comes from reanalysis later than the start, so this uses future "
+                "information, and is no forecast that could have been made."
+            )
+
+    def _add_caveat(self, text: str) -> None:
+        self.caveat = f"{self.caveat} {text}".strip()
+
+    @property
+    def _is_driven(self) -> bool:
+        """Such a forecast keeps its skill, and may rightly pass any record.
+
+        So the blend and the limiter, which were fitted to free rollouts, stay off.
+        """
+        return bool(self.boundary or (self._forcings and self._forcings.prescribed))
+
+    def _settings(self) -> dict[str, str]:
+        def state(exists: bool) -> str:
+            if not exists:
+                return "none"
+            return "off" if self._combine == "raw" or self._is_driven else "on"
+
+        found = {
+            "combine": self._combine,
+            "blend": state(bool(self.stepper.card.blend)),
+            "limiter": state(self.stepper.limiter.exists),
+            "seed": str(self._seed),
+            "precision": self._precision,
+        }
+        return found | ({"forcings": self._forcings.setting} if self._forcings else {})
 
     @property
     def batch_size(self) -> int:
-        own = super().batch_size
+        own = super().batch_size if self._fits_cache else max(self._at_once // self.members, 1)
         return min(own, self.boundary.driver.batch_size) if self.boundary else own
 
     def excursions(self) -> dict[str, tuple[int, str]]:
         return self._watch.found
 
-    def history(self, starts: np.ndarray) -> tuple[torch.Tensor, np.ndarray]:
-        """The (start, history, channel, row, column) states of the starts that have no holes."""
+    def history(self, starts: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """The (start, history, prognostic channel, row, column) states of those without holes.
+
+        The second result marks those starts.
+        """
         times = starts[:, None] + self._shifts
         self._states.forget_before(int(times.min()))
-        valid = self._valid[: len(self.stepper.card.inputs)]
+        valid = self._valid[self.stepper.prognostic_columns]
         states = self._states.at(times.ravel()).reshape(*times.shape, *valid.shape)
         holes = (np.isnan(states) & valid).sum((3, 4))
         if holes.any() and not self._first_hole:
             start, state, column = np.argwhere(holes)[0]
-            channel, time = self.channels[column], int(times[start, state])
+            channel, time = self.record.channels[column], int(times[start, state])
             self._first_hole = (
                 f"{self.record.where(channel, time)}: {channel} has "
                 f"{holes[start, state, column]:,} missing values at {self.calendar.format(time)}, "
@@ -143,20 +192,25 @@ class Rollout(Forecast):
         if holes.any() and self._strict:
             raise InputError(f"{self._first_hole} Repair the file, or choose another start.")
         whole = ~holes.any((1, 2))
-        return torch.from_numpy(states[whole]).to(self.stepper.mean.device), whole
+        states = states if whole.all() else states[whole]
+        return torch.from_numpy(states).to(self.stepper.device), whole
 
     def initial(self, starts: np.ndarray) -> np.ndarray:
-        """(start, channel, row, column) at lead 0; NaN for a channel that no start holds."""
+        """(start, channel, row, column) at lead 0; NaN for a diagnostic, which no start holds."""
         history, whole = self.history(starts)
         values = np.full((len(starts), *self._valid.shape), np.nan, np.float32)
-        values[whole, : history.shape[2]] = history[:, -1].cpu().numpy()
+        for row, states in zip(np.flatnonzero(whole), history, strict=True):
+            values[row, self.stepper.prognostic_columns] = states[-1].cpu().numpy()
         return values
 
     def reads(self, path: Path) -> bool:
-        sources = {field.source for field in self.record.catalogue.fields}
+        """Whether it reads that file, or one in that folder."""
         if self.boundary and Path(self.boundary.driver.label).resolve() == path.resolve():
             return True
-        return str(path.resolve()) in {source.location for source in sources if source}
+        catalogues = [self.record.catalogue, self._forcings and self._forcings.source]
+        sources = {field.source for each in catalogues if each for field in each.fields}
+        places = [Path(source.location) for source in sources if source]
+        return any(place.is_relative_to(path.resolve()) for place in places)
 
     def why_missing(self) -> str:
         return self._first_hole
@@ -167,49 +221,73 @@ class Rollout(Forecast):
         history, whole = self.history(starts)
         step, wanted = self.stepper.card.step, set(leads.tolist())
         steps = np.arange(step, leads[-1] + 1, step)
-        states = self._computed(history, starts[whole], steps)
+        states = self.tensors(history, starts[whole], steps) if whole.any() else None
+        del history  # from here on, each rollout holds only the states that it still needs
         for lead in steps.tolist():
-            values = np.full((len(starts), self.members, *self._valid.shape), np.nan, np.float32)
-            if whole.any():
-                low = self._precision == "bf16"
-                with torch.no_grad(), torch.autocast(history.device.type, torch.bfloat16, low):
-                    state = next(states)
-                self._watch.check(state, starts[whole], lead)
-                values[whole] = state.cpu().numpy()
-            if self.boundary:
-                values[..., self.boundary.rim.mask] = np.nan
+            values = self._next_values(states, starts, whole, lead)
+            if lead == leads[-1] and starts[-1] == self.starts[-1]:
+                self.record.require_unchanged()
             if lead in wanted:
                 yield self._as(channels, values)
+            del values
 
-    def _computed(
-        self, history: torch.Tensor, starts: np.ndarray, leads: np.ndarray
-    ) -> Iterator[torch.Tensor]:
-        """(start, member, channel, row, column) at every step. Many members go a few at a time."""
-        count, device, boundary = len(starts) * self.members, history.device, self.boundary
-        rims = boundary and boundary.stream(starts, leads, history[:, -1].cpu().numpy())
-        rim: np.ndarray = np.zeros(0)
+    def _next_values(
+        self, states: Iterator[Tensor] | None, starts: np.ndarray, whole: np.ndarray, lead: int
+    ) -> np.ndarray:
+        shape = (len(starts), self.members, *self._valid.shape)
+        if states is None:
+            return np.full(shape, np.nan, np.float32)
+        with (
+            torch.no_grad(),
+            torch.autocast(self.stepper.device.type, torch.bfloat16, self._precision == "bf16"),
+            with_tf32(self._precision == "tf32"),
+            within_memory(self._at_once),
+        ):
+            state = next(states)
+        self._watch.check(state, starts[whole], lead)
+        values = state.cpu().numpy()
+        if not whole.all():
+            values, computed = np.full(shape, np.nan, np.float32), values
+            values[whole] = computed
+        if self.boundary:
+            values[..., self.boundary.rim.mask] = np.nan
+        return values
 
-        def driven(rows: np.ndarray, members: np.ndarray, state: torch.Tensor) -> torch.Tensor:
-            assert boundary
-            goal = rim[rows, members % rim.shape[1]] if self.members > 1 else rim[rows].mean(1)
-            own = state[:, : goal.shape[1]].flatten(2)[..., boundary.rim.cells].cpu().numpy()
-            change = torch.from_numpy(boundary.rim.extended(np.nan_to_num(goal - own))).to(state)
-            state[:, : goal.shape[1]] += change
-            return self.stepper.bounded(state)
+    def tensors(self, history: Tensor, starts: np.ndarray, steps: np.ndarray) -> Iterator[Tensor]:
+        """(start, member, channel, row, column) at each of `steps`, which are all up to the last.
 
-        runs, size = [], max(_PASS_CELLS // self._valid.size, 1)
-        for some in np.array_split(np.arange(count), -(-count // size)):
+        Many members go a few at a time.
+        """
+        count, device = len(starts) * self.members, history.device
+        driving = None
+        if self.boundary:
+            initial = history[:, -1]
+            driving = Driving(self.stepper, self.boundary, self.members, initial, starts, steps)
+        combine = "raw" if self._is_driven and self._combine == "equal" else self._combine
+        runs = []
+        for some in np.array_split(np.arange(count), math.ceil(count / self._at_once)):
             rows, members = np.divmod(some, self.members)
             times, numbers = (torch.from_numpy(x).to(device) for x in (starts[rows], members))
-            rollout_inputs = RolloutInputs(
-                noise.key(self._seed, times, numbers),
-                drive=partial(driven, rows, members) if boundary else None,
+            inputs = RolloutInputs(
+                noise=noise.key(self._seed, times, numbers),
+                forcings=self._forcings.for_starts(times) if self._forcings else None,
+                drive=partial(driving.drive, rows, members) if driving else None,
+                limited=not self._is_driven,
             )
-            arguments = history[rows], times, len(leads), self.calendar, self._combine
-            runs.append(forecasts(self.stepper, *arguments, rollout_inputs))
-        for _ in leads:
-            rim = next(rims) if rims else rim
-            yield torch.cat([next(run) for run in runs]).unflatten(0, (-1, self.members))
+            own = history[rows[0] : rows[-1] + 1]
+            own = own.expand(len(rows), -1, -1, -1, -1) if len(own) == 1 else history[rows]
+            runs.append(
+                forecasts(self.stepper, own, times, len(steps), self.calendar, combine, inputs)
+            )
+
+        def next_states(_: int) -> Tensor:
+            if driving:
+                driving.advance()
+            parts = [next(run) for run in runs]
+            states = parts[0] if len(parts) == 1 else torch.cat(parts)
+            return states.unflatten(0, (-1, self.members))
+
+        return map(next_states, range(len(steps)))
 
     def _as(self, channels: Sequence[Channel], values: np.ndarray) -> np.ndarray:
         if tuple(channels) == self.channels:
@@ -226,3 +304,12 @@ class Rollout(Forecast):
                 )
             maps.append(convert(values[:, :, own[channel.name]]))
         return np.stack(maps, 2, dtype=np.float32)
+
+
+def _require_options(stepper: Stepper, precision: str, batch_size: int | None) -> None:
+    if precision not in PRECISIONS:
+        raise InputError(f"--precision {precision} is unknown. Use {' or '.join(PRECISIONS)}.")
+    if precision == "tf32" and stepper.device.type != "cuda":
+        raise InputError("--precision tf32 is for CUDA devices. Use float32 or bf16.")
+    if batch_size is not None and batch_size < 1:
+        raise InputError(f"--batch-size is {batch_size}; it must be 1 or more.")

@@ -1,6 +1,6 @@
 """The choice and size of a network's parts: the `model.*` keys."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from climate_vit.errors import InputError
@@ -17,12 +17,20 @@ CHOICES = {
     "accepts": ("subset", "crop", "levels", "resolution"),
 }
 _COUNTS = ("width", "depth", "heads", "patch_size", "window", "stages", "history", "context")
+# The keys that say nothing to a plug-in.
+TRANSFORMER_KEYS = (
+    *("width", "depth", "heads", "embedding", "positions", "conditioning", "backbone", "block"),
+    *("overlap", "window", "stages", "stage_depths", "mlp_ratio", "dropout", "drop_path"),
+)
 _MOST = {"width": 2**14, "depth": 2**9, "patch_size": 2**7, "history": 2**7, "context": 2**7}
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """`intervals` and `horizon` count steps of the data."""
+    """The `model.*` keys. `intervals` and `horizon` count steps of the data.
+
+    `network` names a plug-in that takes the transformer's place, and is built with `options`.
+    """
 
     name: str
     width: int
@@ -52,6 +60,11 @@ class Architecture:
     horizon: int = 1
     noise: int = 0
     envelope: bool = False
+    tendency_inputs: bool = False
+    mean_maps: bool = False
+    compress_skewed: bool = False
+    network: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, keys: dict[str, Any]) -> "Architecture":
@@ -76,6 +89,18 @@ class Architecture:
     @property
     def predicts_state(self) -> bool:
         return self.head in ("deep", "levels")
+
+    @property
+    def knows_longitude(self) -> bool:
+        """Whether its weights may be tied to places, so that the maps cannot be rolled round."""
+        has_table = bool({"learned", "sincos"} & set(self.positions))
+        embedding_has_code = self.embedding in ("variables", "placed_variables", "levels")
+        return has_table or embedding_has_code or bool(self.network)
+
+    @property
+    def channel_inputs(self) -> int:
+        """The values of one channel that a patch sees."""
+        return self.history * (self.patch_size + 2 * self.overlap) ** 2
 
     @property
     def forced_steps(self) -> int:
@@ -130,6 +155,11 @@ class Architecture:
                 not self.accepts or self.normalisation == "channel",
                 "model.accepts needs model.normalisation=channel.",
             ),
+            (
+                not self.network or not (self.accepts or self.context > 1),
+                f"The plug-in '{self.network}' takes its channels by position and one history at "
+                "a time: it cannot have model.accepts or model.context. Raise model.history.",
+            ),
             (0 <= self.noise <= 2**10, "model.noise must be from 0 to 1024."),
             (
                 not self.noise or self.reach != "intervals",
@@ -150,7 +180,8 @@ class Architecture:
                 "model.intervals needs model.reach=intervals, as in model=stormer.",
             ),
             (
-                self.reach == "steps" or (self.past == 1 and self.conditioning != "clock"),
+                self.reach == "steps"
+                or (self.past == 1 and (self.conditioning != "clock" or bool(self.network))),
                 f"model.reach={self.reach} needs model.history=1 and a conditioning on the lead.",
             ),
         ]

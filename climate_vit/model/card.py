@@ -1,6 +1,8 @@
 """What a model is and what it accepts: everything in a model file but the tensors."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,24 @@ from climate_vit.grid import Grid
 from climate_vit.model.architecture import Architecture
 from climate_vit.reading import Reading
 
+_CHANNEL_LISTS = ("channels", "statics", "forcings", "diagnostics", "decoded")
+
 
 @dataclass(frozen=True)
 class ModelCard:
-    """`step` is in seconds. The model has seen the times `offset + n * step`, for whole n.
+    """A model's description. It has seen the times `offset + n * step` in seconds, for whole n.
 
-    channels: all that it forecasts; the last `decoded` of them come from light decoders alone
+    channels: all that it forecasts; those that are no `diagnostics` are also read, and prognostic
+    forcings: read at every step, and never forecast
+    decoded: the diagnostics that come from light decoders
     caveat: what whoever forecasts with it must be told
     ranking: for each lead, the mixed sequences of intervals that did best in validation
     blend: for each channel and lead, the shares of the state and of the rollout's mean so far
-    trend: the first and last time of the cycle's trend, if it has one
+    trend: the first and last time of the climatology's trend, if it has one
+    coarsening: for a channel whose cycle is kept on a coarser grid, the cells along a block's side
     limits: for each bounded channel, its least value and, if it has one, its greatest
     skewed: the channels that enter compressed, and are forecast as states
+    training: its `updates`, `seconds`, `best_update` and `score`, and `notes` on lesser methods
     """
 
     architecture: Architecture
@@ -30,23 +38,58 @@ class ModelCard:
     statics: tuple[Channel, ...]
     step: int
     offset: int = 0
-    decoded: int = 0
+    forcings: tuple[Channel, ...] = ()
+    diagnostics: tuple[Channel, ...] = ()
+    decoded: tuple[Channel, ...] = ()
     reading: Reading = field(default_factory=Reading)
-    periods: dict[str, str] = field(default_factory=dict)
+    periods: Mapping[str, str] = field(default_factory=dict)
     calendar: str = "proleptic_gregorian"
     simulated: bool = False
     objective: str = "forecast"
     caveat: str = ""
-    ranking: list[list[int]] = field(default_factory=list)
-    blend: dict[str, list[list[float]]] = field(default_factory=dict)
+    ranking: Sequence[Sequence[int]] = ()
+    blend: Mapping[str, Sequence[Sequence[float]]] = field(default_factory=dict)
     trend: tuple[int, ...] = ()
-    limits: dict[str, list[float]] = field(default_factory=dict)
+    coarsening: Mapping[str, int] = field(default_factory=dict)
+    limits: Mapping[str, Sequence[float]] = field(default_factory=dict)
     skewed: tuple[str, ...] = ()
-    config: dict[str, Any] = field(default_factory=dict)
+    config: Mapping[str, Any] = field(default_factory=dict)
+    training: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def prognostic(self) -> tuple[Channel, ...]:
+        """The channels that are forecast, and read again at the next step."""
+        return tuple(channel for channel in self.channels if channel not in self.diagnostics)
 
     @property
     def inputs(self) -> tuple[Channel, ...]:
-        return self.channels[: len(self.channels) - self.decoded]
+        """The channels that a start needs."""
+        return (*self.prognostic, *self.forcings)
+
+    @property
+    def all_channels(self) -> tuple[Channel, ...]:
+        """The channel axis of the model's statistics."""
+        return (*self.channels, *self.forcings)
+
+    @property
+    def network_inputs(self) -> tuple[Channel, ...]:
+        """The labels of the network's varying inputs.
+
+        A forcing comes twice: at the times of the history, and one interval ahead of them.
+        """
+        now = [Channel(forcing.name) for forcing in self.forcings]
+        ahead = [Channel(f"{forcing} ahead") for forcing in self.forcings]
+        return (*self.prognostic, *now, *ahead)
+
+    @property
+    def network_statics(self) -> tuple[Channel, ...]:
+        """The labels of the network's constant inputs."""
+        with_means = self.prognostic if self.architecture.mean_maps else ()
+        return (*(Channel(f"mean of {channel}") for channel in with_means), *self.statics)
+
+    @property
+    def head_outputs(self) -> tuple[Channel, ...]:
+        return tuple(channel for channel in self.channels if channel not in self.decoded)
 
     def to_json(self) -> dict[str, Any]:
         grid = {"latitude": self.grid.latitude.tolist(), "longitude": self.grid.longitude.tolist()}
@@ -58,9 +101,9 @@ class ModelCard:
             "architecture": Architecture.of(stored["architecture"]),
             "reading": Reading(**stored["reading"]),
             "grid": Grid(**{axis: np.array(values) for axis, values in stored["grid"].items()}),
-            "channels": tuple(Channel(**channel) for channel in stored["channels"]),
-            "statics": tuple(Channel(**channel) for channel in stored["statics"]),
             "trend": tuple(stored["trend"]),
             "skewed": tuple(stored["skewed"]),
         }
+        for name in _CHANNEL_LISTS:
+            parts[name] = tuple(Channel(**channel) for channel in stored[name])
         return cls(**stored | parts)

@@ -1,5 +1,8 @@
 """Which device to use, and what it does fast."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from climate_vit.errors import InputError
@@ -24,3 +27,19 @@ def has_fast_bf16(device: torch.device) -> bool:
         return False
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+@contextmanager
+def with_tf32(enabled: bool = True) -> Iterator[None]:
+    """Lets CUDA multiply float32 matrices on tensor cores, with 10 bits of mantissa, for a block.
+
+    No product takes a whole physical state, only anomalies and normalised values.
+    """
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
+    if enabled:
+        matmul.fp32_precision = "tf32"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before

@@ -26,6 +26,10 @@ def launched_group() -> ProcessGroup | None:
         names = "PROCID", "STEP_NUM_TASKS", "LOCALID", "STEP_NUM_NODES"
         rank, size, local_rank, nodes = (int(environment[f"SLURM_{name}"]) for name in names)
         process_group = ProcessGroup(rank, size, local_rank, size // nodes)
+        visible = environment.get("CUDA_VISIBLE_DEVICES", "")
+        if visible and "," not in visible and visible not in ("-1", "NoDevFiles"):
+            # With --gpus-per-task=1 a task sees its own GPU alone, as if it had a node to itself.
+            process_group = ProcessGroup(rank, size)
     else:
         return None
     return process_group if process_group.size > 1 else None

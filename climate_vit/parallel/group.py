@@ -71,8 +71,22 @@ class ProcessGroup:
 
     def on_rank_zero(self, job: Callable[[], T]) -> T:
         """Rank zero does the job, and every rank gets its result."""
-        result: Any = job() if self.is_rank_zero else None
-        return self.gather(result)[0]
+        results: list[Any] = [job() if self.is_rank_zero else None]
+        if self.size > 1:
+            import torch.distributed
+
+            with _together():
+                torch.distributed.broadcast_object_list(results, 0, GROUPS["messages"])
+        return results[0]
+
+    def broadcast(self, values: "Tensor") -> "Tensor":
+        """Rank zero's values, written into each other rank's. They lie in main memory."""
+        if self.size > 1:
+            import torch.distributed
+
+            with _together():
+                torch.distributed.broadcast(values, 0, GROUPS["messages"])
+        return values
 
     def sum(self, values: "Tensor") -> "Tensor":
         """Over ranks, without a gradient."""

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import cloudpickle
 from dask.system import CPU_COUNT
 
+from climate_vit import plugins
 from climate_vit.errors import ClimateVitError, InputError
 from climate_vit.parallel.cluster import join, launched_group
 from climate_vit.parallel.group import SINGLE_PROCESS, PeerLostError, ProcessGroup
@@ -24,8 +25,17 @@ T = TypeVar("T")
 _GRACE_SECONDS = 10  # for the other ranks to clean up after one has ended
 
 
+class _HostPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Tensors travel in main memory. One of GPU 0 would be unpickled there by every rank."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value).__module__ == "torch" and getattr(value, "is_cuda", False) is True:
+            return value.cpu().__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        return super().reducer_override(value)
+
+
 def require_devices(count: int, kind: str, key: str) -> None:
-    """`kind` is the type of a torch device. On a processor, a device is a share of its cores."""
+    """`kind` is the type of a torch device. On a CPU, a device is a share of its cores."""
     there, what = CPU_COUNT, "cores"
     if kind != "cpu":
         import torch
@@ -52,7 +62,10 @@ def on_devices(count: int, job: Callable[[ProcessGroup], T]) -> T:
         return job(SINGLE_PROCESS)
     with tempfile.TemporaryDirectory(prefix="climate-vit-") as name:
         folder = Path(name)
-        (folder / "job").write_bytes(cloudpickle.dumps((job, sys.argv)))
+        with (folder / "job").open("wb") as file:
+            # What the job refers to must be importable before it is unpickled.
+            pickle.dump((sys.argv, sys.path, plugins.LOADED), file)
+            _HostPickler(file).dump((plugins.NETWORKS, plugins.LOSSES, job))
         statuses = _supervise(folder, count)
         outcomes = [_outcome(folder, rank, status) for rank, status in enumerate(statuses)]
     # The cause comes before its echoes in the other ranks.

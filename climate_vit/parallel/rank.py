@@ -5,10 +5,12 @@ import pickle
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 
 import cloudpickle
 
+from climate_vit import plugins
 from climate_vit.errors import ClimateVitError
 from climate_vit.parallel.cluster import join
 from climate_vit.parallel.group import PeerLostError, ProcessGroup
@@ -18,7 +20,7 @@ def main(folder: Path, rank: int, size: int) -> int:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     process_group = ProcessGroup(rank, size, rank, size)
     try:
-        job, sys.argv = pickle.loads((folder / "job").read_bytes())
+        job = _load_job(folder / "job")
         join(process_group, (folder / "rendezvous").as_uri())
         outcome = job(process_group)
     except (ClimateVitError, KeyboardInterrupt) as error:
@@ -32,6 +34,18 @@ def main(folder: Path, rank: int, size: int) -> int:
     path.write_bytes(cloudpickle.dumps(outcome if failed or process_group.is_rank_zero else None))
     path.rename(folder / f"outcome-{rank}")
     return int(failed)
+
+
+def _load_job(path: Path) -> Callable[[ProcessGroup], object]:
+    """With the command line, the import path and the plug-ins of the process that started us."""
+    with path.open("rb") as file:
+        sys.argv, sys.path[:], sources = pickle.load(file)
+        for source in sources:
+            plugins.load_plugin(source)
+        networks, losses, job = pickle.load(file)
+    plugins.NETWORKS.update(networks)
+    plugins.LOSSES.update(losses)
+    return job
 
 
 def _end_with_parent() -> None:

@@ -1,22 +1,26 @@
-"""The climate of the training period: the cycle of each cell, and the envelope of each scale."""
+"""Fitting the climate of the training period: each cell's cycle, and each wave's largest power."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from climate_vit.channels import Channel
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step import climatology as cycle
+from climate_vit.model.columns import columns_of
+from climate_vit.model.step.climatology import coarsened, slow_terms, terms
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.times import DAY, HOUR
 from climate_vit.training.batches.samples import Samples
 
-_MOST_STORED = 2**25  # values in the model file
-_MOST_READ = 2**27
-_FEWEST_TIMES = 2000
 _DAILY_SAMPLING = 3 * HOUR  # enough for two harmonics of the day
-_ENVELOPE_READ = 2**24
-_FEWEST_ENVELOPE_TIMES = 300
-_BLOCK_CELLS = 2**21
+_CYCLE_VALUES_AT_ONCE = 2**24
+_POWER_VALUES_AT_ONCE = 2**21
+_POWER_LINES = 24  # a wave's power is estimated from at least this many rows or columns
+_SMALL_STATE = 2**18  # values; in such a state it is taken from all of them
 _YEAR = 365 * DAY
 _SHORTEST_TREND = 10 * _YEAR
 _PRIOR_TIMES = 2.0  # shrinks the terms that few times inform, and settles those that none do
@@ -26,39 +30,51 @@ def trend_of(times: np.ndarray) -> tuple[int, ...]:
     return (int(times[0]), int(times[-1])) if times[-1] - times[0] >= _SHORTEST_TREND else ()
 
 
-def fit_cycle(card: ModelCard, samples: Samples, mean: Tensor) -> Tensor:
-    """(term, channel, row, column). Empty if the model takes none, or it would be too large."""
-    size = mean.numel()
-    if card.architecture.normalisation != "cycle" or cycle.TERMS * size > _MOST_STORED:
-        return torch.zeros(0)
-    times = _whole_days(samples.times, card.step, max(_MOST_READ // size, _FEWEST_TIMES))
-    terms = cycle.terms(
-        torch.from_numpy(times), samples.calendar, card.architecture.season, card.trend
-    ).double()
+def fit_cycles(
+    card: ModelCard, channels: Sequence[Channel], samples: Samples, mean: Tensor, most_times: int
+) -> dict[str, Tensor]:
+    """For each of `channels`, (term, row, column) at its coarsening. `mean` is of all channels."""
+    times = _whole_days(samples.times, card.step, most_times)
+    basis = terms(card, torch.from_numpy(times), samples.calendar).double()
     years = torch.from_numpy((times - times[0]) // _YEAR).unique(return_inverse=True)[1]
-    halves = torch.stack([terms * (years % 2 == half)[:, None] for half in (0, 1)]).mT
-    moments, length = terms.new_zeros(2, cycle.TERMS, size), max(_BLOCK_CELLS // size, 1)
-    for first in range(0, len(times), length):
-        anomalies = samples.states(times[first : first + length]) - mean.double()
-        moments += halves[..., first : first + length] @ anomalies.nan_to_num().flatten(1)
-    grams = halves @ terms
-    fits = [_recurring(grams, channel).float() for channel in moments.chunk(len(mean), 2)]
-    return torch.cat(fits, 1).view(cycle.TERMS, *mean.shape)
+    halves = torch.stack([basis * (years % 2 == half)[:, None] for half in (0, 1)]).mT
+    groups = defaultdict(list)
+    for channel in channels:
+        groups[card.coarsening.get(channel.name, 1)].append(channel)
+
+    cycles = {}
+    for coarsening, some in groups.items():
+        own_mean = mean[columns_of(some, card.all_channels)].float()
+        valid_share = coarsened(own_mean.isfinite().float(), coarsening).clamp(min=1e-6)
+        moments = torch.zeros(*halves.shape[:2], *valid_share.shape)
+        length = max(_CYCLE_VALUES_AT_ONCE // own_mean.numel(), 1)
+        for first in range(0, len(times), length):
+            block = slice(first, first + length)
+            anomalies = samples.read(times[block], some).sub_(own_mean).nan_to_num_()
+            weights = halves[..., block].flatten(0, 1).float()
+            moments.view(len(weights), -1).addmm_(
+                weights, coarsened(anomalies, coarsening).flatten(1)
+            )
+        for place, channel in enumerate(some):
+            own = (moments[:, :, place] / valid_share[place]).double()
+            fitted = _recurring(halves @ basis, own.flatten(2), slow_terms(card))
+            cycles[channel.name] = fitted.float().view(own.shape[1:])
+    return cycles
 
 
-def _recurring(grams: Tensor, moments: Tensor) -> Tensor:
+def _recurring(grams: Tensor, moments: Tensor, slow: list[int]) -> Tensor:
     """(term, cell): least squares, less what is owed to the weather of a few years.
 
     `grams` and `moments` are the normal equations of two halves of the record. Chance adds about
-    as much to their joint fit as separate fits explain beyond it. The slow terms are judged first,
+    as much to their joint fit as separate fits explain beyond it. `slow` terms are judged first,
     and then the fit to what they leave, since weather disturbs the daily terms far less.
     """
     grams, moments = (torch.cat([x, x.sum(0, keepdim=True)]) for x in (grams, moments))
     prior = _PRIOR_TIMES * torch.tensor([0.5, 0.5, 1])[:, None, None]
     result = torch.zeros_like(moments[0])
-    for chosen in (cycle.SLOW, list(range(cycle.TERMS))):
+    for chosen in (slow, list(range(len(result)))):
         gram = grams[:, chosen][..., chosen] + prior * torch.eye(len(chosen))
-        fits = torch.linalg.solve(gram, moments[:, chosen])
+        fits = torch.linalg.inv(gram) @ moments[:, chosen]
         first, second, joint = (fits * moments[:, chosen]).sum((1, 2))
         chance = ((first + second) / joint - 1).nan_to_num().clamp(0, 1)
         result[chosen] += fits[-1] * (1 - chance)
@@ -66,16 +82,17 @@ def _recurring(grams: Tensor, moments: Tensor) -> Tensor:
     return result
 
 
-def fit_envelope(stepper: Stepper, samples: Samples) -> Tensor:
-    """(input, wave): the most variance that each scale has in a sample of the times."""
-    size = stepper.mean.numel()
-    times = _drawn(samples, max(_ENVELOPE_READ // size, _FEWEST_ENVELOPE_TIMES))
-    blocks = np.array_split(times, min(len(times) * size // _BLOCK_CELLS + 1, len(times)))
-    spectra = (
-        stepper.spectra(samples.states(block), torch.from_numpy(block), samples.calendar)
-        for block in blocks
-    )
-    return torch.stack([each.amax(0) for each in spectra]).amax(0)
+def fit_largest_power(stepper: Stepper, samples: Samples, most_times: int) -> Tensor:
+    """(prognostic channel, wave): the most variance that each scale has in a sample of times."""
+    count, size = min(most_times, len(samples.times)), stepper.valid.numel()
+    times = np.sort(np.random.default_rng(0).choice(samples.times, count, replace=False))
+    thinning = 1 if size <= _SMALL_STATE else max(min(stepper.card.grid.shape) // _POWER_LINES, 1)
+    largest = torch.zeros(())
+    for block in np.array_split(times, min(math.ceil(count * size / _POWER_VALUES_AT_ONCE), count)):
+        states, time = samples.read(block, stepper.card.prognostic), torch.from_numpy(block)
+        power = stepper.limiter.power(stepper.climatology, states, time, samples.calendar, thinning)
+        largest = torch.maximum(largest, power.amax(0))
+    return largest
 
 
 def _whole_days(times: np.ndarray, step: int, most: int) -> np.ndarray:
@@ -85,8 +102,3 @@ def _whole_days(times: np.ndarray, step: int, most: int) -> np.ndarray:
     times = times[:: max(_DAILY_SAMPLING // step, 1)]
     days = np.random.default_rng(0).permutation(np.unique(times // DAY))
     return times[np.isin(times // DAY, days[: len(days) * most // len(times)])]
-
-
-def _drawn(samples: Samples, most: int) -> np.ndarray:
-    count = min(most, len(samples.times))
-    return np.sort(np.random.default_rng(0).choice(samples.times, count, replace=False))

@@ -1,13 +1,15 @@
 """How a model is trained, and the schedules that follow from it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from climate_vit.errors import InputError
+from climate_vit.plugins import BUILT_IN_LOSSES, LOSSES
+
+VALIDATIONS = 5
 
 CHOICES = {
     "objective": ("forecast", "masked"),
-    "loss": ("balanced", "mse", "mae"),
     "channel_weights": ("equal", "pressure", "aurora"),
     "target": ("state", "increment"),
     "optimizer": ("muon", "adamw"),
@@ -16,6 +18,7 @@ CHOICES = {
 }
 _COUNTS = ("steps", "batch_size", "rollout", "rollout_batch_size", "val_steps", "val_starts")
 _AMOUNTS = ("weight_decay", "workers", "one_step_share", "rollout_lr_share", "lead_decay")
+_SHARES = ("embedding_lr_share", "path_lr_share")
 _WARM_UP = 0.03
 _GROWING_SHARE = 2 / 3  # of the rollout phase, during which rollouts grow to their full length
 
@@ -35,11 +38,15 @@ class Recipe:
     workers: int = 0
     one_step_share: float = 0.7
     rollout_lr_share: float = 0.25
+    embedding_lr_share: float = 1.0
+    path_lr_share: float = 1.0
     replay: int = 0
     objective: str = "forecast"
     mask_share: float = 0.5
     loss: str = "balanced"
+    balance: bool = True
     channel_weights: str = "equal"
+    weights: dict[str, float] = field(default_factory=dict)
     target: str = "state"
     lead_decay: float = 0.0
     optimizer: str = "muon"
@@ -56,7 +63,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         least = dict.fromkeys((*_COUNTS, "lora_rank"), 1) | dict.fromkeys(
-            (*_AMOUNTS, "replay", "blend_steps"), 0
+            (*_AMOUNTS, *_SHARES, "replay", "blend_steps"), 0
         )
         for key, bound in least.items():
             value = getattr(self, key)
@@ -67,6 +74,15 @@ class Recipe:
                 raise InputError(
                     f"train.{key}: '{getattr(self, key)}' is unknown. Use {' or '.join(choices)}."
                 )
+        if self.loss not in (*BUILT_IN_LOSSES, *LOSSES):
+            raise InputError(
+                f"train.loss: '{self.loss}' is unknown. Use "
+                f"{' or '.join((*BUILT_IN_LOSSES, *LOSSES))}, or add --plugin FILE with the file "
+                "that registers it."
+            )
+        for name, weight in self.weights.items():
+            if not 0 <= weight < math.inf:
+                raise InputError(f"train.weights.{name} is {weight}; it must be 0 or more.")
         rules = (
             (0 < self.lr < math.inf, f"train.lr is {self.lr}; it must be above 0."),
             (0 < self.mask_share < 1, "train.mask_share must be between 0 and 1."),
@@ -105,15 +121,23 @@ class Recipe:
         shrunk = min(round(2 * self.batch_size / rollout), self.batch_size)
         return max(shrunk, self.rollout_batch_size)
 
+    @property
+    def largest_rollout(self) -> int:
+        """The length at which an update holds the most steps of samples at once."""
+        if self.replay:
+            return 1
+        lengths = range(self.rollout, 0, -1)
+        return max(lengths, key=lambda length: length * self.batch_size_at(length))
+
     def rate_at(self, progress: float) -> float:
         """After a warm-up, the rate falls to its share for rollouts, and from there to zero."""
-        turn, share = self.one_step_share, self.rollout_lr_share
+        switch, share = self.one_step_share, self.rollout_lr_share
         if self.schedule == "cosine" and self.rollout == 1:
-            turn, share = 0.0, 1.0
-        if progress < turn:
-            high, low, left = 1.0, share, 1 - progress / turn
+            switch, share = 0.0, 1.0
+        if progress < switch:
+            high, low, left = 1.0, share, 1 - progress / switch
         else:
-            high, low, left = share, 0.0, max(1 - progress, 0) / (1 - turn)
+            high, low, left = share, 0.0, max(1 - progress, 0) / (1 - switch)
         if self.schedule == "cosine":
             left = (1 - math.cos(math.pi * left)) / 2
         return self.lr * min(0.01 + progress / _WARM_UP, 1) * (low + (high - low) * left)

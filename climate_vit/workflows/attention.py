@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 import xarray as xr
 
 from climate_vit.data.assembly.canonical import grid_coordinates
@@ -12,9 +11,11 @@ from climate_vit.data.readers.catalogue import Data
 from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
 from climate_vit.forecast.forecaster import Forecaster
-from climate_vit.forecast.rollout import Rollout, starts_and_leads
+from climate_vit.forecast.rollout import Rollout
+from climate_vit.forecast.starts import starts_and_leads
 from climate_vit.grid import Grid
 from climate_vit.model.network.attention_maps import attention_maps
+from climate_vit.model.network.transformer import Transformer
 from climate_vit.origin import Origin
 from climate_vit.outputs import FORMAT_ATTRIBUTE, require_vacant, staged
 from climate_vit.reading import Reading
@@ -34,17 +35,23 @@ def map_attention(
 ) -> None:
     """For the first step from `start`. The numbers behind the pictures go to `attention.nc`."""
     require_vacant(out, overwrite, _is_ours)
+    if plugin := model.stepper.card.architecture.network:
+        raise InputError(
+            f"Attention maps are for the built-in transformers, and {model.label} is the plug-in "
+            f"'{plugin}'. `Forecaster.differentiable` gives gradient maps of any model."
+        )
     stepper, record = bind(model.steppers, data, reading)
     grid = stepper.card.grid
     row, column = _nearest_cell(grid, at)
     step = format_duration(stepper.card.step)
     starts, leads = starts_and_leads(stepper.card, record, start, None, step)
-    rollout = Rollout(stepper, record, starts, leads, model.label)
+    members = 1 if model.is_ensemble else None
+    rollout = Rollout(stepper, record, starts, leads, model.label, members=members)
     history, _ = rollout.history(rollout.starts[:1])
-    time = torch.from_numpy(rollout.starts[:1]).to(history.device)
+    assert isinstance(stepper.network, Transformer)
     found = attention_maps(
         stepper.network,
-        lambda: next(stepper.rollout(history, time, 1, rollout.calendar)),
+        lambda: next(rollout.tensors(history, rollout.starts[:1], leads)),
         row * grid.shape[1] + column,
     )
     layers = [layer.cpu().numpy().reshape(-1, *grid.shape) for layer in found.layers]

@@ -1,9 +1,12 @@
 """The typed schema of the configuration, and its composition from `key=value` overrides."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, make_dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
 from hydra import compose, initialize_config_dir
@@ -12,11 +15,20 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
+from climate_vit import plugins
 from climate_vit.errors import InputError, listing, suggestion
 from climate_vit.model.architecture import Architecture
 from climate_vit.resources import CONF
 from climate_vit.training.recipe import Recipe
+from climate_vit.workflows.overrides import (
+    CHANNEL_LISTS,
+    Overrides,
+    as_texts,
+    quoted,
+    without_interpolation,
+)
 
 # None means: choose it to suit the data, the budget and the device.
 # Periods and durations are Any, since Hydra reads 2021 as an integer.
@@ -26,6 +38,8 @@ from climate_vit.training.recipe import Recipe
 class DataKeys:
     paths: Any = None
     variables: Any = None
+    forcings: Any = None
+    diagnostics: Any = None
     train: Any = None
     val: Any = None
     test: Any = None
@@ -44,8 +58,13 @@ def _optional_keys(name: str, settings: type, **types: Any) -> type:
         key: list[get_args(kind)[0]] if get_origin(kind) is tuple else kind  # type: ignore[misc]
         for key, kind in get_type_hints(settings).items()
     }
-    optional = {key: kind | None for key, kind in kinds.items()} | types
-    return make_dataclass(name, [(key, kind, None) for key, kind in optional.items()])
+    entries: list[tuple[str, Any, Any]] = [
+        (key, kind, field(default_factory=dict))
+        if get_origin(kind) is dict
+        else (key, types.get(key, kind | None), field(default=None))
+        for key, kind in kinds.items()
+    ]
+    return make_dataclass(name, entries)
 
 
 ModelKeys = _optional_keys("ModelKeys", Architecture)
@@ -66,34 +85,74 @@ class Keys:
 
 ConfigStore.instance().store(name="schema", node=Keys)
 
-OPEN_TABLES = ("trainer.", "data.rename.", "data.units.", "data.accumulation.")
-
-
+# Their keys are names from the user's files, which must not pass through Hydra's grammar.
+_NAME_TABLES = ("data.rename.", "data.units.", "data.accumulation.", "train.weights.")
+OPEN_TABLES = ("trainer.", "model.options.", *_NAME_TABLES)
 _GROUPS = ("model", "task")
+_HYDRA_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, UnicodeError, OSError)
 
 
-def names_in(group: str) -> list[str]:
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+def names_in(group: str, folder: Path = CONF) -> list[str]:
+    return sorted(path.stem for path in (folder / group).glob("*.yaml"))
 
 
-def compose_config(overrides: Sequence[str]) -> dict[str, Any]:
-    """The configuration as plain data. Every mistake names the override that holds it."""
-    if isinstance(overrides, str):
-        overrides = overrides.split()
-    # A path must not pass through Hydra's grammar.
-    inits = [key.removeprefix("init=") for key in overrides if key.startswith("init=")]
-    overrides = [key for key in overrides if not key.startswith("init=")]
-    spelt = [_checked(override) for override in overrides]
+def compose_config(
+    overrides: Overrides, config_dir: str | os.PathLike[str] | None = None
+) -> dict[str, Any]:
+    """The configuration as plain data. Every mistake names the override that holds it.
+
+    Its entry `given` lists the keys that the user set, here or in files under `config_dir`.
+    """
+    texts, folder = as_texts(overrides), _checked_folder(config_dir)
+    offer_plugins()
+    own = [text for text in texts if text.lstrip("+").startswith(("init=", *_NAME_TABLES))]
+    for_hydra = [text for text in texts if text not in own]
+    spelt = [_checked(text, folder) for text in for_hydra]
+    search = [f"hydra.searchpath=[{quoted(f'file://{folder}')}]"] if folder else []
     with _own_hydra():
         try:
-            return as_plain(compose("config", spelt)) | {"init": inits[-1] if inits else None}
-        except (HydraException, OmegaConfBaseException) as error:
-            raise _blame(overrides, spelt, error) from error
+            config = as_plain(compose("config", [*search, *spelt]))
+        except _HYDRA_ERRORS as error:
+            raise _blame(for_hydra, spelt, search, error) from error
+    for text in own:
+        _set_literally(config, text)
+    return completed(config, texts, from_own_files=folder is not None)
 
 
-def data_keys(overrides: Sequence[str]) -> dict[str, Any]:
+def completed(
+    config: dict[str, Any], overrides: Sequence[str], from_own_files: bool
+) -> dict[str, Any]:
+    """With the list of keys that were `given`, and a name for a model whose file has none."""
+    pairs = [text.lstrip("+").partition("=") for text in overrides]
+    given = {".".join(key.split(".")[:2]) for key, _, value in pairs if value != "null"}
+    chosen_file = [value for key, _, value in pairs if key == "model"]
+    model = config["model"] | {"name": config["model"]["name"] or chosen_file[-1]}
+    if model["name"] in plugins.NETWORKS and not model["network"]:
+        model["network"] = model["name"]
+    config = config | {"model": model}
+    if from_own_files:
+        shipped = shipped_keys(model["name"])
+        for group in ("model", "train"):
+            given |= {f"{group}.{k}" for k, v in config[group].items() if v != shipped[group][k]}
+    return config | {"given": sorted(given)}
+
+
+def shipped_keys(model: str) -> dict[str, Any]:
+    """The configuration of a built-in model; for any other, that of `auto`."""
+    return compose_config([f"model={model if model in names_in('model') else 'auto'}"])
+
+
+def offer_plugins() -> None:
+    """Makes each registered network a choice of `model=`, with the recipe of `auto`."""
+    plugins.load_installed_plugins()
+    for name in plugins.NETWORKS:
+        node = {"defaults": ["auto", "_self_"], "model": {"name": name, "network": name}}
+        ConfigStore.instance().store(name, node, group="model", package="_global_")
+
+
+def data_keys(overrides: Overrides) -> dict[str, Any]:
     """The `data.*` keys of a further data set."""
-    for override in overrides:
+    for override in as_texts(overrides):
         if not override.lstrip("+").startswith("data."):
             raise InputError(
                 f"{override} follows --also, where only paths and data.* keys belong. Move it "
@@ -121,22 +180,57 @@ def as_plain(config: DictConfig) -> dict[str, Any]:
     return {str(key): value for key, value in plain.items()}
 
 
-def _checked(override: str) -> str:
-    key, equals, value = override.partition("=")
-    key = key.lstrip("+")
-    if not equals:
-        raise InputError(f"'{override}' is not of the form key=value, such as train.time=10min.")
-    if key in _GROUPS and value not in names_in(key):
+def _checked_folder(config_dir: str | os.PathLike[str] | None) -> Path | None:
+    if config_dir is None:
+        return None
+    folder = Path(config_dir).expanduser().resolve()
+    if not any(names_in(group, folder) for group in _GROUPS):
         raise InputError(
-            f"{key}={value} is unknown.{suggestion(value, names_in(key))} "
-            f"Choose from {listing(names_in(key), 20)}."
+            f"--config-dir {config_dir} holds no model/NAME.yaml or task/NAME.yaml. Give the "
+            "folder above model/ and task/, and end the files' names in .yaml."
         )
-    if key.startswith(("data.rename.", "data.units.")):
-        # Units hold characters that Hydra's grammar reserves.
-        return f"++{key}='{value.strip(chr(39) + chr(34))}'"
+    return folder
+
+
+def _set_literally(config: dict[str, Any], override: str) -> None:
+    key, _, value = override.lstrip("+").partition("=")
+    if key == "init":
+        config["init"] = None if value == "null" else value
+        return
+    group, table, name = key.split(".", 2)
+    value = value.strip("'\"")
+    try:
+        config[group][table][name] = float(value) if table == "weights" else value
+    except ValueError:
+        raise InputError(f"{override}: a weight is a number, such as 3.") from None
+
+
+def _require_choice(group: str, name: str, folder: Path | None) -> None:
+    shipped, own = names_in(group), names_in(group, folder) if folder else []
+    if name in shipped and name in own:
+        raise InputError(
+            f"{folder}/{group}/{name}.yaml has the name of a built-in {group}. Rename it; with "
+            f"`defaults: [{name}, _self_]` it builds on that one."
+        )
+    choices = [*shipped, *own, *(plugins.NETWORKS if group == "model" else ())]
+    if name not in choices and (group, name) != ("task", "null"):
+        more = "--config-dir DIR or --plugin FILE" if group == "model" else "--config-dir DIR"
+        raise InputError(
+            f"{group}={name} is unknown.{suggestion(name, choices)} Choose from "
+            f"{listing(choices, 20)}, or add your own with {more}."
+        )
+
+
+def _checked(override: str, folder: Path | None) -> str:
+    key, _, value = override.partition("=")
+    key = key.lstrip("+")
+    if key in _GROUPS:
+        _require_choice(key, value, folder)
+    if key in CHANNEL_LISTS:
+        value = without_interpolation(value)
     if key.startswith(OPEN_TABLES):
         return f"++{key}={value}"
-    known = list(_leaves(OmegaConf.to_container(OmegaConf.structured(Keys))))
+    known = _known_keys()
     if key not in (*known, *_GROUPS):
         nearest = suggestion(key, known) or "".join(
             f" Did you mean {name}?" for name in known if name.endswith(f".{key}")
@@ -148,6 +242,11 @@ def _checked(override: str) -> str:
     return f"++{key}={value}" if f"{key}." in OPEN_TABLES else f"{key}={value}"
 
 
+@cache
+def _known_keys() -> tuple[str, ...]:
+    return tuple(_leaves(OmegaConf.to_container(OmegaConf.structured(Keys))))
+
+
 def _leaves(tree: Any, prefix: str = "") -> Iterator[str]:
     for key, value in tree.items():
         if isinstance(value, dict) and value:
@@ -156,12 +255,17 @@ def _leaves(tree: Any, prefix: str = "") -> Iterator[str]:
             yield prefix + key
 
 
-def _blame(overrides: Sequence[str], spelt: list[str], error: Exception) -> InputError:
+def _blame(
+    overrides: Sequence[str], spelt: list[str], search: list[str], error: Exception
+) -> InputError:
     """Hydra's message does not always name the override, so each is tried alone."""
     for override, alone in zip(overrides, spelt, strict=True):
         try:
-            as_plain(compose("config", [alone]))
-        except (HydraException, OmegaConfBaseException) as own:
+            as_plain(compose("config", [*search, alone]))
+        except _HYDRA_ERRORS as own:
+            if override.partition("=")[0] in _GROUPS:
+                cause = " ".join(str(own).split())
+                return InputError(f"The file of {override} cannot be used: {cause}. Correct it.")
             if re.fullmatch(r"[^\[]*,.*", override):
                 key, _, value = override.partition("=")
                 return InputError(f"{override}: a list needs brackets, as in '{key}=[{value}]'.")

@@ -23,10 +23,11 @@ from climate_vit.grid import Grid
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.card import ModelCard
 from climate_vit.model.network.named import key_of
-from climate_vit.model.step.stepper import Scales, Stepper
+from climate_vit.model.step.statistics import Statistics
+from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.file import save_model
 from climate_vit.model.weights.published import Checkpoint
-from climate_vit.outputs import MODEL_FILE, require_vacant
+from climate_vit.outputs import MODEL_FILE, claimed, require_vacant
 from climate_vit.reading import Reading
 from climate_vit.resources import CONF
 from climate_vit.times import HOUR, Calendar, parse_duration
@@ -100,11 +101,13 @@ def import_checkpoint(
         tuple(fixed.values()),
         step,
         periods={name: Calendar().period(text, name).text for name, text in preset.periods.items()},
-        caveat=_CLIMAX_CAVEAT * (checkpoint.kind == "climax"),
+        caveat=_CLIMAX_CAVEAT if checkpoint.kind == "climax" else "",
     )
-    stepper = Stepper(card, _scales(card, varying, list(fixed), statistics, statics))
+    stepper = Stepper(card, _statistics(card, varying, list(fixed), statistics, statics))
     _load(stepper, checkpoint.renamed(list(fields.values()), rows), path)
-    save_model([stepper], target)
+    with claimed(target):
+        require_vacant(target, overwrite, lambda _: False)
+        save_model([stepper], target)
     if card.caveat:
         log.warning(card.caveat)
     return target
@@ -163,17 +166,15 @@ def _statistic(folder: Path, file: str, names: Sequence[str]) -> torch.Tensor:
             "normalize_*.npz files."
         ) from error
     if not np.isfinite(values).all() or ("std" in file and min(values, default=1) <= 0):
-        raise InputError(f"{folder / file} has a value that is not finite, or a spread of zero.")
+        raise InputError(f"{folder / file} has a value that is not finite, or a deviation of zero.")
     return torch.tensor(values)
 
 
-def _scales(
+def _statistics(
     card: ModelCard, varying: list[str], fixed: list[str], folder: Path, paths: Sequence[str]
-) -> Scales:
-    mean, spread = (
-        _statistic(folder, f"normalize_{n}.npz", varying + fixed) for n in ("mean", "std")
-    )
-    count, changes = len(varying), [spread[: len(varying)]]
+) -> Statistics:
+    mean, std = (_statistic(folder, f"normalize_{n}.npz", varying + fixed) for n in ("mean", "std"))
+    count, changes = len(varying), [std[: len(varying)]]
     if not card.architecture.predicts_state:
         hours = [stride * card.step // HOUR for stride in card.architecture.intervals]
         changes = [_statistic(folder, f"normalize_diff_std_{n}.npz", varying) for n in hours]
@@ -186,12 +187,12 @@ def _scales(
             "such as WeatherBench's constants, as --statics FILE."
         )
     statics = np.reshape([maps[channel] for channel in card.statics], (-1, *card.grid.shape))
-    return Scales(
+    return Statistics(
         mean[:count, None, None].expand(-1, *card.grid.shape),
-        spread[:count],
+        std[:count],
         torch.stack(changes),
         torch.tensor(statics),
-        torch.stack([mean[count:], spread[count:]]),
+        torch.stack([mean[count:], std[count:]]),
     )
 
 
@@ -209,9 +210,8 @@ def _load(stepper: Stepper, weights: dict[str, torch.Tensor], path: Path) -> Non
             "not fit."
         )
     stepper.network.load_state_dict(weights)
-    log.info(
-        f"Imported {sum(map(torch.numel, weights.values())):,} weights. Left out, as they affect "
-        "no forecast: the key bias of the aggregation"
-        + ", and the outputs for static fields" * bool(outputs)
-        + "."
-    )
+    left_out = "the key bias of the aggregation"
+    if outputs:
+        left_out += ", and the outputs for static fields"
+    count = sum(map(torch.numel, weights.values()))
+    log.info(f"Imported {count:,} weights. Left out, as they affect no forecast: {left_out}.")

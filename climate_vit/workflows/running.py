@@ -16,7 +16,7 @@ from climate_vit.workflows.forecast_sources import ForecastSource
 
 @dataclass(frozen=True)
 class Running:
-    """`members` holds for every ensemble model; `combine` and `boundary` for the first system."""
+    """`combine`, `boundary` and `forcings` hold for the first system, the rest for all models."""
 
     fields: Data
     reading: Reading
@@ -26,6 +26,9 @@ class Running:
     boundary: Any
     rim: int | None
     device: str
+    forcings: Data | None = None
+    precision: str = "float32"
+    batch_size: int | None = None
 
     def require_use(self, sources: Sequence[ForecastSource]) -> None:
         first = sources[0]
@@ -33,6 +36,8 @@ class Running:
             raise InputError(
                 f"--boundary and --rim drive a model, and {first.label} is none. Leave them out."
             )
+        if not first.model and self.forcings is not None:
+            raise InputError(f"--forcings drive a model, and {first.label} is none. Leave it out.")
         if self.members is not None and not any(map(_is_ensemble, sources)):
             from climate_vit.forecast.rollout import no_ensemble
 
@@ -43,8 +48,14 @@ class Running:
             )
         if self.seed != 0 and not any(map(_is_ensemble, sources)):
             _warn_unused("--seed", "no forecast is an ensemble model")
-        if self.device != "auto" and not any(source.model for source in sources):
-            _warn_unused("--device", "no forecast is a model, and scoring runs on the CPU")
+        for_models = {
+            "--device": self.device != "auto",
+            "--precision": self.precision != "float32",
+            "--batch-size": self.batch_size is not None,
+        }
+        for flag, is_given in for_models.items():
+            if is_given and not any(source.model for source in sources):
+                _warn_unused(flag, "no forecast is a model, and scoring runs on the CPU")
 
     def rollout(
         self, source: ForecastSource, starts: np.ndarray, leads: np.ndarray, first: bool
@@ -64,6 +75,9 @@ class Running:
             strict=False,
             members=self.members if _is_ensemble(source) else None,
             seed=self.seed,
+            precision=self.precision,
+            batch_size=self.batch_size,
+            forcings=self.forcings if first else None,
         )
         if first:
             drive(rollout, self.boundary, self.rim, self.fields, self.reading)

@@ -1,63 +1,92 @@
 """Training: from files and keys to a run folder."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import lightning
 import xarray as xr
-from lightning import Callback
 
 from climate_vit.console import log
 from climate_vit.data.assembly.splits import SPLITS
 from climate_vit.data.prepared.array import prepare
 from climate_vit.data.readers.catalogue import Data, PathLike, paths_of
-from climate_vit.errors import InputError
+from climate_vit.errors import InputError, naming_arguments
 from climate_vit.forecast.forecaster import Forecaster
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.stepper import Stepper
-from climate_vit.model.weights.file import weights_digest
-from climate_vit.model.weights.transfer import Account, tie
-from climate_vit.outputs import LOG_FILE, MODEL_FILE, writing
+from climate_vit.model.weights.file import model_digest, tensors_digest
+from climate_vit.model.weights.transfer import tie
+from climate_vit.outputs import CHECKPOINTS, LOG_FILE, MODEL_FILE, writing
+from climate_vit.parallel.cluster import launched_group
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices
 from climate_vit.report.loss_curve import save_loss_curve
 from climate_vit.times import format_duration
-from climate_vit.training.budget import Budget
+from climate_vit.training.loop.checkpoints import Checkpoints, State
 from climate_vit.training.loop.fitting import Job, Outcome, fit, seeded, within_memory
 from climate_vit.training.loop.trainer import devices_asked, make_trainer
+from climate_vit.training.losses.objective import Objective
 from climate_vit.training.optimisation.finetuning import initialise
-from climate_vit.training.recipe import Recipe
-from climate_vit.workflows.configuration import compose_config, data_keys, listed_data_keys
-from climate_vit.workflows.planning import Plan, Request
-from climate_vit.workflows.run_folder import RunFolder
-from climate_vit.workflows.training_set import Selection, TrainingSet
-
-DataSet = tuple[Data, dict[str, Any]]
+from climate_vit.workflows.configuration import (
+    compose_config,
+    data_keys,
+    listed_data_keys,
+)
+from climate_vit.workflows.overrides import Overrides
+from climate_vit.workflows.runs import announcement, dry_run
+from climate_vit.workflows.runs.folder import RunFolder
+from climate_vit.workflows.runs.plan import Plan
+from climate_vit.workflows.runs.request import Request
+from climate_vit.workflows.runs.selection import Selection
+from climate_vit.workflows.runs.training_set import TrainingSet
 
 # A continued run takes these from the command, and all its other choices from the folder.
 _OWN_KEYS = ("workers", "recompute", "compile")
 
 
+class DataSet(NamedTuple):
+    """Files or a dataset, with their `data.*` keys."""
+
+    data: Data
+    keys: dict[str, Any]
+
+
+@naming_arguments
 def train(
     fields: Data,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     *,
     out: PathLike,
-    also: Sequence[tuple[Data, Sequence[str]]] = (),
+    also: Sequence[tuple[Data, Overrides]] = (),
+    config_dir: PathLike | None = None,
 ) -> Forecaster:
-    """Train a forecaster on a dataset or paths, with `key=value` overrides, into a folder.
+    """Train a forecaster on a dataset or paths, into a folder. Repeating the call continues it.
 
-    Repeating the call continues its run.
-
-    `also` holds further data sets for pre-training, each with its own `data.*` overrides.
+    overrides: configuration keys, as `["train.time=5min"]` or `{"train.time": "5min"}`
+    also: further data sets for pre-training, each with its own `data.*` overrides
+    config_dir: a folder with `model/` and `task/` YAML files of your own
     """
-    others = [(data, data_keys(keys)) for data, keys in also]
-    run_training(fields, compose_config(overrides), Path(out), others)
+    others = [DataSet(data, data_keys(keys)) for data, keys in also]
+    run_training(fields, compose_config(overrides, config_dir), Path(out), others)
     return Forecaster.load(out)
+
+
+@naming_arguments
+def plan_training(
+    fields: Data,
+    overrides: Overrides = (),
+    *,
+    also: Sequence[tuple[Data, Overrides]] = (),
+    config_dir: PathLike | None = None,
+) -> dry_run.Estimate:
+    """What `train` would do with these arguments, and take. It reads no field values."""
+    others = [DataSet(data, data_keys(keys)) for data, keys in also]
+    return estimate_training(fields, compose_config(overrides, config_dir), None, others)
 
 
 def run_training(
@@ -65,88 +94,124 @@ def run_training(
     config: dict[str, Any],
     run: Path,
     also: Sequence[DataSet] = (),
-    callbacks: Sequence[Callback] = (),
+    callbacks: Sequence[lightning.Callback] = (),
 ) -> Outcome:
-    listed = [(keys["paths"] or [], keys) for keys in map(listed_data_keys, config["also"])]
-    given = [(data, config["data"]), *listed, *also]
-    config, run = config | {"also": [keys for _, keys in given[1:]]}, run.expanduser()
+    for key, value in (("out", config["out"]), ("data.paths", config["data"]["paths"])):
+        if value is not None:
+            log.warning(
+                f"{key} has no effect: it is for scripts/train.py, in place of an argument."
+            )
+    sets, run = _data_sets(data, config, also), run.expanduser()
+    config = config | {"also": [each.keys for each in sets[1:]]}
     RunFolder(run).require_ours()
-    job = partial(_on_rank, given, config, run, callbacks)
-    return on_devices(devices_asked(config["trainer"], run), job)
+    job = partial(_on_rank, sets, config, run, callbacks)
+    outcome = on_devices(devices_asked(config["trainer"], run), job)
+    for warning in outcome.warnings:
+        log.warning(warning)
+    return outcome
+
+
+def estimate_training(
+    data: Data, config: dict[str, Any], run: Path | None, also: Sequence[DataSet] = ()
+) -> dry_run.Estimate:
+    """With `run`, a command that could not write there is refused as the real one would be."""
+    sets, stored = _data_sets(data, config, also), {}
+    config = config | {"also": [each.keys for each in sets[1:]]}
+    if run:
+        folder = RunFolder(run.expanduser())
+        folder.require_ours()
+        stored = folder.stored
+    devices = devices_asked(config["trainer"], run or Path())
+    process_group = launched_group() or ProcessGroup(0, devices, 0, devices)
+    placement = {"devices": 1, "num_nodes": 1, "strategy": "auto", "logger": False}
+    trainer = make_trainer(config["trainer"] | placement, Path(), ProcessGroup())
+    with seeded(config["seed"]):
+        plan = _plan(sets, config, RunFolder(run or Path()), stored, trainer, process_group)
+        device, accumulation = trainer.strategy.root_device, trainer.accumulate_grad_batches
+        return dry_run.estimate(plan, device, str(trainer.precision), accumulation)
+
+
+def _data_sets(data: Data, config: dict[str, Any], also: Sequence[DataSet]) -> list[DataSet]:
+    listed = [DataSet(keys["paths"] or [], keys) for keys in map(listed_data_keys, config["also"])]
+    return [DataSet(data, config["data"]), *listed, *also]
+
+
+def _plan(
+    sets: list[DataSet],
+    config: dict[str, Any],
+    folder: RunFolder,
+    stored: Mapping[str, Any],
+    trainer: lightning.Trainer,
+    process_group: ProcessGroup,
+) -> Plan:
+    """It refuses what it can before any data is read. `stored` is of a run to continue."""
+    before = [None] * len(sets)
+    if stored:
+        folder.require_same_keys(config)
+        chosen, own = stored["chosen"], {key: config["train"][key] for key in _OWN_KEYS}
+        config = config | {"model": chosen["model"], "train": chosen["train"] | own}
+        before = [chosen["data"], *chosen["also"]]
+    request = Request.of(config, continued=bool(stored))
+    if len(sets) > 1 and request.frozen:
+        raise InputError("A light decoder learns from one data set. Leave --also out.")
+    if len(sets) > 1 and process_group.size > 1 and config["trainer"].get("strategy") == "fsdp":
+        raise InputError(
+            "trainer.strategy=fsdp cannot divide weights that several data sets share. Use ddp, "
+            "or leave --also out."
+        )
+    selections = [
+        Selection.of(each.data, each.keys, request, earlier)
+        for each, earlier in zip(sets, before, strict=True)
+    ]
+    plan = Plan(request, selections, trainer.strategy.root_device, process_group)
+    announcement.warn_of_unused_keys(plan, config)
+    return plan
 
 
 def _on_rank(
     given: list[DataSet],
     asked: dict[str, Any],
     run: Path,
-    callbacks: Sequence[Callback],
+    callbacks: Sequence[lightning.Callback],
     process_group: ProcessGroup,
 ) -> Outcome:
     folder = RunFolder(run)
     with ExitStack() as stack:
         stack.enter_context(within_memory())
         process_group.on_rank_zero(lambda: stack.enter_context(folder.held()))
-        config, stored = asked, process_group.on_rank_zero(lambda: folder.stored)
+        stored = process_group.on_rank_zero(lambda: folder.stored)
+        trainer = make_trainer(asked["trainer"], run, process_group)
+        plan = _plan(given, asked, folder, stored, trainer, process_group)
+        sets = []
+        for selection in plan.selections:
+            array = prepare(selection.record, selection.times("train", "val"), process_group)
+            sets.append(TrainingSet(selection, stack.enter_context(array)))
+        plan.fit_to([each.clean for each in sets])
+        digest = process_group.on_rank_zero(lambda: _digest(sets, asked["init"]))
         if stored:
-            folder.require_same_keys(asked)
-            own = {key: asked["train"][key] for key in _OWN_KEYS}
-            chosen = stored["chosen"]
-            config = asked | {"model": chosen["model"], "train": chosen["train"] | own}
-        request, trainer = Request.of(config), make_trainer(config["trainer"], run, process_group)
-        if len(given) > 1 and request.frozen:
-            raise InputError("A light decoder learns from one data set. Leave --also out.")
-        if (
-            len(given) > 1
-            and process_group.size > 1
-            and config["trainer"].get("strategy") == "fsdp"
-        ):
-            raise InputError(
-                "trainer.strategy=fsdp cannot divide weights that several data sets share. Use "
-                "ddp, or leave --also out."
-            )
-        selections = [Selection.of(data, keys, request.frozen) for data, keys in given]
-        device = trainer.strategy.root_device
-        plan = Plan(request, selections, device, process_group)
-        times = [selection.times("train", "val") for selection in selections]
-        plan.recipe(times)  # refuses what it can before any data is read
+            folder.require_same_data(digest)
+            if "outcome" in stored and (run / MODEL_FILE).exists():
+                log.info(f"The run in {run} has finished already.")
+                return Outcome(**stored["outcome"])
 
-        sets = [
-            TrainingSet(
-                selection, stack.enter_context(prepare(selection.record, own, process_group))
-            )
-            for selection, own in zip(selections, times, strict=True)
-        ]
-        recipe, past = plan.recipe([each.clean for each in sets]), plan.architecture.past
         process_group.gather(None)  # the budget begins once every rank has its data
-        budget = Budget(recipe.time, recipe.steps, process_group)
-        stack.enter_context(seeded(config["seed"]))
-        steppers = [_stepper(each, plan, recipe) for each in sets]
+        budget = plan.budget()
+        stack.enter_context(seeded(asked["seed"]))
+        state = Checkpoints(run / CHECKPOINTS, process_group).newest() if stored else None
+        steppers = [_stepper(each, plan, state, number) for number, each in enumerate(sets)]
         tie(steppers)
-        _announce(
-            steppers,
-            recipe,
-            f"{process_group.size} x " * (process_group.size > 1)
-            + f"{device.type}, {trainer.precision}",
-        )
+        chosen = _chosen_keys(given, asked, plan, steppers, str(trainer.precision))
+        for stepper in steppers:
+            notes = stored.get("notes", stepper.card.training["notes"])
+            stepper.card = replace(stepper.card, config=chosen, training={"notes": notes})
+        device = f"{trainer.strategy.root_device.type}, {trainer.precision}"
+        log.info(announcement.as_text(announcement.model_lines(plan, steppers, device)))
+        notes = [note for stepper in steppers for note in stepper.card.training["notes"]]
+        process_group.on_rank_zero(lambda: folder.begin(asked, chosen, digest, notes))
 
-        data = [_data_keys(data, s.card) for (data, _), s in zip(given, steppers, strict=True)]
-        chosen = {
-            "data": data[0],
-            "also": data[1:],
-            "model": plan.architecture.as_keys(),
-            "train": asdict(recipe) | {"time": recipe.time and format_duration(recipe.time)},
-            "trainer": config["trainer"] | {"precision": str(trainer.precision)},
-            "seed": config["seed"],
-            "init": config["init"],
-        }
-        steppers[0].card.config.update(chosen)
-        process_group.on_rank_zero(lambda: folder.begin(asked, chosen, _digest(sets, request)))
-        if "outcome" in stored and (run / MODEL_FILE).exists():
-            log.info(f"The run in {run} has finished already.")
-            return Outcome(**stored["outcome"])
-        training, validation = ([s.samples(split, past) for s in sets] for split in SPLITS[:2])
-        learnt = len(request.frozen.card.channels) if request.frozen else 0
-        job = Job(steppers, training, validation, recipe, config["seed"], learnt)
+        job = _job(sets, steppers, plan, asked["seed"], state)
+        del state
+        sets.clear()
         with writing(run):
             try:
                 outcome = fit(trainer, job, budget, run, callbacks)
@@ -157,73 +222,71 @@ def _on_rank(
         return outcome
 
 
-def _digest(sets: Sequence[TrainingSet], request: Request) -> str:
+def _digest(sets: Sequence[TrainingSet], init: str | None) -> str:
     """Of what a run starts from, wherever its files lie."""
-    digest = hashlib.sha256(weights_digest(request.sources).encode())
+    source = model_digest(Path(init).expanduser()) if init else tensors_digest({})
+    digest = hashlib.sha256(source.encode())
     for each in sets:
-        states = each.prepared.open()
-        digest.update(repr((each.channels, str(each.selection.record.grid))).encode())
-        digest.update(each.clean.tobytes() + each.statistics.mean.astype("f4").tobytes())
-        for state in states[:: -(-len(states) // 32)]:
-            digest.update(state.tobytes())
+        each.add_to(digest)
     return digest.hexdigest()
 
 
-def _stepper(data_set: TrainingSet, plan: Plan, recipe: Recipe) -> Stepper:
-    sources = plan.request.sources_for(data_set.selection)
-    stepper = data_set.stepper(
-        plan.architecture, next(iter(sources), None), objective=recipe.objective
-    )
-    account = initialise(stepper, sources, recipe) if sources else Account()
-    card, past = stepper.card, plan.architecture.past
-    _tell(
-        ("Channels", ", ".join(map(str, card.channels)) + " (simulated)" * card.simulated),
-        ("Static", ", ".join(map(str, card.statics))),
-        ("Grid", f"{card.grid}, every {format_duration(card.step)}"),
+def _stepper(data_set: TrainingSet, plan: Plan, state: State | None, number: int) -> Stepper:
+    stepper, past = data_set.stepper(plan, state, number), plan.architecture.past
+    lines = [
+        *announcement.data_lines(stepper.card),
         ("data.train", data_set.account("train", past)),
         ("data.val", data_set.account("val", past)),
-        ("data.test", card.periods.get("test", "none: no times are left")),
-        *(("init", line) for line in account.lines() if sources),
-    )
+        ("data.test", stepper.card.periods.get("test", "none: no times are left")),
+    ]
+    if sources := plan.request.sources_for(data_set.selection.record):
+        lines += [("init", line) for line in initialise(stepper, sources, plan.recipe).lines()]
+    log.info(announcement.as_text(lines))
     return stepper
 
 
-def _data_keys(data: Data, card: ModelCard) -> dict[str, Any]:
-    """With every choice filled in."""
+def _job(
+    sets: Sequence[TrainingSet], steppers: list[Stepper], plan: Plan, seed: int, state: State | None
+) -> Job:
+    past, recipe = plan.architecture.past, plan.recipe
+    objectives = [
+        Objective(
+            stepper,
+            each.samples("train", past),
+            plan.trained(each.roles),
+            recipe,
+            seed,
+            plan.process_group,
+        )
+        for each, stepper in zip(sets, steppers, strict=True)
+    ]
+    validation = [each.samples("val", past) for each in sets]
+    return Job(steppers, objectives, validation, recipe, plan.request.limits, seed, state)
+
+
+def _chosen_keys(
+    given: list[DataSet], asked: dict[str, Any], plan: Plan, steppers: list[Stepper], precision: str
+) -> dict[str, Any]:
+    """The configuration with every choice filled in."""
+    data = [_data_keys(each.data, s.card) for each, s in zip(given, steppers, strict=True)]
+    time = plan.recipe.time
     return {
-        "paths": None if isinstance(data, xr.Dataset | xr.DataArray) else paths_of(data),
-        "variables": [channel.name for channel in card.channels],
-        **{name: card.periods.get(name) for name in SPLITS},
-        **asdict(card.reading),
+        "data": data[0],
+        "also": data[1:],
+        "model": plan.architecture.as_keys(),
+        "train": asdict(plan.recipe) | {"time": time and format_duration(time)},
+        "trainer": asked["trainer"] | {"precision": precision},
+        "seed": asked["seed"],
+        "init": asked["init"],
     }
 
 
-def _announce(steppers: Sequence[Stepper], recipe: Recipe, machine: str) -> None:
-    a = steppers[0].card.architecture
-    weights = {parameter for stepper in steppers for parameter in stepper.parameters()}
-    total, trained = (
-        sum(w.numel() for w in weights if w.requires_grad or f) for f in (True, False)
-    )
-    budget = f"time={format_duration(recipe.time)}" if recipe.time else f"steps={recipe.steps}"
-    _tell(
-        (
-            "Model",
-            f"{a.name} ({a.backbone}), width {a.width}, depth {a.depth}, heads {a.heads}, patch "
-            f"size {a.patch_size}, history {a.past}: {total / 1e6:.2f} M weights"
-            + f", {trained:,} of them trained"
-            * (trained < total),
-        ),
-        (
-            "Budget",
-            f"train.{budget} on {machine}; batch size {recipe.batch_size}, "
-            f"rollouts of up to {recipe.rollout} steps"
-            + " by replay" * bool(recipe.replay)
-            + "; an ensemble" * recipe.ensemble,
-        ),
-    )
-
-
-def _tell(*lines: tuple[str, str]) -> None:
-    for name, text in lines:
-        if text:
-            log.info(f"{name:<11}{text}")
+def _data_keys(data: Data, card: ModelCard) -> dict[str, Any]:
+    return {
+        "paths": None if isinstance(data, xr.Dataset | xr.DataArray) else paths_of(data),
+        "variables": [channel.name for channel in card.channels],
+        "forcings": [channel.name for channel in card.forcings],
+        "diagnostics": [channel.name for channel in card.diagnostics],
+        **{name: card.periods.get(name) for name in SPLITS},
+        **asdict(card.reading),
+    }

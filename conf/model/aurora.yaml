@@ -11,6 +11,9 @@ model:
   normalisation: channel
   accepts: [subset, crop, levels, resolution]
   history: 2
+  tendency_inputs: false
+  mean_maps: false
+  compress_skewed: false
 train:
   loss: mae
   channel_weights: aurora

@@ -12,6 +12,9 @@ model:
   reach: direct
   accepts: [subset, crop]
   history: 1
+  tendency_inputs: false
+  mean_maps: false
+  compress_skewed: false
 train:
   loss: mse
   lead_decay: 1

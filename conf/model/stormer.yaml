@@ -11,6 +11,9 @@ model:
   normalisation: channel
   reach: intervals
   history: 1
+  tendency_inputs: false
+  mean_maps: false
+  compress_skewed: false
 train:
   loss: mse
   channel_weights: pressure

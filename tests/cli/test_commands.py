@@ -149,7 +149,7 @@ def test_help_imports_nothing_heavy():
     assert not any(name in imported for name in ("torch", "xarray", "numpy"))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_three_scripts(weather_file, tmp_path):
     scripts, keys = ROOT / "scripts", [*TINY, "train.steps=2", "trainer.gradient_clip_val=2"]
     sweep = ["--multirun", "seed=0,1", "out=run${seed}"]
@@ -170,13 +170,13 @@ def test_the_three_scripts(weather_file, tmp_path):
     assert (tmp_path / "run0" / "model.safetensors").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_wheel_runs_the_demo_away_from_the_checkout(tmp_path, monkeypatch):
     python("-m", "hatchling", "build", "--target=wheel", f"--directory={tmp_path}", cwd=ROOT)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
-    code = "from climate_vit import cli; print(cli.__file__); exit(cli.main(['demo', '--time=2s']))"
+    code = "from climate_vit import cli; print(cli.__file__); exit(cli.main(['demo', '--time=6s']))"
     done = python("-c", code, cwd=tmp_path)
     assert done.stdout.startswith(str(tmp_path / "site"))
     assert "simulated" in done.stdout

@@ -1,6 +1,7 @@
 """Small networks with random weights."""
 
 from functools import cache
+from zlib import crc32
 
 import numpy as np
 import torch
@@ -9,11 +10,13 @@ from climate_vit.channels import Channel
 from climate_vit.grid import Grid
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step.stepper import Scales, Stepper
+from climate_vit.model.step.climatology import term_count
+from climate_vit.model.step.statistics import Statistics
+from climate_vit.model.step.stepper import Stepper
 from climate_vit.times import HOUR, Calendar
 from climate_vit.workflows.configuration import compose_config
 
-MODELS = ["vit", "swin", "climax", "stormer", "aurora", "causal", "encoder_decoder"]
+MODELS = ["auto", "vit", "swin", "climax", "stormer", "aurora", "causal", "encoder_decoder"]
 SURFACE = (Channel("a"), Channel("b"))
 UPPER = (Channel("a"), *(Channel(name, level) for name in "tz" for level in (250.0, 500.0, 850.0)))
 SMALL = {
@@ -25,6 +28,8 @@ SMALL = {
     "window": 3,
     "history": 2,
     "season": False,
+    "tendency_inputs": True,
+    "mean_maps": True,
 }
 
 
@@ -38,26 +43,49 @@ def grid_of(rows, columns, periodic):
     return Grid(np.linspace(-60, 60, rows), np.arange(columns) * (360 / columns if periodic else 1))
 
 
-def stepper_for(architecture, grid, channels, statics=()):
-    """With statistics under which physical and normalised values are the same."""
-    card = ModelCard(architecture, grid, tuple(channels), tuple(statics), 6 * HOUR)
-    scales = Scales(
-        torch.zeros(len(channels), *grid.shape),
-        torch.ones(len(channels)),
-        torch.ones(len(architecture.intervals), len(channels)),
-        torch.randn(len(statics), *grid.shape),
-        torch.tensor([[0.0], [1.0]]).expand(2, len(statics)),
+def stepper_for(architecture, grid, channels, **roles):
+    """With a mean, deviations and a cycle that differ from channel to channel.
+
+    They follow from a channel's name, and are the same round each circle of latitude.
+    """
+    card = ModelCard(architecture, grid, tuple(channels), (), 6 * HOUR, **roles)
+
+    def drawn(*shape):
+        generators = [
+            torch.Generator().manual_seed(crc32(c.name.encode())) for c in card.all_channels
+        ]
+        return torch.stack([torch.rand(shape, generator=each) for each in generators])
+
+    rows, columns = grid.shape
+    cycles = drawn(term_count(card), rows, 1).expand(-1, -1, -1, columns) - 0.5
+    names = [channel.name for channel in card.all_channels]
+    statistics = Statistics(
+        mean=3 * drawn(rows, 1).expand(-1, -1, columns),
+        std=1 + drawn(),
+        tendency_std=0.5 + drawn(len(architecture.intervals)).T / 2,
+        statics=torch.zeros(0, rows, columns),
+        static_moments=torch.zeros(2, 0),
+        cycles=dict(zip(names, cycles, strict=True))
+        if architecture.normalisation == "cycle"
+        else {},
     )
-    return Stepper(card, scales).eval()
+    return Stepper(card, statistics).eval()
 
 
 def stepper_of(
-    rows=7, columns=12, periodic=False, random=True, model="vit", channels=SURFACE, **keys
+    rows=7,
+    columns=12,
+    periodic=False,
+    random=True,
+    model="vit",
+    channels=SURFACE,
+    roles=None,
+    **keys,
 ):
     torch.manual_seed(0)
     reach = {"climax": {"horizon": 8}, "stormer": {"intervals": (1, 2, 4)}}.get(model, {})
     architecture = Architecture.of(SMALL | keys_of(model) | reach | keys)
-    stepper = stepper_for(architecture, grid_of(rows, columns, periodic), channels)
+    stepper = stepper_for(architecture, grid_of(rows, columns, periodic), channels, **roles or {})
     return randomised(stepper) if random else stepper
 
 
@@ -71,7 +99,10 @@ def randomised(module):
 
 def history_for(stepper, batch=2):
     card = stepper.card
-    return torch.randn(batch, card.architecture.past, len(card.inputs), *card.grid.shape)
+    shape = batch, card.architecture.past, len(card.prognostic), *card.grid.shape
+    return stepper.prognostic(stepper.climatology.mean[stepper.forecast_columns]) + torch.randn(
+        shape
+    )
 
 
 def first_step(stepper, history, hours=0):

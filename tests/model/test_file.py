@@ -36,3 +36,21 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     save_file({}, tmp_path / "newer.safetensors", metadata | {"format_version": "99"})
     with pytest.raises(InputError, match="Upgrade"):
         load_model(tmp_path / "newer.safetensors")
+
+
+def test_a_flipped_bit_anywhere_in_the_header_is_refused_or_harmless(tmp_path):
+    path, stepper = tmp_path / "model.safetensors", stepper_of(model="auto", depth=1)
+    save_model([stepper], path)
+    whole, history = path.read_bytes(), history_for(stepper)
+    expected, refused = first_step(stepper, history), 0
+    places = range(8, int.from_bytes(whole[:8], "little"), 23)
+    for place in (*places, whole.index(b'"format_version":"2"') + 18):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        try:
+            (loaded,) = load_model(path)
+        except InputError:
+            refused += 1
+        else:
+            assert loaded.card.to_json() == stepper.card.to_json() | {"ranking": []}
+            assert torch.equal(first_step(loaded, history), expected)
+    assert refused > 0.95 * len(places)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from climate_vit.benchmark.unfolded import unfold
 from climate_vit.channels import Channel
 from climate_vit.model.architecture import Architecture
-from climate_vit.model.network.transformer import Network
+from climate_vit.model.network.transformer import Transformer
 from climate_vit.model.step import leads
 from climate_vit.model.weights.transfer import carry_weights
 from climate_vit.times import HOUR, Calendar
@@ -108,7 +108,7 @@ def test_equal_step_sequences_are_averaged_where_they_reach():
 def test_every_mixed_sequence_sums_to_its_lead():
     """With a network that adds its interval, in steps, to the state."""
     stepper = stepper_of(model="stormer", random=False)
-    stepper.change[:] = torch.tensor([[1.0], [2.0], [4.0]])
+    stepper.restorer.units[:] = torch.tensor([[1.0], [2.0], [4.0]])
     for bias in stepper.network.head.outputs.biases.parameters():
         bias.data.fill_(1)
     by_lead = leads.mixed_ends(stepper, 0 * history_for(stepper), 0 * STEP, 17, Calendar())
@@ -145,6 +145,6 @@ def test_presets_have_their_published_size(model, millions):
         statics=tuple(statics),
     )
     with torch.device("meta"):
-        network = Network(card)
+        network = Transformer(card)
     count = sum(parameter.numel() for parameter in network.parameters())
     assert count / 1e6 == pytest.approx(millions, rel=0.005)

@@ -34,24 +34,35 @@ def test_any_grid_comes_out_as_it_went_in(rows, columns, periodic, model, patch_
 def test_joining_undoes_cutting(rows, columns, size, periodic):
     patches = Patches(Lattice(rows, columns, columns if periodic else None), size)
     cells = torch.randn(2, rows * columns, 3)
-    assert torch.equal(patches.join(patches.cut(cells).flatten(2)), cells)
+    shift = size // 2 if periodic else 0
+    assert torch.equal(patches.join(patches.cut(cells, shift).flatten(2), shift), cells)
+    rolled = cells.unflatten(1, (rows, columns)).roll(shift, 2).flatten(1, 2)
+    assert torch.equal(patches.cut(cells, shift), patches.cut(rolled))
 
 
 @pytest.mark.parametrize("model", sorted({*MODELS} - {"climax", "aurora"}))
-def test_the_untrained_model_is_persistence(model):
+def test_the_untrained_model_is_persistence_of_the_anomaly(model):
     stepper = stepper_of(random=False, model=model)
     history = history_for(stepper)
-    assert torch.equal(first_step(stepper, history), history[:, -1])
+    before, after = stepper.normal(torch.tensor([0, stepper.card.step]), Calendar())
+    assert torch.equal(before, after) == (model != "auto")
+    torch.testing.assert_close(first_step(stepper, history) - after, history[:, -1] - before)
 
 
+@pytest.mark.parametrize("model", ["vit", "auto"])
 @pytest.mark.parametrize("backbone", BACKBONES)
-def test_rotating_the_globe_rotates_the_forecast(backbone):
-    stepper = stepper_of(9, 48, True, backbone=backbone)
+def test_rotating_the_globe_rotates_the_forecast(backbone, model):
+    stepper = stepper_of(9, 48, True, model=model, backbone=backbone)
     history = history_for(stepper)
     # A quarter turn to the east brings the sun six hours earlier.
     stepper.network.conditioning.layers.weight.data.zero_()
-    turned = first_step(stepper, history.roll(12, -1), hours=18)
-    torch.testing.assert_close(turned, first_step(stepper, history).roll(12, -1), atol=1e-4, rtol=0)
+
+    def anomaly_after(anomalies, hours):
+        normal = stepper.normal(3600 * (hours + torch.tensor([-6, 0, 6])), Calendar())
+        return first_step(stepper, anomalies + normal[:2], hours) - normal[2]
+
+    rotated = anomaly_after(history.roll(12, -1), 18)
+    torch.testing.assert_close(rotated, anomaly_after(history, 0).roll(12, -1), atol=1e-4, rtol=0)
 
 
 @given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 7), st.booleans(), st.booleans())
@@ -60,10 +71,10 @@ def test_windows_hold_each_token_once_and_only_neighbours(rows, columns, size, s
         Lattice(rows, columns, columns if periodic else None), (1, size, size), shifted
     )
     tokens = torch.arange(rows * columns)[None]
-    assert torch.equal(windows.merge(windows.split(tokens)), tokens)
-    assert windows.occupied.sum() == rows * columns
-    for members, occupied in zip(windows.split(tokens), windows.occupied, strict=True):
-        row, column = members[occupied] // columns, members[occupied] % columns
+    assert torch.equal(windows.merge(windows.split(tokens), 1), tokens)
+    assert sum(group.numel() for group in windows.split(tokens)) == rows * columns
+    for members in (window for group in windows.split(tokens) for window in group):
+        row, column = members // columns, members % columns
         assert row.max() - row.min() < size
         apart = (column[:, None] - column).abs()
         assert (torch.minimum(apart, columns - apart) if periodic else apart).max() < size

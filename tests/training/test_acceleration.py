@@ -32,10 +32,11 @@ def test_recomputing_activations_changes_no_gradient(model):
     torch.testing.assert_close(gradients(model, recompute=True), gradients(model))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
-def test_compiling_changes_no_gradient():
-    compiled, plain = gradients("climax", 1, compile=True), gradients("climax", 1)
+def test_compiling_changes_no_gradient(recwarn):
+    compiled, plain = gradients("auto", 1, compile=True, recompute=True), gradients("auto", 1)
+    assert not [each for each in recwarn if "complex" in str(each.message)]
     assert acceleration._can_compile()
     assert (compiled - plain).norm() < 1e-4 * plain.norm()
 
@@ -85,7 +86,8 @@ def test_the_meters_count_what_is_known():
 
 def test_the_benchmark_measures_a_model_beside_its_baselines(command, tmp_path, monkeypatch):
     monkeypatch.setattr(suite, "STANDARD", Workload(2, 8, 16, 2, 32, 1, 2, 2))
-    result = command("benchmark", "--models=stormer", "--repeats=1", "--out", tmp_path / "b.json")
+    flags = "--models=stormer", "--repeats=1", "--device=cpu"
+    result = command("benchmark", *flags, "--out", tmp_path / "b.json")
     figures = json.loads((tmp_path / "b.json").read_text())
     assert "stormer" in result.out
     assert figures["versions"]["torch"]

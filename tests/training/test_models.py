@@ -6,7 +6,7 @@ import xarray as xr
 import climate_vit as cv
 from climate_vit.channels import Channel
 from climate_vit.training.batches.replay import Replay
-from climate_vit.training.losses.errors import channel_weights
+from climate_vit.training.losses.weights import channel_weights
 from tests.atmosphere import GLOBE, REGION, atmosphere, saved
 from tests.conftest import SPLIT, TINY
 from tests.model.networks import MODELS
@@ -99,7 +99,9 @@ def test_attention_shows_the_weights_over_inputs(command, trained, globe, tmp_pa
 def test_stormers_loss_weighs_levels_by_pressure():
     channels = [Channel("t2m"), Channel("msl"), Channel("z", 250), Channel("z", 750)]
     expected = torch.tensor([1, 0.1, 0.25, 0.75]) / 2.1
-    torch.testing.assert_close(channel_weights(channels, "pressure"), expected)
+    torch.testing.assert_close(channel_weights(channels, "pressure", {}), expected)
+    expected = torch.tensor([3, 1, 0, 1]) / 5
+    torch.testing.assert_close(channel_weights(channels, "equal", {"t2m": 3, "z250": 0}), expected)
 
 
 @pytest.mark.parametrize("model", ["vit", "climax", "aurora"])
@@ -131,7 +133,7 @@ def test_lora_changes_only_attention_matrices_and_by_its_rank(trained, globe, tm
     assert {int(torch.linalg.matrix_rank(c, rtol=1e-3)) for c in changed.values()} == {2}
 
 
-@pytest.mark.parametrize("model", ["vit", "stormer", "aurora", "causal"])
+@pytest.mark.parametrize("model", ["auto", "stormer", "aurora", "causal"])
 def test_a_light_decoder_adds_a_channel_and_changes_no_other_bit(model, trained, globe, tmp_path):
     data = globe.assign(t2m=(280 + (globe.msl - 101_000) / 150).assign_attrs(units="K"))
     keys = [*SPLIT, f"init={trained(model)}", "train.tune=decoder", "train.steps=40"]
@@ -151,7 +153,9 @@ def test_pre_training_on_two_data_sets_gives_one_model_for_both(model, globe, tm
     assert set(both.rollout(region, lead="6h").data_vars) == {"msl", "t2m"}
     assert set(both.rollout(globe, lead="6h").data_vars) == {"msl", "t", "z"}
     first, second = both.steppers
-    assert second.mean[0].mean() - first.mean[0].mean() == pytest.approx(500, abs=60)
+    assert second.climatology.mean[0].mean() - first.climatology.mean[0].mean() == pytest.approx(
+        500, abs=60
+    )
     assert next(first.network.backbone.parameters()) is next(second.network.backbone.parameters())
 
 

@@ -1,4 +1,4 @@
-"""The ingredients of `auto`, and the rules that size it."""
+"""The ingredients of `auto`."""
 
 from dataclasses import replace
 
@@ -10,47 +10,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import climate_vit as cv
-from climate_vit.channels import Channel
 from climate_vit.errors import ClimateVitError
 from climate_vit.model.network.noise import Noise
 from climate_vit.model.step.stepper import RolloutInputs
-from climate_vit.times import DAY, HOUR, MINUTE, Calendar
+from climate_vit.times import DAY, HOUR, Calendar
 from climate_vit.training.loop.calibration import best_shares, member_shares
-from climate_vit.training.sizing.defaults import (
-    Machine,
-    Problem,
-    choose_architecture,
-    choose_recipe,
-)
-from climate_vit.workflows.configuration import compose_config
+from climate_vit.training.sizing import climate_rules
 from tests.atmosphere import atmosphere
 from tests.conftest import SPLIT, TINY
-from tests.model.networks import grid_of, history_for, stepper_of
-
-AUTO = compose_config([])
+from tests.model.networks import history_for, stepper_of
 
 
-@given(
-    st.sampled_from([(21, 31), (32, 64), (121, 240), (721, 1440)]),
-    st.integers(1, 70),
-    st.sampled_from([HOUR, 6 * HOUR, DAY]),
-    st.integers(70, 40 * 365),
-    st.integers(MINUTE, DAY),
-)
-def test_any_problem_gets_a_recipe_and_more_time_no_smaller_network(shape, count, step, days, time):
-    grid, channels = grid_of(*shape, shape[0] > 21), [Channel(f"c{n}") for n in range(count)]
-    machine = Machine(6e10, 1536, 400, 0)
-    problem = Problem(grid, channels, days * DAY // step, step, 20, machine)
-    short, long = (
-        choose_architecture(problem, AUTO["model"], AUTO["train"] | {"time": n * time})
-        for n in (1, 3)
-    )
-    assert short.width <= long.width
-    recipe = choose_recipe(problem, short, AUTO["train"] | {"time": time}, (20, 20))
-    assert max(recipe.rollout, recipe.val_steps, recipe.blend_steps) <= 20
-
-
-def test_the_usual_state_holds_the_seasons_and_the_hours(tmp_path):
+def test_the_climatology_holds_the_seasons_and_the_hours(tmp_path):
     data = atmosphere(("t2m",), (np.arange(40.0, 44), np.arange(4.0)), 3 * 730, freq="12h")
     time = data.time.values.astype("datetime64[s]").astype(int)
     usual = (
@@ -62,7 +33,7 @@ def test_the_usual_state_holds_the_seasons_and_the_hours(tmp_path):
         [*TINY, "train.steps=1", "data.train=2020/2022-03", "train.val_starts=200"],
         out=tmp_path,
     )
-    fitted = model.stepper.usual(torch.tensor(time[-200:]), Calendar()).mean((1, 2, 3))
+    fitted = model.stepper.normal(torch.tensor(time[-200:]), Calendar()).mean((1, 2, 3))
     np.testing.assert_allclose(fitted, usual[-200:], atol=0.2)
     # Tomorrow's noise cannot be forecast, and the blend must have found that out.
     assert sum(model.stepper.card.blend["t2m"][-1]) < 0.2
@@ -76,7 +47,7 @@ def test_spells_that_do_not_recur_are_not_taken_for_seasons(tmp_path):
     data["t2m"][:], data["msl"][:] = 280 + seasons + spells[0], 1e5 + 500 * spells[1]
     stepper = cv.train(data, [*TINY, "train.steps=1"], out=tmp_path).stepper
     assert stepper.card.architecture.season
-    swings = stepper.usual(torch.tensor(time[:365]), Calendar()).std(0).mean((1, 2))
+    swings = stepper.normal(torch.tensor(time[:365]), Calendar()).std(0).mean((1, 2))
     swing = dict(zip((c.name for c in stepper.card.channels), swings.tolist(), strict=True))
     assert swing["msl"] < 25  # least squares alone finds 160
     assert swing["t2m"] == pytest.approx(8 / 2**0.5, rel=0.02)
@@ -88,22 +59,21 @@ def test_noise_is_not_taken_for_a_daily_cycle_beside_true_seasons(tmp_path):
     seasons = 8 * np.cos(2 * np.pi * time / (365.2425 * DAY))[:, None, None]
     data["t2m"][:] = 280 + seasons + np.random.default_rng(0).normal(0, 3, data.t2m.shape)
     stepper = cv.train(data, [*TINY, "train.steps=1"], out=tmp_path).stepper
-    usual = stepper.usual(torch.tensor(time[:730]), Calendar())
+    usual = stepper.normal(torch.tensor(time[:730]), Calendar())
     swing = (usual[1:-1] - (usual[:-2] + usual[2:]) / 2).square().mean().sqrt()
     assert swing < 0.05  # least squares alone finds 0.27
 
 
 @pytest.mark.parametrize("hours", [1, 6])
 def test_a_sample_of_a_long_record_invents_no_daily_cycle(hours, tmp_path, monkeypatch):
-    monkeypatch.setattr("climate_vit.training.climate._MOST_READ", 0)
-    monkeypatch.setattr("climate_vit.training.climate._FEWEST_TIMES", 200)
+    monkeypatch.setattr(climate_rules, "_DAILY_CYCLE", climate_rules.Sample(200, 200, 0))
     grid, times = (np.arange(40.0, 44), np.arange(4.0)), 200 * 24 // hours
     data = atmosphere(("t2m",), grid, times, freq=f"{hours}h")
     days = np.random.default_rng(0).normal(280, 5, (200, 4, 4))
     data["t2m"][:] = days.repeat(24 // hours, 0)
     keys = [*TINY, "train.steps=1", "data.train=2020-01/2020-05"]
     stepper = cv.train(data, keys, out=tmp_path).stepper
-    usual = stepper.usual(6 * HOUR * torch.arange(4), Calendar())
+    usual = stepper.normal(6 * HOUR * torch.arange(4), Calendar())
     assert usual.std(0).max() < 0.05
 
 
@@ -126,7 +96,7 @@ def test_turning_the_globe_by_whole_patches_changes_no_forecast():
     stepper = stepper_of(periodic=True, model="auto")
     history, times = history_for(stepper), torch.zeros(2, dtype=int)
     plain, whole, part = (
-        next(stepper.rollout(history, times, 1, Calendar(), None, RolloutInputs(turn=turn)))
+        next(stepper.rollout(history, times, 1, Calendar(), None, RolloutInputs(shift=turn)))
         for turn in (0, 2, 1)
     )
     torch.testing.assert_close(whole, plain, atol=1e-4, rtol=0)
@@ -144,7 +114,9 @@ def test_an_ensemble_begins_as_a_single_forecast(weather, tmp_path, monkeypatch)
     monkeypatch.setattr(Noise, "forward", spy)
     keys = ["train.ensemble=true", "train.noiseless_share=0.45", "train.rollout=1"]
     cv.train(weather, [*TINY, *SPLIT, *keys, "train.steps=10"], out=tmp_path)
-    assert noisy == [False] * 5 + [True] * 5
+    rehearsal, *updates = noisy
+    assert rehearsal
+    assert updates == [False] * 5 + [True] * 5
 
 
 def test_bounded_quantities_stay_in_bounds(tmp_path):
@@ -169,12 +141,12 @@ def test_a_rollout_that_leaves_the_plausible_range_says_where(run, weather, caps
         for parameter in stepper.network.head.parameters():
             parameter.zero_()
         bias = list(stepper.network.head.outputs.biases.parameters())[1]
-        bias += 2.6 * stepper.spread[1] / stepper.change[0, 1]
+        bias += 2.6 * stepper.std[1] / stepper.restorer.units[0, 1]
     note = "t2m leaves its plausible range at lead 18h"
     assert note in model.rollout(weather, lead="1d").climate_vit_caveat
     assert note in capsys.readouterr().err
     assert note in cv.evaluate(model, weather, lead="1d").warnings
-    stepper.change[0, 0] = torch.inf
+    stepper.restorer.units[0, 0] = torch.inf
     with pytest.raises(ClimateVitError, match="msl is not finite at 6h"):
         model.rollout(weather, lead="1d")
 

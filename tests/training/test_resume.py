@@ -16,13 +16,18 @@ import torch
 import climate_vit as cv
 from climate_vit.cli import main
 from climate_vit.training.losses.objective import Objective
-from climate_vit.workflows.run_folder import RunFolder
+from climate_vit.workflows.runs.folder import RunFolder
 from tests.conftest import SPLIT, TINY, weights
 
 KEYS = [
     *(*TINY, *SPLIT, "train.steps=24", "train.rollout=3", "train.replay=8"),
     *("model.dropout=0.1", "trainer.log_every_n_steps=5"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def _many_checkpoints(monkeypatch):
+    monkeypatch.setattr("climate_vit.training.budget._SAVES", 8)
 
 
 def failing(owner, name, at, fault):
@@ -71,7 +76,7 @@ def assert_same_run(run, unbroken):
     assert not list(run.rglob(".partial-*"))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_kills_at_random_moments_and_during_saves_lose_nothing(
     train, unbroken, weather_file, tmp_path
 ):

@@ -8,10 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import climate_vit as cv
-from climate_vit.model.network.transformer import Network
+from climate_vit.model.network.transformer import Transformer
+from climate_vit.report.loss_curve import save_loss_curve
 from climate_vit.training import budget
 from climate_vit.training.batches.samples import Samples
-from climate_vit.training.losses.errors import AreaError
+from climate_vit.training.loop.validation import Validation
+from climate_vit.training.losses.errors import SquaredError
 from climate_vit.training.optimisation.optimiser import Muon
 from climate_vit.training.recipe import Recipe
 from tests.atmosphere import GLOBE, atmosphere, saved
@@ -32,14 +34,15 @@ def test_training_beats_persistence_on_unseen_times(model, weather):
     assert (rmse.sel(model="forecast") < 0.7 * rmse.sel(model="persistence")).all()
 
 
-def test_a_run_holds_its_choices_log_and_picture(run):
+def test_a_run_holds_its_choices_log_and_picture(run, tmp_path):
     config = yaml.safe_load((run / "config.yaml").read_text())
     assert None not in config["model"].values()
     assert config["data"]["val"] == "2020-01-21/2020-01-24"
     log = pd.read_csv(run / "metrics.csv")
     assert log.step.max() == 60
     assert set(log.rollout.dropna()) == {1, 2}
-    assert (run / "loss.png").stat().st_size > 10_000
+    save_loss_curve(run / "metrics.csv", tmp_path / "loss.png", simulated=False)
+    assert (tmp_path / "loss.png").stat().st_size > 10_000
 
 
 def test_the_seed_decides_the_model_and_the_test_period_does_not(train, weather):
@@ -53,7 +56,7 @@ def test_the_seed_decides_the_model_and_the_test_period_does_not(train, weather)
 def test_statistics_ignore_the_validation_period(train, weather):
     changed = weather.copy(deep=True)
     changed["t2m"].loc["2020-01-21":] += 9
-    mean = train(changed, *SPLIT).stepper.mean[1]
+    mean = train(changed, *SPLIT).stepper.climatology.mean[1]
     np.testing.assert_allclose(mean, weather.t2m.loc[:"2020-01-20"].mean("time"), rtol=1e-6)
 
 
@@ -65,9 +68,23 @@ def test_no_sample_crosses_a_gap_a_hole_or_a_split(train, monkeypatch):
 
     def spy(samples, draw):
         batch = original(samples, draw)
-        seen.extend(torch.cat([batch.history, batch.future], 1)[:, :, 1, 0, 0].sub(200).tolist())
+        times = torch.cat([batch.history, batch.future], 1)[:, :, 1, 0, 0].sub(200).tolist()
+        seen.extend(times)
         return batch
 
+    def truth_spy(validation, batch, step):
+        truth = true_state(validation, batch, step)
+        seen.extend(
+            [
+                list(range(int(s) - 200, int(t) - 199))
+                for s, t in zip(batch.history[:, -1, 1, 0, 0], truth[:, 1, 0, 0], strict=True)
+            ]
+        )
+        assert (truth - batch.history[:, -1])[:, 1].eq(step).all()
+        return truth
+
+    true_state = Validation.truth
+    monkeypatch.setattr(Validation, "truth", truth_spy)
     monkeypatch.setattr(Samples, "__getitem__", spy)
     train(data.drop_isel(time=[20, 33, 34]), *SPLIT, "train.steps=40", "train.rollout=3")
     assert len(seen) > 160
@@ -79,29 +96,29 @@ def test_no_sample_crosses_a_gap_a_hole_or_a_split(train, monkeypatch):
 
 def test_a_time_budget_ends_by_the_clock(tmp_path, weather, monkeypatch):
     """On a clock that moves only as the network computes: 0.2 s for each pass."""
-    clock, original = [0.0], Network.forward
+    clock, original = [0.0], Transformer.forward
 
     def slow(*arguments):
         clock[0] += 0.2
         return original(*arguments)
 
-    monkeypatch.setattr(Network, "forward", slow)
+    monkeypatch.setattr(Transformer, "forward", slow)
     monkeypatch.setattr(budget, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
-    cv.train(weather, [*TINY, "train.time=1min", "train.rollout=3"], out=tmp_path / "run")
-    assert clock[0] == pytest.approx(60, abs=3)
+    cv.train(weather, [*TINY, "train.time=30s", "train.rollout=3"], out=tmp_path / "run")
+    assert clock[0] == pytest.approx(30, abs=1.5)
     assert pd.read_csv(tmp_path / "run" / "metrics.csv").rollout.max() == 3
 
 
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_state(
     command, weather_file, tmp_path, monkeypatch
 ):
-    calls, original = [], AreaError.forward
+    calls, original = [], SquaredError.__call__
 
     def failing(*arguments):
         calls.append(torch.is_grad_enabled())
         return original(*arguments) * (np.nan if calls[-1] and sum(calls) > 35 else 1)
 
-    monkeypatch.setattr(AreaError, "forward", failing)
+    monkeypatch.setattr(SquaredError, "__call__", failing)
     result = command("train", weather_file, *TINY, "train.steps=500", "--out", tmp_path / "run")
     assert result.status == 1
     assert "NaN" in result.err
@@ -165,8 +182,9 @@ def test_mixed_precision_trains(train, weather):
     assert model.rollout(weather, lead="6h").msl.notnull().all()
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_a_gpu_forecasts_what_the_processor_does(run, weather):
+def test_a_gpu_forecasts_what_the_cpu_does(run, weather):
     on_gpu, on_cpu = (cv.Forecaster.load(run, name).rollout(weather) for name in ("cuda", "cpu"))
     xr.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-5)
 

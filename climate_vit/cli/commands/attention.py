@@ -12,6 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help=flags.DATA)
     parser.add_argument("--start", metavar="WHEN", help="a time (default: the newest)")
     parser.add_argument("--at", metavar="LAT,LON", required=True, help="the place, in degrees")
+    flags.add_plugin(parser)
     flags.add_device(parser)
     flags.add_output(parser, "DIR", "folder for the pictures", "attention")
 

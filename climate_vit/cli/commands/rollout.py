@@ -13,9 +13,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--start", metavar="WHEN", help=f"{flags.WHEN} (default: the newest time)")
     parser.add_argument("--every", help="time between starts (default: the model's step)")
     parser.add_argument("--lead", required=True, help="how far ahead, such as 5d")
-    parser.add_argument("--precision", default="float32", help="float32 (default) or bf16")
     parser.add_argument(
         "--variables", type=flags.names, metavar="A,B", help="for climax and aurora"
+    )
+    parser.add_argument(
+        "--layout",
+        default="weatherbench",
+        metavar="weatherbench|valid-time",
+        help="valid-time: for cdo, ncview and Panoply, with lead 0; several starts or members make "
+        "--out a folder",
     )
     flags.add_running(parser)
     flags.add_output(parser, "FILE", "ends in .nc or .zarr")
@@ -32,9 +38,12 @@ def run(args: Namespace) -> None:
         args.start,
         args.lead,
         args.every,
-        precision=args.precision,
         variables=args.variables,
+        forcings=args.forcings,
+        precision=args.precision,
+        batch_size=args.batch_size,
         overwrite=args.overwrite,
+        layout=args.layout,
         **flags.running(args),
         **keys,
     )

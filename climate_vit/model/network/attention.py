@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 
+from climate_vit.model.network.layers import attention_linear
 from climate_vit.model.network.named import small
 from climate_vit.model.network.patches import Lattice
 from climate_vit.model.network.positions import Rotary
@@ -32,7 +33,7 @@ class Frames:
 
 
 def plain_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-    """(batch, head, token, head width). On a processor in bf16, it beats the fused kernel.
+    """(batch, head, token, head width). On a CPU in bf16, it beats the fused kernel.
 
     Many weights are made a few samples at a time, to stay in the cache, and are not kept.
     """
@@ -60,16 +61,17 @@ class AttentionKernel(nn.Module):
         self.lattice, self.windows = lattice, windows
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-        if self.windows:
-            mask = self.windows.key_mask(len(query))
-            query, key, value = map(self.windows.split, (query, key, value))
-        query, key, value = (part.transpose(1, 2) for part in (query, key, value))
-        if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= _FEW_KEYS:
-            mixed = plain_attention(query, key, value, mask)
-        else:
-            mixed = scaled_dot_product_attention(query, key, value, mask)
-        mixed = mixed.transpose(1, 2)
-        return self.windows.merge(mixed) if self.windows else mixed
+        if self.windows is None:
+            return _attend(query, key, value, mask)
+        by_size = zip(*map(self.windows.split, (query, key, value)), strict=True)
+        return self.windows.merge([_attend(q, k, v, None) for q, k, v in by_size], len(query))
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    query, key, value = (part.transpose(1, 2) for part in (query, key, value))
+    if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= _FEW_KEYS:
+        return plain_attention(query, key, value, mask).transpose(1, 2)
+    return scaled_dot_product_attention(query, key, value, mask).transpose(1, 2)
 
 
 class Attention(nn.Module):
@@ -80,8 +82,8 @@ class Attention(nn.Module):
     ) -> None:
         super().__init__()
         self.heads, self.rotary, self.kernel = heads, rotary, kernel
-        self.qkv = nn.Linear(width, 3 * width)
-        self.out = nn.Linear(width, width)
+        self.qkv = attention_linear(width, 3 * width)
+        self.out = attention_linear(width, width)
 
     def forward(self, tokens: Tensor, frames: Frames) -> Tensor:
         """(batch, token, width) in and out."""
@@ -131,9 +133,9 @@ class CrossAttention(nn.Module):
     ) -> None:
         super().__init__()
         self.heads, self.rotary, self.kernel = heads, rotary, kernel
-        self.query = nn.Linear(width, width)
-        self.key_value = nn.Linear(width, 2 * width)
-        self.out = nn.Linear(width, width)
+        self.query = attention_linear(width, width)
+        self.key_value = attention_linear(width, 2 * width)
+        self.out = attention_linear(width, width)
 
     def forward(self, tokens: Tensor, frames: Frames) -> Tensor:
         query = self.query(tokens).view(

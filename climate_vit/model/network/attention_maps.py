@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from climate_vit.model.network.attention import AttentionKernel
-from climate_vit.model.network.transformer import Network
+from climate_vit.model.network.transformer import Transformer
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class AttentionMaps:
     labels: list[str]
 
 
-def attention_maps(network: Network, run: Callable[[], object], cell: int) -> AttentionMaps:
+def attention_maps(network: Transformer, run: Callable[[], object], cell: int) -> AttentionMaps:
     """`run` makes one forward pass of `network` with a batch of one."""
     calls: list[tuple[Any, Any]] = []
     gates: list[Tensor] = []

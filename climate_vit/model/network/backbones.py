@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.network.attention import Attention, AttentionKernel, Frames
 from climate_vit.model.network.blocks import Stack
+from climate_vit.model.network.layers import hidden_linear
 from climate_vit.model.network.patches import Lattice, Patches
 from climate_vit.model.network.positions import rotary_for
 from climate_vit.model.network.windows import Windows
@@ -55,8 +56,10 @@ class Swin(nn.Module):
         if stages > 1:
             width = lattice.merged * architecture.width
             self.patches = Patches(lattice, 2)
-            self.merge = nn.Sequential(nn.LayerNorm(4 * width), nn.Linear(4 * width, 2 * width))
-            self.expand = nn.Sequential(nn.LayerNorm(2 * width), nn.Linear(2 * width, 4 * width))
+            self.merge = nn.Sequential(nn.LayerNorm(4 * width), hidden_linear(4 * width, 2 * width))
+            self.expand = nn.Sequential(
+                nn.LayerNorm(2 * width), hidden_linear(2 * width, 4 * width)
+            )
             left = depth - 2 * side, stages - 1
             self.coarser = Swin(architecture, lattice.halved(), condition_width, left)
 
@@ -76,9 +79,11 @@ class _Rescaling(nn.Module):
     def __init__(self, lattice: Lattice, width: int) -> None:
         super().__init__()
         self.patches, self.layers = Patches(lattice, 2), lattice.layers
-        self.merge = nn.Sequential(nn.LayerNorm(4 * width), nn.Linear(4 * width, 2 * width, False))
-        self.spread = nn.Linear(2 * width, 4 * width, False)
-        self.settle = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width, False))
+        self.merge = nn.Sequential(
+            nn.LayerNorm(4 * width), hidden_linear(4 * width, 2 * width, False)
+        )
+        self.spread = hidden_linear(2 * width, 4 * width, False)
+        self.settle = nn.Sequential(nn.LayerNorm(width), hidden_linear(width, width, False))
 
     def down(self, tokens: Tensor) -> Tensor:
         merged = self.merge(self.patches.cut(self._by_layer(tokens)).flatten(2))

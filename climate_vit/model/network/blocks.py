@@ -1,22 +1,28 @@
 """Transformer blocks, and the four ways in which a layer can join the residual stream."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
-from timm.layers import DropPath, Mlp
+from timm.layers import DropPath
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 from torch.utils.checkpoint import checkpoint
 
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.network.attention import Carry, Frames
+from climate_vit.model.network.layers import hidden_mlp
 from climate_vit.model.network.named import zeroed
+from climate_vit.model.traits import declare
 
 
-class Modulation(nn.Module):
-    """`count` vectors from the condition, each (batch, 1, width). They start at zero."""
+class AdaptiveNorm(nn.Module):
+    """The shift, scale and gate of a norm, from the condition (adaLN; Peebles and Xie 2023).
+
+    It gives `count` of them, each (batch, 1, width). They start at zero.
+    """
 
     def __init__(self, condition_width: int, width: int, count: int) -> None:
         super().__init__()
@@ -43,17 +49,17 @@ class Residual(nn.Module):
         if style == "plain":
             self.norm = nn.LayerNorm(width)
         else:
-            self.steer = Modulation(condition_width, width, 3 if style == "gated" else 2)
+            self.adaln = AdaptiveNorm(condition_width, width, 3 if style == "gated" else 2)
 
     def forward(self, tokens: Tensor, condition: Tensor, *arguments: Frames) -> Tensor:
         shape = tokens.shape[-1:]
         if self.style == "plain":
             update = self.layer(self.norm(tokens), *arguments)
         elif self.style == "post":
-            shift, scale = self.steer(condition, tokens)
+            shift, scale = self.adaln(condition, tokens)
             update = torch.addcmul(shift, layer_norm(self.layer(tokens, *arguments), shape), scale)
         else:
-            shift, scale, *gate = self.steer(condition, tokens)
+            shift, scale, *gate = self.adaln(condition, tokens)
             normed = layer_norm(tokens, shape, eps=1e-6)
             update = self.layer(torch.addcmul(shift, normed, 1 + scale), *arguments)
             update = gate[0] * update if gate else update
@@ -75,13 +81,14 @@ class Block(nn.Module):
         super().__init__()
         style = architecture.block
         gelu: Any = partial(nn.GELU, "tanh" if style == "gated" else "none")
-        mlp = Mlp(
+        mlp = hidden_mlp(
             width, int(width * architecture.mlp_ratio), act_layer=gelu, drop=architecture.dropout
         )
         self.attentions = nn.ModuleList(
             Residual(layer, style, width, condition_width, drop_path) for layer in attentions
         )
         self.mlp = Residual(mlp, style, width, condition_width, drop_path)
+        declare(self, "block")
 
     def forward(self, tokens: Tensor, condition: Tensor, frames: Frames) -> Tensor:
         for attention in self.attentions:
@@ -89,14 +96,26 @@ class Block(nn.Module):
         result: Tensor = self.mlp(tokens, condition)
         return result
 
+    def recomputed(
+        self, forward: Callable[..., Tensor], tokens: Tensor, condition: Tensor, frames: Frames
+    ) -> Tensor:
+        """`forward`, run again in the backward pass in place of keeping its activations.
+
+        The second run must find the carry as the first did, and leave no trace in it.
+        """
+        before = dict(frames.carry)
+
+        def run(tokens: Tensor, condition: Tensor) -> tuple[Tensor, Carry]:
+            carry = dict(before)
+            return forward(tokens, condition, replace(frames, carry=carry)), carry
+
+        tokens, carry = checkpoint(run, tokens, condition, use_reentrant=False)
+        frames.carry.update(carry)
+        return tokens
+
 
 class Stack(nn.Module):
-    """Blocks in a row. Stochastic depth rises linearly along it.
-
-    With `recompute`, a block keeps only its inputs, and runs again in the backward pass.
-    """
-
-    recompute = False
+    """Blocks in a row. Stochastic depth rises linearly along it."""
 
     def __init__(
         self,
@@ -114,21 +133,5 @@ class Stack(nn.Module):
 
     def forward(self, tokens: Tensor, condition: Tensor, frames: Frames) -> Tensor:
         for block in self.blocks:
-            if self.recompute and torch.is_grad_enabled():
-                tokens = _recomputed(block, tokens, condition, frames)
-            else:
-                tokens = block(tokens, condition, frames)
+            tokens = block(tokens, condition, frames)
         return tokens
-
-
-def _recomputed(block: nn.Module, tokens: Tensor, condition: Tensor, frames: Frames) -> Tensor:
-    """The second run must find the carry as the first did, and leave no trace in it."""
-    before = dict(frames.carry)
-
-    def run(tokens: Tensor, condition: Tensor) -> tuple[Tensor, Carry]:
-        carry = dict(before)
-        return block(tokens, condition, replace(frames, carry=carry)), carry
-
-    tokens, carry = checkpoint(run, tokens, condition, use_reentrant=False)
-    frames.carry.update(carry)
-    return tokens

@@ -18,14 +18,14 @@ class Moment:
     """For each sample, the valid `time` and the `interval` that leads to it, in int64 seconds.
 
     noise: for an ensemble, each sample's int64 key, from which its noise follows
-    turn: the columns by which the maps have been rolled round the globe
+    shift: the columns by which the maps are rolled round the globe before they are cut
     """
 
     time: Tensor
     interval: Tensor
     calendar: Calendar
     noise: Tensor | None = None
-    turn: int = 0
+    shift: int = 0
 
     @property
     def hours(self) -> Tensor:
@@ -55,20 +55,26 @@ class Clock(nn.Module):
     def features(self, time: Tensor, calendar: Calendar) -> Tensor:
         """(batch, 4): sine and cosine of the hour and of the season."""
         day, year = (phase.to(self.latitude) for phase in phases(time, calendar))
-        season = torch.stack([year.sin(), year.cos()], 1) * self.season
-        return torch.cat([torch.stack([day.sin(), day.cos()], 1), season], 1)
+        season = [year.sin(), year.cos()] if self.season else [torch.zeros_like(year)] * 2
+        return torch.stack([day.sin(), day.cos(), *season], 1)
 
     def sun(self, time: Tensor, calendar: Calendar) -> Tensor:
         """(batch, row, column): cosine of the mean sun's zenith angle; negative at night."""
         day, year = (phase[:, None, None].to(self.latitude) for phase in phases(time, calendar))
+        obliquity = _OBLIQUITY if self.season else 0.0
         declination = torch.asin(
-            math.sin(_OBLIQUITY) * torch.sin(year - 2 * math.pi * _MARCH_EQUINOX) * self.season
+            math.sin(obliquity) * torch.sin(year - 2 * math.pi * _MARCH_EQUINOX)
         )
         hour_cosine = -torch.cos(day + self.longitude)
         return (
             self.latitude.sin() * declination.sin()
             + self.latitude.cos() * declination.cos() * hour_cosine
         )
+
+    def sunlight(self, moment: Moment) -> Tensor:
+        """(batch, row, column, 2): the sun's height before and after the interval; 0 at night."""
+        times = moment.time - moment.interval, moment.time
+        return torch.stack([self.sun(time, moment.calendar) for time in times], -1).clamp(min=0)
 
 
 def phases(time: Tensor, calendar: Calendar) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""What steers the blocks: the clock, or the interval in one of three published forms."""
+"""The condition of the adaptive norms: the clock, or the interval in three published forms."""
 
 import torch
 from torch import Tensor, nn

@@ -1,7 +1,7 @@
 """From patches to tokens: one linear map, or attention over a token per variable.
 
-Every embedding takes `states` as (batch, token, seen cell, history, channel) and `statics` as
-(token, seen cell, static), both normalised, and returns (batch, token, width).
+Every embedding takes `states` as (batch, token, channel, seen cell, history) and `statics` as
+(token, static, seen cell), both normalised, and returns (batch, token, width).
 """
 
 import torch
@@ -10,34 +10,36 @@ from torch.nn.functional import linear
 
 from climate_vit.model.card import ModelCard
 from climate_vit.model.network.clock import Clock, Moment
+from climate_vit.model.network.layers import hidden_linear
 from climate_vit.model.network.named import Named, small, uniform
 from climate_vit.model.network.patches import Patches
 from climate_vit.model.network.positions import Learned, index_code
+from climate_vit.model.traits import declare
 
 
 class PatchEmbedding(nn.Module):
-    """All channels at once, with the statics, each channel's mean map, and the sun."""
+    """One linear map of all channels at once, with the static fields and the sunlight."""
 
     def __init__(self, card: ModelCard, patches: Patches) -> None:
         super().__init__()
         width, history, seen = card.architecture.width, card.architecture.history, patches.seen
-        maps = [f"mean of {channel}" for channel in card.inputs] + list(map(str, card.statics))
-        varying, given = seen * history * len(card.inputs), seen * (len(maps) + 2)
-        self.kernels = Named(card.inputs, lambda _: uniform(varying, seen, history, width))
-        self.static_kernels = Named(maps, lambda _: uniform(given, seen, width))
+        inputs, statics = card.network_inputs, card.network_statics
+        varying, given = seen * history * len(inputs), seen * (len(statics) + 2)
+        self.kernels = Named(inputs, lambda _: uniform(varying, seen, history, width))
+        self.static_kernels = Named(statics, lambda _: uniform(given, seen, width))
         self.clock = Clock(card.grid, card.architecture.season)
         self.sun_patches = Patches(patches.cells, card.architecture.patch_size)
         self.sun = nn.Parameter(uniform(given, patches.owned * 2, width))
         self.bias = nn.Parameter(torch.zeros(width))
+        declare(self, "embedding")
 
     def forward(self, states: Tensor, statics: Tensor, moment: Moment) -> Tensor:
-        times = moment.time - moment.interval, moment.time
-        sun = torch.stack([self.clock.sun(time, moment.calendar) for time in times], -1)
-        sun = (sun.roll(moment.turn, 2) if moment.turn else sun).flatten(1, 2)
-        place = statics.flatten(1) @ self.static_kernels(1).flatten(0, 1) + self.bias
-        light = self.sun_patches.cut(sun.clamp(min=0)).flatten(2) @ self.sun
-        result: Tensor = states.flatten(2) @ self.kernels(2).flatten(0, 2) + light + place
-        return result
+        sunlight = self.sun_patches.cut(self.clock.sunlight(moment).flatten(1, 2), moment.shift)
+        place: Tensor = self.bias
+        if statics.shape[1]:
+            place = statics.flatten(1) @ self.static_kernels().flatten(0, 1) + place
+        weather: Tensor = states.flatten(2) @ self.kernels().flatten(0, 2)
+        return weather + sunlight.flatten(2) @ self.sun + place
 
 
 class VariableEmbedding(nn.Module):
@@ -56,21 +58,21 @@ class VariableEmbedding(nn.Module):
         architecture = card.architecture
         width, self.heads = architecture.width, architecture.heads
         self.history = architecture.history
-        self.labels = [str(field) for field in (*card.inputs, *card.statics)]
+        self.labels = [str(field) for field in (*card.network_inputs, *card.network_statics)]
         self.kernels = Named(self.labels, lambda _: small(patches.seen * self.history, width))
         self.biases = Named(self.labels, lambda _: torch.zeros(width))
         self.vectors = Named(self.labels, lambda n: index_code(torch.tensor(n), width))
         self.query = nn.Parameter(torch.zeros(width))
-        self.to_query, self.to_value, self.out = (nn.Linear(width, width) for _ in range(3))
-        self.to_key = nn.Linear(width, width, bias=False)
+        self.to_query, self.to_value, self.out = (hidden_linear(width, width) for _ in range(3))
+        self.to_key = hidden_linear(width, width, bias=False)
         self.gate = nn.Softmax(-1)
         self.position = Learned.from_index_code(patches.tokens, width)
         self.norm = nn.LayerNorm(width) if architecture.embedding == "placed_variables" else None
 
     def pixels(self, states: Tensor, statics: Tensor) -> Tensor:
         """(batch, token, field, pixel)."""
-        fixed = statics[None, :, :, None].expand(len(states), -1, -1, self.history, -1)
-        return torch.cat([states, fixed], -1).flatten(2, 3).transpose(2, 3)
+        fixed = statics[None, ..., None].expand(len(states), -1, -1, -1, self.history)
+        return torch.cat([states, fixed], 2).flatten(3)
 
     def forward(self, states: Tensor, statics: Tensor, _: Moment) -> Tensor:
         pixels = nn.functional.pad(self.pixels(states, statics), (0, 1), value=1.0)

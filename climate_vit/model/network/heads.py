@@ -9,11 +9,14 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, layer_norm
 
 from climate_vit.model.card import ModelCard
-from climate_vit.model.network.blocks import Modulation
+from climate_vit.model.columns import columns_of
+from climate_vit.model.network.blocks import AdaptiveNorm
 from climate_vit.model.network.clock import Clock, Moment
+from climate_vit.model.network.layers import hidden_linear
 from climate_vit.model.network.named import Named, small, zeroed
 from climate_vit.model.network.patches import Patches
 from climate_vit.model.network.positions import Learned
+from climate_vit.model.traits import declare
 
 _DECODER_WIDTH = 128
 
@@ -24,8 +27,8 @@ class Outputs(nn.Module):
     def __init__(self, card: ModelCard, owned: int) -> None:
         super().__init__()
         start = small if card.architecture.predicts_state else torch.zeros
-        self.weights = Named(card.inputs, lambda _: start(card.architecture.width, owned))
-        self.biases = Named(card.inputs, lambda _: torch.zeros(owned))
+        self.weights = Named(card.head_outputs, lambda _: start(card.architecture.width, owned))
+        self.biases = Named(card.head_outputs, lambda _: torch.zeros(owned))
 
     def forward(self, tokens: Tensor) -> Tensor:
         weights = self.weights(2)
@@ -38,11 +41,11 @@ class ModulatedHead(nn.Module):
 
     def __init__(self, card: ModelCard, patches: Patches, condition_width: int) -> None:
         super().__init__()
-        self.steer = Modulation(condition_width, card.architecture.width, 2)
+        self.adaln = AdaptiveNorm(condition_width, card.architecture.width, 2)
         self.outputs = Outputs(card, patches.owned)
 
     def forward(self, tokens: Tensor, states: Tensor, condition: Tensor) -> Tensor:
-        shift, scale = self.steer(condition, tokens)
+        shift, scale = self.adaln(condition, tokens)
         result: Tensor = self.outputs(torch.addcmul(shift, tokens, 1 + scale))
         return result
 
@@ -56,15 +59,19 @@ class IncrementHead(ModulatedHead):
     def __init__(self, card: ModelCard, patches: Patches, condition_width: int) -> None:
         super().__init__(card, patches, condition_width)
         shape = patches.seen, card.architecture.history, patches.owned
-        self.paths = Named(card.inputs, lambda _: torch.zeros(shape))
+        self.paths = declare(Named(card.prognostic, lambda _: torch.zeros(shape)), "linear_path")
+        self.in_inputs = columns_of(card.prognostic, card.network_inputs)
+        self.in_outputs = columns_of(card.prognostic, card.head_outputs)
 
     def forward(self, tokens: Tensor, states: Tensor, condition: Tensor) -> Tensor:
         learnt = super().forward(layer_norm(tokens, tokens.shape[-1:]), states, condition)
-        # Channels are moved ahead within each patch. That copy stays in the cache, unlike einsum's,
-        # which moves them across the whole batch.
-        pixels = states.flatten(0, 1).flatten(1, 2).transpose(1, 2).contiguous()
+        pixels = states[:, :, self.in_inputs].flatten(0, 1).flatten(2)
         changes = pixels.transpose(0, 1) @ self.paths().flatten(1, 2)
-        return learnt + changes.permute(1, 2, 0).unflatten(0, states.shape[:2])
+        changes = changes.permute(1, 2, 0).unflatten(0, states.shape[:2])
+        if changes.shape == learnt.shape:
+            return learnt.add_(changes)
+        learnt[..., self.in_outputs] += changes
+        return learnt
 
 
 class DeepHead(nn.Module):
@@ -74,7 +81,7 @@ class DeepHead(nn.Module):
         super().__init__()
         width = card.architecture.width
         self.norm = nn.LayerNorm(width)
-        self.first, self.second = nn.Linear(width, width), nn.Linear(width, width)
+        self.first, self.second = hidden_linear(width, width), hidden_linear(width, width)
         self.outputs = Outputs(card, patches.owned)
 
     def forward(self, tokens: Tensor, *_: Tensor) -> Tensor:
@@ -83,17 +90,17 @@ class DeepHead(nn.Module):
 
 
 class LightDecoder(nn.Module):
-    """One more channel from a frozen model's tokens, place and clock: (batch, token, cell)."""
+    """A diagnostic from a frozen model's tokens, place and clock: (batch, token, cell)."""
 
     def __init__(self, card: ModelCard, patches: Patches, latent_width: int) -> None:
         super().__init__()
         self.clock = Clock(card.grid, card.architecture.season)
         self.read = nn.Sequential(
-            nn.LayerNorm(latent_width), nn.Linear(latent_width, _DECODER_WIDTH)
+            nn.LayerNorm(latent_width), hidden_linear(latent_width, _DECODER_WIDTH)
         )
         self.when = nn.Linear(Clock.FEATURES, _DECODER_WIDTH)
         self.position = Learned(patches.tokens, _DECODER_WIDTH)
-        self.write = zeroed(nn.Linear(_DECODER_WIDTH, patches.owned))
+        self.write = zeroed(hidden_linear(_DECODER_WIDTH, patches.owned))
 
     def forward(self, latents: Tensor, moment: Moment) -> Tensor:
         when = self.when(self.clock.features(moment.time, moment.calendar))

@@ -1,13 +1,16 @@
 """Aurora's Perceiver encoder and decoder, which take any set of pressure levels."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
-from timm.layers import Mlp
 from torch import Tensor, nn
 
+from climate_vit.channels import Channel
 from climate_vit.model.card import ModelCard
 from climate_vit.model.network import fourier
 from climate_vit.model.network.clock import Moment
+from climate_vit.model.network.layers import hidden_linear, hidden_mlp
 from climate_vit.model.network.named import Named, small, uniform
 from climate_vit.model.network.patches import Patches
 from climate_vit.times import HOUR
@@ -15,7 +18,7 @@ from climate_vit.times import HOUR
 LATENT_LEVELS = 3
 
 
-class Columns(nn.Module):
+class LevelTable(nn.Module):
     """Sorts channels into surface ones and a (level, variable) table, in which some may lack."""
 
     table: Tensor
@@ -23,16 +26,16 @@ class Columns(nn.Module):
     surface_columns: Tensor
     pressure_code: Tensor
 
-    def __init__(self, card: ModelCard, code_width: int) -> None:
+    def __init__(self, channels: Sequence[Channel], code_width: int) -> None:
         super().__init__()
-        flat = [n for n, channel in enumerate(card.inputs) if channel.level is None]
-        upper = {(c.level, c.variable): n for n, c in enumerate(card.inputs) if c.level is not None}
-        self.surface = [card.inputs[n] for n in flat]
+        flat = [n for n, channel in enumerate(channels) if channel.level is None]
+        upper = {(c.level, c.variable): n for n, c in enumerate(channels) if c.level is not None}
+        self.surface = [channels[n] for n in flat]
         self.levels = sorted({level for level, _ in upper})
         self.variables = sorted({variable for _, variable in upper})
         # A pair that is lacking points one past the channels, where a zero is appended.
-        table = [upper.get((p, v), len(card.inputs)) for p in self.levels for v in self.variables]
-        order = np.argsort(flat + table, kind="stable")[: len(card.inputs)]
+        table = [upper.get((p, v), len(channels)) for p in self.levels for v in self.variables]
+        order = np.argsort(flat + table, kind="stable")[: len(channels)]
         buffers = {"table": table, "order": order, "surface_columns": flat}
         for name, values in buffers.items():
             self.register_buffer(name, torch.as_tensor(values, dtype=torch.long), persistent=False)
@@ -42,7 +45,8 @@ class Columns(nn.Module):
 
 def latent_layers(card: ModelCard) -> int:
     """The surface, and three latent levels if there is an upper air to put in them."""
-    return 1 + LATENT_LEVELS * any(channel.level is not None for channel in card.inputs)
+    has_levels = any(channel.level is not None for channel in card.prognostic)
+    return 1 + LATENT_LEVELS if has_levels else 1
 
 
 class Perceiver(nn.Module):
@@ -51,10 +55,10 @@ class Perceiver(nn.Module):
     def __init__(self, width: int, heads: int, mlp_ratio: float) -> None:
         super().__init__()
         self.heads = heads
-        self.query, self.out = (nn.Linear(width, width, bias=False) for _ in range(2))
-        self.key_value = nn.Linear(width, 2 * width, bias=False)
+        self.query, self.out = (hidden_linear(width, width, bias=False) for _ in range(2))
+        self.key_value = hidden_linear(width, 2 * width, bias=False)
         self.gate = nn.Softmax(-1)
-        self.mlp = Mlp(width, int(mlp_ratio * width))
+        self.mlp = hidden_mlp(width, int(mlp_ratio * width))
         self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
 
     def forward(self, queries: Tensor, items: Tensor) -> Tensor:
@@ -82,12 +86,14 @@ class LevelEmbedding(nn.Module):
         super().__init__()
         architecture = card.architecture
         width, shape = architecture.width, (patches.seen, architecture.history, architecture.width)
-        self.columns = columns = Columns(card, width)
+        self.columns = columns = LevelTable(card.network_inputs, width)
         self.labels = [f"{level:g} hPa" for level in columns.levels]
         pixels = patches.seen * architecture.history
-        self.kernels = Named([*columns.surface, *card.statics], lambda _: uniform(pixels, *shape))
+        self.kernels = Named(
+            [*columns.surface, *card.network_statics], lambda _: uniform(pixels, *shape)
+        )
         self.surface_bias, self.surface_vector = (nn.Parameter(small(width)) for _ in range(2))
-        self.surface_mlp = nn.Sequential(Mlp(width, 4 * width), nn.LayerNorm(width))
+        self.surface_mlp = nn.Sequential(hidden_mlp(width, 4 * width), nn.LayerNorm(width))
         self.position, self.scale, self.lead, self.time = (_quiet_linear(width) for _ in range(4))
         codes = fourier.patch_codes(card.grid, architecture.patch_size, width)
         for name, code in zip(("position_code", "scale_code"), codes, strict=True):
@@ -101,16 +107,16 @@ class LevelEmbedding(nn.Module):
 
     def forward(self, states: Tensor, statics: Tensor, moment: Moment) -> Tensor:
         columns, width = self.columns, len(self.surface_bias)
-        fixed = statics[None, :, :, None].expand(len(states), -1, -1, states.shape[3], -1)
-        flat = torch.cat([states[..., columns.surface_columns], fixed], -1)
+        fixed = statics[None, ..., None].expand(len(states), -1, -1, -1, states.shape[-1])
+        flat = torch.cat([states[:, :, columns.surface_columns], fixed], 2)
         surface = (self.surface_bias + self.surface_vector).expand(*states.shape[:2], -1)
-        if flat.shape[-1]:
-            surface = surface + flat.flatten(2) @ self.kernels(2).flatten(0, 2)
+        if flat.shape[2]:
+            surface = surface + flat.flatten(2) @ self.kernels().flatten(0, 2)
         layers = (surface + self.surface_mlp(surface))[:, None]
         if columns.levels:
-            upper = nn.functional.pad(states, (0, 1))[..., columns.table]
-            upper = upper.unflatten(-1, (len(columns.levels), -1))
-            items = torch.einsum("blptcv,vptw->blcw", upper, self.upper_kernels())
+            upper = nn.functional.pad(states, (0, 0, 0, 0, 0, 1))[:, :, columns.table]
+            upper = upper.unflatten(2, (len(columns.levels), -1))
+            items = torch.einsum("blcvpt,vptw->blcw", upper, self.upper_kernels())
             items = items + self.upper_bias + self.pressure(columns.pressure_code)
             layers = torch.cat([layers, self.perceiver(self.latents, items).transpose(1, 2)], 1)
         start = fourier.precise(moment.time - moment.interval) / HOUR
@@ -126,7 +132,9 @@ class LevelHead(nn.Module):
     def __init__(self, card: ModelCard, patches: Patches, _: int) -> None:
         super().__init__()
         width, owned = 2 * card.architecture.width, patches.owned
-        self.columns = columns = Columns(card, width)
+        # A diagnostic has a head of its own on the surface layer, whatever its level.
+        outputs = [Channel(c.name) if c in card.diagnostics else c for c in card.head_outputs]
+        self.columns = columns = LevelTable(outputs, width)
         self.layers = latent_layers(card)
         self.weights = Named(columns.surface, lambda _: small(width, owned))
         self.biases = Named(columns.surface, lambda _: torch.zeros(owned))

@@ -19,7 +19,7 @@ def key_of(name: object) -> str:
 
 
 class Named(nn.Module):
-    """`initial` takes the place of a name in `names`."""
+    """One parameter for each name. `initial` makes its first value from the name's index."""
 
     def __init__(self, names: Iterable[object], initial: Callable[[int], Tensor]) -> None:
         super().__init__()

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from climate_vit.model.columns import channel_groups
+
 
 @dataclass(frozen=True)
 class Lattice:
@@ -47,9 +49,9 @@ class Patches(nn.Module):
         super().__init__()
         self.cells, self.tokens = cells, cells.coarsened(size)
         self.seen, self.owned = (size + 2 * overlap) ** 2, size**2
-        reach = torch.arange(-overlap, size + overlap)
-        rows = (torch.arange(self.tokens.rows)[:, None] * size + reach).clamp(0, cells.rows - 1)
-        columns = torch.arange(self.tokens.columns)[:, None] * size + reach
+        offsets = torch.arange(-overlap, size + overlap)
+        rows = (torch.arange(self.tokens.rows)[:, None] * size + offsets).clamp(0, cells.rows - 1)
+        columns = torch.arange(self.tokens.columns)[:, None] * size + offsets
         if cells.circumference:
             columns = columns % cells.columns
         else:
@@ -62,11 +64,37 @@ class Patches(nn.Module):
         self.register_buffer("gather", gather.flatten(), persistent=False)
         self.register_buffer("scatter", scatter.flatten(), persistent=False)
 
-    def cut(self, cells: Tensor) -> Tensor:
-        """(batch, cell, feature) to (batch, token, seen cell, feature)."""
-        return cells.index_select(1, self.gather).unflatten(1, (self.tokens.size, self.seen))
+    def cut(self, cells: Tensor, shift: int = 0) -> Tensor:
+        """(batch, cell, feature) to (batch, token, seen cell, feature).
 
-    def join(self, patches: Tensor) -> Tensor:
-        """(batch, token, owned cell x feature) to (batch, cell, feature), without the padding."""
-        cells = patches.unflatten(2, (self.owned, -1)).flatten(1, 2)
-        return cells.index_select(1, self.scatter)
+        With `shift`, as if the maps were first rolled eastwards by that many columns.
+        """
+        gather = self.gather
+        if shift:
+            column = gather % self.cells.columns
+            gather = gather - column + (column - shift) % self.cells.columns
+        return cells.index_select(1, gather).unflatten(1, (self.tokens.size, self.seen))
+
+    def cut_maps(self, maps: Tensor, shift: int = 0) -> Tensor:
+        """(batch, history, channel, row, column) to (batch, token, channel, seen cell, history)."""
+
+        def cut(some: Tensor) -> Tensor:
+            by_cell = some.flatten(1, 2).flatten(2).transpose(1, 2).contiguous()
+            return self.cut(by_cell, shift).unflatten(-1, some.shape[1:3]).permute(0, 1, 4, 2, 3)
+
+        batch, history, channels = maps.shape[:3]
+        groups = list(channel_groups(channels, batch * history * self.cells.size))
+        if maps.requires_grad or len(groups) < 2:
+            # Each write into a part of a tensor would copy all of its gradient.
+            return cut(maps).contiguous()
+        patches = maps.new_empty(batch, self.tokens.size, channels, self.seen, history)
+        for group in groups:
+            patches[:, :, group] = cut(maps[:, :, group])
+        return patches
+
+    def join(self, patches: Tensor, shift: int = 0) -> Tensor:
+        """(batch, token, owned cell x feature) to (batch, cell, feature): the inverse of `cut`."""
+        scatter = self.scatter
+        if shift:
+            scatter = scatter.view(self.cells.rows, -1).roll(-shift, 1).flatten()
+        return patches.unflatten(2, (self.owned, -1)).flatten(1, 2).index_select(1, scatter)

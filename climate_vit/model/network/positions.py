@@ -76,23 +76,34 @@ class Learned(nn.Module):
 
 
 class Rotary(nn.Module):
-    """Turns queries and keys, so that attention depends on where tokens lie relative to another."""
+    """Rotary positions (Su et al. 2021), along rows and columns.
 
-    turns: Tensor
+    Queries and keys are rotated, so that attention depends on where tokens lie from one another.
+    """
+
+    rotations: Tensor
 
     def __init__(self, lattice: Lattice, head_width: int) -> None:
         super().__init__()
         phases = angles(lattice, head_width // 2)
-        turns = torch.stack([phases.cos(), phases.sin()], -1).float()
-        self.register_buffer("turns", turns[:, None], persistent=False)
+        rotations = torch.stack([phases.cos(), phases.sin()], -1).float()
+        self.register_buffer("rotations", rotations[:, None], persistent=False)
 
     def forward(self, heads: Tensor) -> Tensor:
         """`heads` is (batch, token, head, head width), with any number of layers of tokens."""
         pairs = (
-            heads.to(self.turns.dtype).unflatten(-1, (-1, 2)).unflatten(1, (-1, len(self.turns)))
+            heads.to(self.rotations.dtype)
+            .unflatten(-1, (-1, 2))
+            .unflatten(1, (-1, len(self.rotations)))
         )
-        turned = torch.view_as_complex(pairs) * torch.view_as_complex(self.turns)
-        return torch.view_as_real(turned).reshape(heads.shape).to(heads.dtype)
+        if torch.compiler.is_compiling():
+            # The compiler makes no code for complex numbers, which are quicker without it.
+            (x, y), (cos, sin) = pairs.unbind(-1), self.rotations.unbind(-1)
+            rotated = torch.stack([x * cos - y * sin, x * sin + y * cos], -1)
+        else:
+            product = torch.view_as_complex(pairs) * torch.view_as_complex(self.rotations)
+            rotated = torch.view_as_real(product)
+        return rotated.reshape(heads.shape).to(heads.dtype)
 
 
 def rotary_for(architecture: Architecture, lattice: Lattice) -> Rotary | None:

@@ -1,4 +1,4 @@
-"""The one network: embedding, position code, conditioning, backbone, head."""
+"""The built-in network: embedding, position code, conditioning, backbone, head."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from climate_vit.model.card import ModelCard
+from climate_vit.model.columns import columns_of
 from climate_vit.model.network.attention import Frames
 from climate_vit.model.network.backbones import Swin, Swin3d, vit
 from climate_vit.model.network.clock import Moment
@@ -43,7 +44,7 @@ HEADS: Parts = {
 }
 
 
-class Network(nn.Module):
+class Transformer(nn.Module):
     def __init__(self, card: ModelCard) -> None:
         super().__init__()
         architecture, (rows, columns) = card.architecture, card.grid.shape
@@ -66,20 +67,21 @@ class Network(nn.Module):
             architecture, tokens, self.conditioning.width
         )
         self.head = HEADS[architecture.head](card, patches, self.conditioning.width)
-        decoded = card.channels[len(card.inputs) :]
         self.decoders = nn.ModuleDict(
-            {key_of(channel): LightDecoder(card, patches, latent_width) for channel in decoded}
+            {key_of(channel): LightDecoder(card, patches, latent_width) for channel in card.decoded}
         )
+        self.output_order = columns_of(card.channels, (*card.head_outputs, *card.decoded))
 
     def forward(self, states: Tensor, statics: Tensor, moment: Moment, frames: Frames) -> Tensor:
         """Normalised in and out.
 
-        states: (batch x frame, history, channel, row, column)
+        states: (batch x frame, history, network input, row, column)
         statics: (static, row, column)
         Returns (batch, frame, channel, row, column) for the last frames, those that are decoded.
         """
-        patches = self.patches.cut(_by_cell(states.flatten(1, 2))).unflatten(-1, states.shape[1:3])
-        tokens = self.embedding(patches, self.patches.cut(_by_cell(statics[None]))[0], moment)
+        patches = self.patches.cut_maps(states, moment.shift)
+        static_patches = self.patches.cut_maps(statics[None, None], moment.shift)[0, ..., 0]
+        tokens = self.embedding(patches, static_patches, moment)
         # The residual stream keeps the precision of the inputs under autocast.
         tokens, condition = self.conditioning(self.position(tokens.to(states.dtype)), moment)
         if self.noise:
@@ -96,10 +98,6 @@ class Network(nn.Module):
             latents = tokens.unflatten(1, (-1, self.patches.tokens.size)).transpose(1, 2).flatten(2)
             decoded = [decoder(latents, moment) for decoder in self.decoders.values()]
             outputs = torch.cat([outputs, torch.stack(decoded, -1)], -1)
-        maps = self.patches.join(outputs.flatten(2)).transpose(1, 2)
-        return maps.reshape(batch, -1, maps.shape[1], *states.shape[-2:])
-
-
-def _by_cell(maps: Tensor) -> Tensor:
-    """(batch, feature, row, column) to (batch, cell, feature)."""
-    return maps.flatten(2).transpose(1, 2).contiguous()
+        del patches
+        maps = self.patches.join(outputs[..., self.output_order].flatten(2), moment.shift)
+        return maps.transpose(1, 2).reshape(batch, -1, maps.shape[2], *states.shape[-2:])

@@ -1,6 +1,6 @@
-"""Blending a rollout towards its own running mean and the usual state, as its skill fades."""
+"""Blending a rollout towards its own running mean and the climatology, as its skill fades."""
 
-from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,29 +8,41 @@ from torch import Tensor
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.times import Calendar
 
-
-def ingredients(
-    stepper: Stepper, states: Iterable[Tensor], start: Tensor, calendar: Calendar
-) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """At each lead: the usual state, the forecast's anomaly, and the mean anomaly so far.
-
-    In that mean, a lead counts in proportion to its length.
-    """
-    for lead, state in enumerate(states, 1):
-        usual = stepper.usual(start + lead * stepper.card.step, calendar)
-        anomaly = state - usual
-        if lead == 1:
-            running = anomaly
-        running = running.lerp(anomaly, 2 / (lead + 1))
-        yield usual, anomaly, running
+_UNBLENDED = [[1.0, 0.0]]
 
 
-def blended(
-    stepper: Stepper, states: Iterable[Tensor], start: Tensor, calendar: Calendar
-) -> Iterator[Tensor]:
-    """The rollout itself goes on unblended. Beyond the last fitted lead its shares hold."""
-    tables = [stepper.card.blend.get(c.name, [[1.0, 0.0]]) for c in stepper.card.channels]
-    for lead, (usual, anomaly, running) in enumerate(ingredients(stepper, states, start, calendar)):
-        shares = [table[min(lead, len(table) - 1)] for table in tables]
-        own, mean = torch.tensor(shares).to(usual).T[..., None, None]
-        yield stepper.bounded(usual + own * anomaly + mean * running)
+class Ingredients(NamedTuple):
+    """Physical (batch, channel, row, column). In the mean, later leads weigh more."""
+
+    climatology: Tensor
+    anomaly: Tensor
+    mean_anomaly: Tensor
+
+
+class Blend:
+    """Takes the states of one rollout in order. The rollout itself goes on unblended."""
+
+    def __init__(self, stepper: Stepper, start: Tensor, calendar: Calendar) -> None:
+        self.stepper, self.start, self.calendar = stepper, start, calendar
+        self._steps = 0
+        self._mean_anomaly = torch.zeros(0)
+
+    def ingredients(self, state: Tensor) -> Ingredients:
+        self._steps += 1
+        time = self.start + self._steps * self.stepper.card.step
+        climatology = self.stepper.normal(time, self.calendar)
+        anomaly = state - climatology
+        if self._steps == 1:
+            self._mean_anomaly = anomaly
+        else:
+            self._mean_anomaly = self._mean_anomaly.lerp(anomaly, 2 / (self._steps + 1))
+        return Ingredients(climatology, anomaly, self._mean_anomaly)
+
+    def __call__(self, state: Tensor) -> Tensor:
+        """Beyond the last lead that was fitted, its shares hold."""
+        parts, card = self.ingredients(state), self.stepper.card
+        tables = [card.blend.get(channel.name, _UNBLENDED) for channel in card.channels]
+        shares = [table[min(self._steps, len(table)) - 1] for table in tables]
+        own, mean = torch.tensor(shares).to(state).T[..., None, None]
+        blended = torch.addcmul(parts.climatology, own, parts.anomaly)
+        return self.stepper.bounds(blended.addcmul_(mean, parts.mean_anomaly))

@@ -1,6 +1,7 @@
 """How a lead is reached: equal steps, one direct step, or a mean over sequences of intervals."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from climate_vit.errors import InputError
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step.blend import blended
+from climate_vit.model.step.blend import Blend
 from climate_vit.model.step.stepper import UNDISTURBED, RolloutInputs, Stepper
 from climate_vit.times import Calendar, format_duration
 
@@ -46,30 +47,43 @@ def forecasts(
     steps: int,
     calendar: Calendar,
     combine: str = "equal",
-    rollout_inputs: RolloutInputs = UNDISTURBED,
+    inputs: RolloutInputs = UNDISTURBED,
 ) -> Iterator[Tensor]:
     """(batch, channel, row, column) at each lead of 1 to `steps` steps."""
     card = stepper.card
+    if combine == "raw":
+        inputs = replace(inputs, limited=False)
     if card.architecture.reach == "steps":
-        states = stepper.rollout(history, start, steps, calendar, None, rollout_inputs)
-        # A driven forecast keeps its skill, which the blend was not fitted for.
-        blends = card.blend and combine != "raw" and not rollout_inputs.drive
-        yield from blended(stepper, states, start, calendar) if blends else states
-    elif card.architecture.reach == "direct":
-        for lead in range(1, steps + 1):
-            yield _jump(stepper, history, start, lead, calendar, rollout_inputs)
-    elif combine == "mixed":
-        leads = mixed_ends(stepper, history, start, steps, calendar, rollout_inputs)
-        for lead, ends in enumerate(leads):
-            yield _mean([ends[n] for n in card.ranking[min(lead, len(card.ranking) - 1)]])
-    else:
-        strides = card.architecture.intervals
-        runs = [
-            stepper.rollout(history, start, steps, calendar, interval, rollout_inputs)
-            for interval in (torch.full_like(start, n * card.step) for n in strides)
-        ]
-        for lead in range(1, steps + 1):
-            yield _mean([next(run) for run, n in zip(runs, strides, strict=True) if lead % n == 0])
+        states = stepper.rollout(history, start, steps, calendar, None, inputs)
+        if card.blend and combine != "raw":
+            return map(Blend(stepper, start, calendar), states)
+        return states
+    if card.architecture.reach == "direct":
+        return (_jump(stepper, history, start, n, calendar, inputs) for n in range(1, steps + 1))
+    if combine == "mixed":
+        return _best_mixed(card, mixed_ends(stepper, history, start, steps, calendar, inputs))
+    return _mean_over_intervals(stepper, history, start, steps, calendar, inputs)
+
+
+def _mean_over_intervals(
+    stepper: Stepper,
+    history: Tensor,
+    start: Tensor,
+    steps: int,
+    calendar: Calendar,
+    inputs: RolloutInputs,
+) -> Iterator[Tensor]:
+    runs = {}
+    for stride in stepper.card.architecture.intervals:
+        interval = torch.full_like(start, stride * stepper.card.step)
+        runs[stride] = stepper.rollout(history, start, steps, calendar, interval, inputs)
+    for lead in range(1, steps + 1):
+        yield _mean([next(run) for stride, run in runs.items() if lead % stride == 0])
+
+
+def _best_mixed(card: ModelCard, ends_by_lead: Iterator[list[Tensor]]) -> Iterator[Tensor]:
+    for lead, ends in enumerate(ends_by_lead):
+        yield _mean([ends[n] for n in card.ranking[min(lead, len(card.ranking) - 1)]])
 
 
 def mixed_ends(
@@ -78,7 +92,7 @@ def mixed_ends(
     start: Tensor,
     steps: int,
     calendar: Calendar,
-    rollout_inputs: RolloutInputs = UNDISTURBED,
+    inputs: RolloutInputs = UNDISTURBED,
 ) -> Iterator[list[Tensor]]:
     """At each lead, the end state of every mixed sequence of intervals.
 
@@ -89,7 +103,7 @@ def mixed_ends(
     strides, step = stepper.card.architecture.intervals, stepper.card.step
     draws = [np.random.default_rng(n) for n in range(MIXED_SEQUENCES)]
     stops = [(0, int(draw.choice(strides))) for draw in draws]
-    known = [{0: history[:, -1]} for _ in draws]
+    known: list[dict[int, Tensor]] = [{} for _ in draws]
     for lead in range(1, steps + 1):
         for n, (last, stride) in enumerate(stops):
             # The longest intervals go first, so the last one is what they leave over.
@@ -98,9 +112,11 @@ def mixed_ends(
                 if rest % final == 0:
                     break
                 rest %= final
-            origin = known[n][lead - final][:, None]
+            origin = history
+            if lead > final:
+                origin = stepper.prognostic(known[n][lead - final])[:, None]
             known[n][lead] = _jump(
-                stepper, origin, start + (lead - final) * step, final, calendar, rollout_inputs
+                stepper, origin, start + (lead - final) * step, final, calendar, inputs
             )
             if lead == last + stride:
                 known[n], stops[n] = {lead: known[n][lead]}, (lead, int(draws[n].choice(strides)))
@@ -113,10 +129,10 @@ def _jump(
     start: Tensor,
     steps: int,
     calendar: Calendar,
-    rollout_inputs: RolloutInputs,
+    inputs: RolloutInputs,
 ) -> Tensor:
     interval = torch.full_like(start, steps * stepper.card.step)
-    return next(stepper.rollout(history, start, 1, calendar, interval, rollout_inputs))
+    return next(stepper.rollout(history, start, 1, calendar, interval, inputs))
 
 
 def _mean(states: Sequence[Tensor]) -> Tensor:

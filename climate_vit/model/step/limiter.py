@@ -1,13 +1,17 @@
-"""Keeping long rollouts stable: no scale may hold much more variance than weather ever gave it.
+"""The spectral limiter: no scale may hold much more variance than weather ever gave it.
 
 A network has no reason to damp what it never saw, such as a pattern tied to its patches, so over
-weeks that grows without end. Whatever stays within the envelope is left exactly as it is.
+weeks that grows without end. Whatever stays within the record is left exactly as it is.
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from climate_vit.times import DAY
+from climate_vit.model.card import ModelCard
+from climate_vit.model.columns import channel_groups, columns_of
+from climate_vit.model.step.climatology import Climatology
+from climate_vit.model.step.statistics import Statistics
+from climate_vit.times import DAY, Calendar
 
 FREE_STEPS = 8  # training rollouts look after these
 _MARGIN_LEAD = 5 * DAY  # at this lead the variance may be twice the record; later, less
@@ -24,32 +28,91 @@ def _power(waves: Tensor, axis: int) -> Tensor:
     return torch.view_as_real(waves).square().sum(-1).mean(-3 - axis)
 
 
-def spectra(anomalies: Tensor, periodic: bool) -> Tensor:
-    """(..., row, column) to (..., wave): the variance of meridional waves, then of zonal ones."""
-    filled = anomalies.nan_to_num()
-    return torch.cat([_power(_waves(filled, axis, periodic), axis) for axis in (-2, -1)], -1)
+def spectra(anomalies: Tensor, periodic: bool, thinning: int = 1) -> Tensor:
+    """(..., row, column) to (..., wave): the variance of meridional waves, then of zonal ones.
 
-
-def allowed(envelope: Tensor, initial: Tensor, lead: Tensor) -> Tensor:
-    """(batch, channel, wave). Records are broken, so a forecast that still has skill gets room.
-
-    envelope: (channel, wave), the most in the training period
-    initial: (batch, channel, wave), the spectra at the start, which may lie beyond it
-    lead: (batch,), seconds
+    With `thinning`, it is estimated from one in that many columns and rows.
     """
-    return torch.maximum(envelope, initial) * (1 + (_MARGIN_LEAD / lead[:, None, None]) ** 2)
+    meridional = _waves(anomalies[..., ::thinning], -2, periodic)
+    zonal = _waves(anomalies[..., ::thinning, :], -1, periodic)
+    return torch.cat([_power(meridional, -2), _power(zonal, -1)], -1)
 
 
 def excess(anomalies: Tensor, most: Tensor, periodic: bool) -> Tensor:
     """What must be taken from (..., row, column) to bring its spectra down to (..., wave)."""
-    filled, rows = anomalies.nan_to_num(), anomalies.shape[-2]
-    taken = torch.zeros_like(filled)
+    rows, taken = anomalies.shape[-2], torch.zeros_like(anomalies)
     for axis, limit in zip((-2, -1), most.tensor_split([rows + 1], -1), strict=True):
-        waves = _waves(filled - taken, axis, periodic)
-        power, length = _power(waves.detach(), axis), filled.shape[axis]
+        waves = _waves(anomalies - taken, axis, periodic)
+        power, length = _power(waves.detach(), axis), anomalies.shape[axis]
         share = torch.where(power > limit, 1 - (limit / power).sqrt(), 0.0).unsqueeze(-3 - axis)
         whole = length if periodic and axis == -1 else 2 * length
         taken = taken + torch.fft.irfft(waves * share, whole, axis, "forward").narrow(
             axis, 0, length
         )
     return taken
+
+
+class SpectralLimiter(nn.Module):
+    """Acts on the prognostic channels. Powers are of anomalies in units of their `std`."""
+
+    largest_power: Tensor
+    std: Tensor
+
+    def __init__(self, card: ModelCard, statistics: Statistics) -> None:
+        super().__init__()
+        self.periodic = card.grid.periodic
+        self.in_statistics = columns_of(card.prognostic, card.all_channels)
+        self.in_forecast = columns_of(card.prognostic, card.channels)
+        self.register_buffer("largest_power", statistics.largest_power.float(), persistent=False)
+        self.register_buffer("std", statistics.std.float()[self.in_statistics, None, None], False)
+
+    @property
+    def exists(self) -> bool:
+        return len(self.largest_power) > 0
+
+    def power(
+        self,
+        climatology: Climatology,
+        states: Tensor,
+        time: Tensor,
+        calendar: Calendar,
+        thinning: int = 1,
+    ) -> Tensor:
+        """(batch, channel, wave), of physical (batch, prognostic channel, row, column) states."""
+        anomalies = self._anomalies(climatology, states.detach(), time, calendar)
+        groups = channel_groups(len(self.std), anomalies[:, 0].numel())
+        return torch.cat([spectra(anomalies[:, g], self.periodic, thinning) for g in groups], 1)
+
+    def allowed(self, initial_power: Tensor, lead: Tensor) -> Tensor:
+        """(batch, channel, wave) at (batch,) seconds of lead.
+
+        Records are broken, so the start's own power counts, and a forecast with skill gets room.
+        """
+        margin = 1 + (_MARGIN_LEAD / lead[:, None, None]) ** 2
+        return torch.maximum(self.largest_power, initial_power) * margin
+
+    def forward(
+        self,
+        climatology: Climatology,
+        states: Tensor,
+        allowed: Tensor,
+        time: Tensor,
+        calendar: Calendar,
+    ) -> Tensor:
+        """Physical (batch, channel, row, column) forecasts, cut back to the `allowed` power."""
+        anomalies = self._anomalies(climatology, states[:, self.in_forecast], time, calendar)
+        groups = channel_groups(len(self.std), anomalies[:, 0].numel())
+        taken = torch.cat(
+            [excess(anomalies[:, g], allowed[:, g], self.periodic) for g in groups], 1
+        )
+        limited = states.clone()
+        limited[:, self.in_forecast] -= taken * self.std
+        return limited
+
+    def _anomalies(
+        self, climatology: Climatology, states: Tensor, time: Tensor, calendar: Calendar
+    ) -> Tensor:
+        anomalies = (states - climatology.at(time, calendar)[:, self.in_statistics]).div_(self.std)
+        if climatology.has_mask:
+            return torch.where(climatology.valid[self.in_statistics], anomalies, 0.0)
+        return anomalies

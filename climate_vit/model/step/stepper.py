@@ -1,105 +1,100 @@
 """The one step function, for training, validation, rollout and evaluation."""
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
 from climate_vit.model.card import ModelCard
+from climate_vit.model.columns import columns_of
 from climate_vit.model.network.attention import Carry, Frames
 from climate_vit.model.network.clock import Moment
-from climate_vit.model.network.transformer import Network
-from climate_vit.model.step import climatology as cycle
-from climate_vit.model.step import limiter as envelope
+from climate_vit.model.network.plugin import PluginNetwork
+from climate_vit.model.network.transformer import Transformer
+from climate_vit.model.step.bounds import Bounds
+from climate_vit.model.step.climatology import Climatology
+from climate_vit.model.step.limiter import FREE_STEPS, SpectralLimiter
+from climate_vit.model.step.normaliser import Normaliser
+from climate_vit.model.step.restorer import Restorer
+from climate_vit.model.step.statistics import Statistics
 from climate_vit.times import Calendar
 
-
-@dataclass(frozen=True)
-class Scales:
-    """Statistics of the training period, in physical units.
-
-    mean: (channel, row, column); NaN marks a cell under a lasting mask
-    spread: (channel,), root mean square of the anomaly from `mean`
-    change: (interval, channel), root mean square of the change over each of the model's intervals
-    statics: (static, row, column)
-    static_scales: (2, static), their means and spreads
-    cycle: (term, channel, row, column), how the usual state departs from `mean`; may be empty
-    envelope: (input, wave), the most variance that each scale of the anomaly had; may be empty
-    """
-
-    mean: Tensor
-    spread: Tensor
-    change: Tensor
-    statics: Tensor
-    static_scales: Tensor
-    cycle: Tensor = field(default_factory=lambda: torch.zeros(0))
-    envelope: Tensor = field(default_factory=lambda: torch.zeros(0))
+# From (batch, time) int64 seconds to physical (batch, time, forcing, row, column).
+Forcings = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class RolloutInputs:
-    """What acts on a forecast besides its history. `noise` and `turn` are as in `Moment`.
+    """What acts on a forecast besides its history. `noise` and `shift` are as in `Moment`.
 
-    `drive` corrects each new (batch, channel, row, column) state from outside.
+    forcings: needed by a model that has any
+    drive: corrects each new (batch, channel, row, column) state from outside
+    limited: whether the spectral limiter acts, if the model has one
+    training: whether gradients pass the physical bounds
     """
 
     noise: Tensor | None = None
-    turn: int = 0
+    shift: int = 0
+    forcings: Forcings | None = None
     drive: Callable[[Tensor], Tensor] | None = None
+    limited: bool = True
+    training: bool = False
 
 
 UNDISTURBED = RolloutInputs()
 
 
-def map_scales(maps: Tensor) -> Tensor:
-    """(2, map): the mean and the spread of each map over its cells."""
-    mean = maps.double().nanmean((1, 2))
-    spread = (maps - mean[:, None, None]).square().nanmean((1, 2)).sqrt()
-    return torch.stack([mean, spread])
-
-
 class Stepper(nn.Module):
-    """A network with its statistics. Physical float32 states in, physical float32 states out."""
+    """The pipeline of a step: normalise, network, restore, constrain. Physical float32 throughout.
 
-    mean: Tensor
-    spread: Tensor
-    change: Tensor
-    statics: Tensor
-    static_scales: Tensor
-    cycle: Tensor
-    envelope: Tensor
-    limits: Tensor
-    skewed: Tensor
-    valid: Tensor
-    geography: Tensor
-    intervals: Tensor
+    `std` is that of the channels that are forecast. Only the network has a state dict.
+    """
 
-    def __init__(self, card: ModelCard, scales: Scales) -> None:
+    std: Tensor
+
+    def __init__(self, card: ModelCard, statistics: Statistics) -> None:
         super().__init__()
-        self.card, architecture = card, card.architecture
-        for name, values in vars(scales).items():
-            self.register_buffer(name, values.float().clone())
-        geography = _standardised(self.statics, self.static_scales)
-        if architecture.embedding == "patches":
-            means = self.mean[: len(card.inputs)]
-            geography = torch.cat([_standardised(means, map_scales(means)), geography])
-        limits = [[*card.limits.get(c.name, [-math.inf]), math.inf][:2] for c in card.channels]
-        derived = {
-            "limits": torch.tensor(limits, dtype=torch.float32).T[..., None, None],
-            "skewed": torch.tensor([c.name in card.skewed for c in card.inputs])[:, None, None],
-            "valid": self.mean.isfinite(),
-            "geography": geography,
-            "intervals": card.step * torch.tensor(architecture.intervals),
-        }
-        for name, values in derived.items():
-            self.register_buffer(name, values, persistent=False)
-        self.network = Network(card)
+        self.card = card
+        self.forecast_columns = columns_of(card.channels, card.all_channels)
+        self.prognostic_columns = columns_of(card.prognostic, card.channels)
+        self.register_buffer("std", statistics.std[self.forecast_columns].float(), False)
+        self.climatology = Climatology(card, statistics.mean, statistics.cycles)
+        self.normaliser = Normaliser(card, statistics)
+        self.network = PluginNetwork(card) if card.architecture.network else Transformer(card)
+        self.restorer = Restorer(card, statistics)
+        self.bounds = Bounds(card, card.channels)
+        self.forcing_bounds = Bounds(card, card.forcings)
+        self.limiter = SpectralLimiter(card, statistics)
+        # The large maps are kept once, by the climatology.
+        self._statistics = replace(statistics, mean=torch.zeros(0), cycles={})
 
     @property
-    def scales(self) -> Scales:
-        return Scales(**{name: getattr(self, name).cpu() for name in Scales.__annotations__})
+    def device(self) -> torch.device:
+        return self.std.device
+
+    @property
+    def statistics(self) -> Statistics:
+        """In main memory."""
+        return replace(
+            self._statistics,
+            mean=self.climatology.masked_mean.cpu(),
+            cycles={name: maps.cpu() for name, maps in self.climatology.cycles.items()},
+            largest_power=self.limiter.largest_power.cpu(),
+        )
+
+    @property
+    def valid(self) -> Tensor:
+        """(channel, row, column): the cells that are forecast, being under no lasting mask."""
+        return self.climatology.valid[self.forecast_columns]
+
+    def normal(self, time: Tensor, calendar: Calendar) -> Tensor:
+        """(..., channel, row, column): the climatology of the channels that are forecast."""
+        return self.climatology.at(time, calendar)[..., self.forecast_columns, :, :]
+
+    def prognostic(self, states: Tensor) -> Tensor:
+        """Of (..., channel, row, column) forecasts, the channels that the next step reads."""
+        return states[..., self.prognostic_columns, :, :]
 
     def forward(
         self,
@@ -107,104 +102,41 @@ class Stepper(nn.Module):
         valid_time: Tensor,
         interval: Tensor,
         calendar: Calendar,
+        inputs: RolloutInputs = UNDISTURBED,
         carry: Carry | None = None,
-        hidden: Tensor | None = None,
-        rollout_inputs: RolloutInputs = UNDISTURBED,
     ) -> Tensor:
         """The state at `valid_time`, which is `interval` seconds after the newest in `history`.
 
-        history: (batch, time, channel, row, column), oldest first; masked cells are ignored
+        history: (batch, time, prognostic channel, row, column), oldest first
         valid_time, interval: (batch,), int64 seconds
         carry: what a sequence model keeps between steps; it is updated in place
-        hidden: (batch, row, column); withhold these cells, and reconstruct the newest state instead
 
         Returns (batch, time, channel, row, column), NaN under a lasting mask. A sequence model
         gives the successor of each state that it decodes, and any other model one state.
         """
-        architecture, inputs = self.card.architecture, len(self.card.inputs)
-        earlier = torch.arange(-history.shape[1], 1, device=history.device) * interval[:, None]
-        times = valid_time[:, None] + earlier
-        usual = self.usual(times, calendar)
-        anomalies = torch.where(self.valid[:inputs], history[:, :, :inputs], 0.0)
-        anomalies = anomalies - usual[:, :-1, :inputs]
-        seen = anomalies if hidden is None else anomalies.masked_fill(hidden[:, None, None], 0.0)
-        count = history.shape[1] - architecture.history + 1
-        noise, turn = rollout_inputs.noise, rollout_inputs.turn
-        moment = Moment(
-            times[:, -count:].flatten(),
-            interval.repeat_interleave(count),
-            calendar,
-            None if noise is None else noise.repeat_interleave(count),
-            turn,
-        )
-        states, geography = (_turned(x, turn) for x in (self._normalised(seen), self.geography))
-        frames = Frames(count, {} if carry is None else carry)
-        output = _turned(self.network(states, geography, moment, frames), -turn)
+        times = _times(history, valid_time, interval)
+        normalised = self.normaliser(self._anomalies(history, times, calendar, inputs))
+        outputs = self._run_network(normalised, times, calendar, inputs, carry)
+        del normalised
+        states = self.restorer(self.climatology, outputs, history, times, calendar)
+        return self._constrained(states, inputs)
 
-        count, spread = output.shape[1], self.spread[:, None, None]
-        if hidden is not None:
-            state = usual[:, -count - 1 : -1] + spread * output
-        elif architecture.predicts_state:
-            state = usual[:, -count:] + spread * output
-        else:
-            change = self.change_over(interval)[:, None, :inputs, None, None]
-            kept = history[:, -count:, :inputs]
-            if len(self.cycle):
-                kept = usual[:, -count:, :inputs] + anomalies[:, -count:]
-            if self.card.skewed:
-                kept = torch.where(self.skewed, usual[:, -count:, :inputs], kept)
-            state = kept + change * output[:, :, :inputs]
-            if self.card.decoded:
-                state = torch.cat([state, (usual[:, -count:] + spread * output)[:, :, inputs:]], 2)
-        return torch.where(self.valid, self.bounded(state), torch.nan)
-
-    def usual(self, time: Tensor, calendar: Calendar) -> Tensor:
-        """(..., channel, row, column): the mean and its cycle at int64 seconds; 0 under a mask."""
-        mean = self.mean.nan_to_num()
-        if not len(self.cycle):
-            return mean.expand(*time.shape, *mean.shape)
-        terms = cycle.terms(time, calendar, self.card.architecture.season, self.card.trend)
-        with torch.autocast(time.device.type, enabled=False):
-            return mean + torch.tensordot(terms.to(mean), self.cycle, 1)
-
-    def bounded(self, state: Tensor) -> Tensor:
-        """The gradient passes a bound, so that a dry cell can still learn to rain."""
-        if not self.card.limits:
-            return state
-        return state.detach().clamp(*self.limits) + (state - state.detach())
-
-    def spectra(self, states: Tensor, time: Tensor, calendar: Calendar) -> Tensor:
-        """(batch, input, wave), of the anomalies of (batch, channel, row, column) states."""
-        return envelope.spectra(self._anomalies(states, time, calendar), self.card.grid.periodic)
-
-    def _anomalies(self, states: Tensor, time: Tensor, calendar: Calendar) -> Tensor:
-        """Of the inputs, in units of their spread; 0 under a mask."""
-        inputs = len(self.card.inputs)
-        anomalies = states[:, :inputs] - self.usual(time, calendar)[:, :inputs]
-        return torch.where(self.valid[:inputs], anomalies / self.spread[:inputs, None, None], 0.0)
-
-    def _confined(self, state: Tensor, most: Tensor, time: Tensor, calendar: Calendar) -> Tensor:
-        anomalies = self._anomalies(state, time, calendar)
-        excess = envelope.excess(anomalies, most, self.card.grid.periodic)
-        excess = nn.functional.pad(excess, (0, 0, 0, 0, 0, self.card.decoded))
-        return self.bounded(state - excess * self.spread[:, None, None])
-
-    def _normalised(self, anomalies: Tensor) -> Tensor:
-        """(batch x frame, history, channel, row, column)."""
-        architecture, inputs = self.card.architecture, len(self.card.inputs)
-        spread = self.spread[:inputs, None, None]
-        if self.card.skewed:
-            compressed = spread / 2 * torch.asinh(4 * anomalies / spread)
-            anomalies = torch.where(self.skewed, compressed, anomalies)
-        states = anomalies.unfold(1, architecture.history, 1).movedim(-1, 2).flatten(0, 1)
-        if architecture.embedding != "patches":
-            return states / spread
-        changes = states.diff(dim=1) / self.change[0, :inputs, None, None]
-        return torch.cat([changes, states[:, -1:] / spread], 1)
-
-    def change_over(self, interval: Tensor) -> Tensor:
-        """(batch, channel): the typical change over each interval."""
-        return self.change[(interval[:, None] == self.intervals).int().argmax(1)]
+    def reconstruct(
+        self,
+        history: Tensor,
+        start: Tensor,
+        interval: Tensor,
+        calendar: Calendar,
+        hidden: Tensor,
+        inputs: RolloutInputs = UNDISTURBED,
+    ) -> Tensor:
+        """The newest state, with the (batch, row, column) `hidden` cells withheld from it."""
+        times = _times(history, start + interval, interval)
+        anomalies = self._anomalies(history, times, calendar, inputs)
+        normalised = self.normaliser(anomalies.masked_fill(hidden[:, None, None], 0.0))
+        outputs = self._run_network(normalised, times, calendar, inputs, None)[:, -1]
+        states = self.normal(start, calendar) + self.std[:, None, None] * outputs
+        return self._constrained(states, inputs)
 
     def rollout(
         self,
@@ -213,32 +145,64 @@ class Stepper(nn.Module):
         steps: int,
         calendar: Calendar,
         interval: Tensor | None = None,
-        rollout_inputs: RolloutInputs = UNDISTURBED,
+        inputs: RolloutInputs = UNDISTURBED,
     ) -> Iterator[Tensor]:
-        """The states 1 to `steps` intervals after `start`, one at a time."""
+        """The (batch, channel, row, column) states 1 to `steps` intervals after `start`."""
         interval = torch.full_like(start, self.card.step) if interval is None else interval
-        history, carry = history[:, :, : len(self.card.inputs)], Carry()
-        # What drives a region keeps it stable, and may rightly take it past any record.
-        confines = len(self.envelope) and steps > envelope.FREE_STEPS and not rollout_inputs.drive
-        if confines:
-            initial = self.spectra(history[:, -1].detach(), start, calendar)
+        carry = Carry()
+        limited = inputs.limited and self.limiter.exists and steps > FREE_STEPS
+        if limited:
+            initial_power = self.limiter.power(self.climatology, history[:, -1], start, calendar)
         for step in range(1, steps + 1):
-            unseen = history[:, -self.card.architecture.history :] if carry else history
             time = start + step * interval
-            state = self(unseen, time, interval, calendar, carry, None, rollout_inputs)[:, -1]
-            if confines and step > envelope.FREE_STEPS:
-                most = envelope.allowed(self.envelope, initial, step * interval)
-                state = self._confined(state, most, time, calendar)
-            state = rollout_inputs.drive(state) if rollout_inputs.drive else state
+            first_unseen = -self.card.architecture.history if carry else 0
+            state = self(history[:, first_unseen:], time, interval, calendar, inputs, carry)[:, -1]
+            if limited and step > FREE_STEPS:
+                allowed = self.limiter.allowed(initial_power, step * interval)
+                state = self.limiter(self.climatology, state, allowed, time, calendar)
+                state = self.bounds(state, inputs.training)
+            if inputs.drive:
+                state = inputs.drive(state)
+            history = torch.cat([history[:, 1:], self.prognostic(state)[:, None]], 1)
             yield state
-            history = torch.cat([history[:, 1:], state[:, None, : history.shape[2]]], 1)
+            del state  # at 0.25 degrees, every state that is kept counts
+
+    def _anomalies(
+        self, history: Tensor, times: Tensor, calendar: Calendar, inputs: RolloutInputs
+    ) -> Tensor:
+        forcings = None
+        if self.card.forcings:
+            assert inputs.forcings, "a model with forcings must be given them"
+            forcings = inputs.forcings(times)
+        return self.normaliser.anomalies(self.climatology, history, forcings, times, calendar)
+
+    def _run_network(
+        self,
+        normalised: Tensor,
+        times: Tensor,
+        calendar: Calendar,
+        inputs: RolloutInputs,
+        carry: Carry | None,
+    ) -> Tensor:
+        frames = len(normalised) // len(times)
+        moment = Moment(
+            time=times[:, -frames:].flatten(),
+            interval=(times[:, -1] - times[:, -2]).repeat_interleave(frames),
+            calendar=calendar,
+            noise=None if inputs.noise is None else inputs.noise.repeat_interleave(frames),
+            shift=inputs.shift,
+        )
+        statics = self.normaliser.statics
+        return self.network(
+            normalised, statics, moment, Frames(frames, {} if carry is None else carry)
+        )
+
+    def _constrained(self, states: Tensor, inputs: RolloutInputs) -> Tensor:
+        states = self.bounds(states, inputs.training)
+        return torch.where(self.valid, states, torch.nan) if self.climatology.has_mask else states
 
 
-def _turned(maps: Tensor, columns: int) -> Tensor:
-    return maps.roll(columns, -1) if columns else maps
-
-
-def _standardised(maps: Tensor, scales: Tensor) -> Tensor:
-    """0 where a map is missing, and all over one that is constant."""
-    mean, spread = scales[:, :, None, None]
-    return ((maps - mean) / spread).nan_to_num(0.0, 0.0, 0.0).float()
+def _times(history: Tensor, valid_time: Tensor, interval: Tensor) -> Tensor:
+    """(batch, time + 1): those of the history, and then `valid_time`."""
+    steps_back = torch.arange(-history.shape[1], 1, device=history.device)
+    return valid_time[:, None] + steps_back * interval[:, None]

@@ -5,7 +5,7 @@ A model trained on several data sets has a card and statistics for each, and one
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,22 +16,40 @@ from torch import Tensor
 
 from climate_vit.errors import InputError
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step.stepper import Scales, Stepper
+from climate_vit.model.network.named import key_of
+from climate_vit.model.step.statistics import Statistics
+from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.weights import version_1
 from climate_vit.model.weights.transfer import tie
 from climate_vit.outputs import MODEL_FILE, staged
+from climate_vit.plugins import load_installed_plugins
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+# The stored name of each of the statistics.
+_STORED = {
+    "mean": "mean",
+    "std": "spread",
+    "tendency_std": "change",
+    "statics": "statics",
+    "static_moments": "static_scales",
+    "largest_power": "envelope",
+}
+_CYCLE = "cycle"
 
 
 def save_model(steppers: Sequence[Stepper], path: Path) -> None:
-    tensors = {
-        name: value.detach().cpu().contiguous() for name, value in _tensors(steppers).items()
-    }
+    tensors = weights_by_name(steppers)
+    for number, stepper in enumerate(steppers):
+        tensors |= statistics_by_name(stepper.statistics, prefix_of(number))
+    tensors = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    cards = json.dumps([stepper.card.to_json() for stepper in steppers])
     metadata = {
         "format_version": str(FORMAT_VERSION),
         "climate_vit_version": version("climate-vit"),
-        "cards": json.dumps([stepper.card.to_json() for stepper in steppers]),
-        "sha256": _digest(tensors),
+        "cards": cards,
+        "sha256": tensors_digest(tensors),
+        "metadata_sha256": _metadata_digest(cards, tensors),
     }
     with staged(path) as stage:
         stage.write_bytes(save(tensors, metadata))
@@ -39,7 +57,47 @@ def save_model(steppers: Sequence[Stepper], path: Path) -> None:
 
 def load_model(model: Path) -> list[Stepper]:
     """One stepper for each data set. `model` is a run folder or its model file."""
-    path = model / MODEL_FILE if model.is_dir() else model
+    load_installed_plugins()
+    cards, tensors = _read(model)
+    steppers = []
+    # Building a network draws random weights, which must not disturb the caller's seed.
+    with torch.random.fork_rng(devices=[]):
+        for number, card in enumerate(cards):
+            steppers.append(Stepper(card, stored_statistics(card, tensors, number)).eval())
+    tie(steppers)
+    places = weights_by_name(steppers)
+    stored = {name: tensor for name, tensor in tensors.items() if "network." in name}
+    if _shapes(places) != _shapes(stored):
+        plugin = cards[0].architecture.network
+        if plugin:
+            raise InputError(
+                f"The weights in {model} do not fit the network that the plug-in '{plugin}' builds "
+                "now. Load the version of it that the model was trained with."
+            )
+        raise _damaged(model, "its tensors do not fit its configuration")
+    with torch.no_grad():
+        for name, place in places.items():
+            place.copy_(stored[name])
+    return steppers
+
+
+def load_cards(model: Path) -> list[ModelCard]:
+    """Its description alone, for which no plug-in need be loaded."""
+    return _read(model)[0]
+
+
+def model_digest(model: Path) -> str:
+    """The checksum of its tensors."""
+    with safe_open(_file_of(model), "pt") as file:
+        return str(file.metadata()["sha256"])
+
+
+def _file_of(model: Path) -> Path:
+    return model / MODEL_FILE if model.is_dir() else model
+
+
+def _read(model: Path) -> tuple[list[ModelCard], dict[str, Tensor]]:
+    path = _file_of(model)
     if not path.is_file():
         raise InputError(
             f"{path}: no such model. Give the folder that `climate-vit train --out` wrote, "
@@ -48,66 +106,85 @@ def load_model(model: Path) -> list[Stepper]:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
-            if int(metadata.get("format_version", 0)) > FORMAT_VERSION:
+            stored_version = int(metadata.get("format_version", 0))
+            if stored_version > FORMAT_VERSION:
                 raise InputError(
-                    f"{path} has format version {metadata['format_version']}, and this climate-vit "
-                    f"reads up to {FORMAT_VERSION}. Upgrade climate-vit."
+                    f"{path} has format version {stored_version}, and this climate-vit reads up "
+                    f"to {FORMAT_VERSION}. Upgrade climate-vit."
                 )
             if "cards" not in metadata:
                 raise InputError(
                     f"{path} holds tensors, but is not a climate-vit model. For a ClimaX or "
                     "Stormer checkpoint, see `climate-vit import`."
                 )
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if _digest(tensors) != metadata["sha256"]:
+            # Copies, since a mapped file that is replaced in place would change under the model.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if tensors_digest(tensors) != metadata["sha256"]:
             raise ValueError("its tensors do not match their checksum")
-        return _build(json.loads(metadata["cards"]), tensors)
+        cards = json.loads(metadata["cards"])
+        if stored_version == 1 and "metadata_sha256" not in metadata:
+            cards = [version_1.card_json(card) for card in cards]
+        elif _metadata_digest(metadata["cards"], tensors) != metadata["metadata_sha256"]:
+            raise ValueError("its metadata do not match their checksum")
+        return [ModelCard.from_json(card) for card in cards], tensors
     except InputError:
         raise
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError(
-            f"{path} is not a model file, or is damaged ({str(error).splitlines()[0]}). "
-            "The model comes first, then the data; if it is the model, copy it again."
-        ) from error
+        raise _damaged(path, str(error).splitlines()[0]) from error
 
 
-def _build(cards: list[dict[str, object]], tensors: dict[str, Tensor]) -> list[Stepper]:
-    steppers = []
-    # Building a network draws random weights, which must not disturb the caller's seed.
-    with torch.random.fork_rng(devices=[]):
-        for number, card in enumerate(cards):
-            scales = {name: tensors[_prefix(number) + name] for name in Scales.__annotations__}
-            steppers.append(Stepper(ModelCard.from_json(card), Scales(**scales)).eval())
-    tie(steppers)
-    places = _tensors(steppers)
-    if {name: t.shape for name, t in places.items()} != {n: t.shape for n, t in tensors.items()}:
-        raise ValueError("its tensors do not fit its configuration")
-    with torch.no_grad():
-        for name, place in places.items():
-            place.copy_(tensors[name])
-    return steppers
+def _damaged(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"{path} is not a model file, or is damaged ({cause}). The model comes first, then the "
+        "data; if it is the model, copy it again."
+    )
 
 
-def _prefix(number: int) -> str:
+def prefix_of(number: int) -> str:
+    """What the names of a data set's tensors begin with."""
     return f"set{number}/" if number else ""
 
 
-def _tensors(steppers: Sequence[Stepper]) -> dict[str, Tensor]:
-    """A shared weight comes once, under the first data set that has it."""
+def statistics_by_name(statistics: Statistics, prefix: str) -> dict[str, Tensor]:
+    found = {stored: getattr(statistics, name).float() for name, stored in _STORED.items()}
+    found |= {f"{_CYCLE}.{key_of(name)}": maps for name, maps in statistics.cycles.items()}
+    return {prefix + name: tensor for name, tensor in found.items()}
+
+
+def stored_statistics(card: ModelCard, tensors: Mapping[str, Tensor], number: int) -> Statistics:
+    """Those of one data set, from the tensors of a model file or checkpoint of any version."""
+    prefix = prefix_of(number)
+    if prefix + _CYCLE in tensors:
+        cycles = version_1.cycles_by_name(card, tensors[prefix + _CYCLE])
+    else:
+        keys = {c.name: f"{prefix}{_CYCLE}.{key_of(c)}" for c in card.all_channels}
+        cycles = {name: tensors[key] for name, key in keys.items() if key in tensors}
+    found = {name: tensors[prefix + stored] for name, stored in _STORED.items()}
+    return Statistics(cycles=cycles, **found)
+
+
+def weights_by_name(steppers: Sequence[Stepper]) -> dict[str, Tensor]:
+    """Under their stored names. A shared one comes once, under the first data set that has it."""
     found: dict[int, tuple[str, Tensor]] = {}
     for number, stepper in enumerate(steppers):
         for name, tensor in stepper.state_dict(keep_vars=True).items():
-            found.setdefault(id(tensor), (_prefix(number) + name, tensor))
+            stored = name.replace(".adaln.modulation.", ".steer.modulation.")
+            found.setdefault(id(tensor), (prefix_of(number) + stored, tensor))
     return dict(found.values())
 
 
-def weights_digest(steppers: Sequence[Stepper]) -> str:
-    return _digest({name: tensor.detach() for name, tensor in _tensors(steppers).items()})
+def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, Iterable[int]]:
+    return {name: list(tensors[name].shape) for name in sorted(tensors)}
 
 
-def _digest(tensors: dict[str, Tensor]) -> str:
+def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
     """safetensors has no checksum, and a flipped bit would give a plausible wrong forecast."""
     digest = hashlib.sha256()
     for name in sorted(tensors):
-        digest.update(tensors[name].numpy().tobytes())
+        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()
+
+
+def _metadata_digest(cards: str, tensors: Mapping[str, Tensor]) -> str:
+    layout = [(name, str(tensors[name].dtype), shape) for name, shape in _shapes(tensors).items()]
+    return hashlib.sha256(json.dumps([cards, layout]).encode()).hexdigest()

@@ -30,7 +30,7 @@ _RENAMED = {
     r"norm": "head.norm",
     r"head\.0": "head.first",
     r"head\.2": "head.second",
-    r"head\.adaLN_modulation\.1": "head.steer.modulation",
+    r"head\.adaLN_modulation\.1": "head.adaln.modulation",
 }
 
 
@@ -74,8 +74,10 @@ class Checkpoint:
             if match := re.fullmatch(pattern, layer):
                 return {f"{target.format(*match.groups())}.{kind}": tensor}
         if match := re.fullmatch(r"blocks\.(\d+)\.adaLN_modulation\.1", layer):
-            joints = [f"{_BLOCK.format(match[1])}.{joint}" for joint in ("attentions.0", "mlp")]
-            names = [f"{joint}.steer.modulation.{kind}" for joint in joints]
+            residuals = [
+                f"{_BLOCK.format(match[1])}.{residual}" for residual in ("attentions.0", "mlp")
+            ]
+            names = [f"{residual}.adaln.modulation.{kind}" for residual in residuals]
             return dict(zip(names, tensor.chunk(2), strict=True))
         if match := re.fullmatch(r"token_embeds\.(\d+)\.proj", layer):
             key = keys[int(match[1])]

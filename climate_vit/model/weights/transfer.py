@@ -26,23 +26,27 @@ class Account:
     unused: dict[str, int] = field(default_factory=dict)
 
     def lines(self) -> list[str]:
-        return [
-            f"{kind} {sum(sizes.values()):,} weights" + f": {_owners(sizes)}" * bool(sizes)
-            for kind, sizes in vars(self).items()
-        ]
+        lines = []
+        for kind, sizes in vars(self).items():
+            count = f"{kind} {sum(sizes.values()):,} weights"
+            lines.append(f"{count}: {_owners(sizes)}" if sizes else count)
+        return lines
 
 
 def _owners(names: Iterable[str]) -> str:
     """The channel that each tensor belongs to, or else its part of the network."""
-    owners = [
-        name.split(MARK)[1].split(".")[0].replace(",", ".")
-        if MARK in name
-        else "position table"
-        if name.endswith("table")
-        else name.split(".")[0]
-        for name in names
-    ]
-    return listing(dict.fromkeys(owner.removeprefix("mean of ") for owner in owners), 200)
+    owners = []
+    for name in names:
+        if MARK in name:
+            label = name.split(MARK)[1].split(".")[0].replace(",", ".")
+            owners.append(label.removeprefix("mean of ").removesuffix(" ahead"))
+        else:
+            owners.append(
+                "position table"
+                if name.endswith("table")
+                else name.removeprefix("module.").split(".")[0]
+            )
+    return listing(dict.fromkeys(owners), 200)
 
 
 def _tables(stepper: Stepper) -> set[str]:
@@ -56,16 +60,25 @@ def carry_weights(
     """Each weight comes from the first source that has it, unless its name begins with a `skip`."""
     offered: dict[str, tuple[Tensor, Grid]] = {}
     for source in sources:
-        for name, theirs in source.network.named_parameters():
+        for name, theirs in source.network.state_dict().items():
             offered.setdefault(name, (theirs.detach().cpu(), source.card.grid))
     account, tables, grid = Account(), _tables(target), target.card.grid
-    for name, parameter in target.network.named_parameters():
+    more_noise = _further_noise_channels(sources[0], target)
+    for name, parameter in target.network.state_dict().items():
         weight, kind = None, account.kept
         if name in offered and not name.startswith(skip):
             weight, own = offered[name]
             if name in tables and not own.matches(grid):
                 patch_size = target.card.architecture.patch_size
                 weight = _resampled(weight, own, grid, patch_size, parameter.shape[:2])
+                kind = account.resized
+            elif (
+                more_noise
+                and weight.ndim > 1
+                and parameter.shape[1] - weight.shape[1] == more_noise
+            ):
+                # A plug-in's noise channels come last, and begin without an effect.
+                weight = torch.cat([weight, torch.zeros_like(parameter[:, -more_noise:])], 1)
                 kind = account.resized
         if weight is None or weight.shape != parameter.shape:
             account.new[name] = parameter.numel()
@@ -76,6 +89,15 @@ def carry_weights(
         del offered[name]
     account.unused = {name: weight.numel() for name, (weight, _) in offered.items()}
     return account
+
+
+def _further_noise_channels(source: Stepper, target: Stepper) -> int:
+    """Those that a plug-in gains where it becomes an ensemble, and keeps all its other inputs."""
+    old, new = source.card, target.card
+    same = (old.network_inputs, old.network_statics) == (new.network_inputs, new.network_statics)
+    if not (new.architecture.network and same):
+        return 0
+    return max(new.architecture.noise - old.architecture.noise, 0)
 
 
 def _resampled(

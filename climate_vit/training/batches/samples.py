@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset, Sampler
 
+from climate_vit.channels import Channel
 from climate_vit.data.assembly.windows import unbroken_runs
 from climate_vit.data.prepared.array import Prepared
 from climate_vit.model.architecture import Architecture
@@ -46,7 +47,10 @@ class Draw(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Physical units. `history` and `future` are (sample, time, channel, row, column)."""
+    """`history` and `future` are physical (sample, time, channel, row, column).
+
+    Both hold all the channels that are forecast, diagnostics too.
+    """
 
     history: Tensor
     future: Tensor
@@ -56,16 +60,29 @@ class Batch(NamedTuple):
     info: BatchInfo
 
     def to(self, device: torch.device) -> "Batch":
-        history, future, starts, intervals = (t.to(device, non_blocking=True) for t in self[:4])
-        return Batch(history, future, starts, intervals, self.share, self.info)
+        # Only CUDA orders such a copy with what follows; on Apple's GPUs it may read freed memory.
+        def moved(tensor: Tensor) -> Tensor:
+            return tensor.to(device, non_blocking=device.type == "cuda")
+
+        return self._replace(
+            history=moved(self.history),
+            future=moved(self.future),
+            starts=moved(self.starts),
+            intervals=moved(self.intervals),
+        )
 
 
 @dataclass
 class Samples:
-    """The samples of one split of one data set. `times` are its times that are free of holes."""
+    """The samples of one split of one data set. `times` are its times that are free of holes.
+
+    `stored` is the channel axis of the prepared array; `channels` are those that are forecast.
+    """
 
     prepared: Prepared
-    columns: list[int]
+    stored: Sequence[Channel]
+    channels: Sequence[Channel]
+    forcing_channels: Sequence[Channel]
     times: np.ndarray
     step: int
     history: int
@@ -90,18 +107,25 @@ class Samples:
         """A start for each entry of `steps`."""
         return np.asarray(self._ahead[0][random.integers(self.count(steps))])
 
-    @cached_property
-    def _array(self) -> np.ndarray:
-        return self.prepared.open()
+    def has(self, time: int) -> bool:
+        place = np.searchsorted(self.times, time)
+        return bool(place < len(self.times) and self.times[place] == time)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker maps the file itself; pickling the map would copy all of it."""
-        return {name: value for name, value in vars(self).items() if name != "_array"}
+    @cached_property
+    def _columns(self) -> dict[Channel, int]:
+        return {channel: column for column, channel in enumerate(self.stored)}
+
+    def read(self, times: np.ndarray, channels: Sequence[Channel]) -> Tensor:
+        """Physical (..., channel, row, column), as a fresh tensor."""
+        rows = np.searchsorted(self.prepared.times, times)
+        return torch.from_numpy(self.prepared.read(rows, [self._columns[c] for c in channels]))
 
     def states(self, times: np.ndarray) -> Tensor:
-        """(..., channel, row, column)."""
-        rows = np.searchsorted(self.prepared.times, times)
-        return torch.from_numpy(np.asarray(self._array[rows[..., None], self.columns]))
+        return self.read(times, self.channels)
+
+    def forcings(self, times: Tensor) -> Tensor:
+        """(..., forcing, row, column), on the device of `times`."""
+        return self.read(times.cpu().numpy(), self.forcing_channels).to(times.device)
 
     def __getitem__(self, draw: Draw) -> Batch:
         starts, intervals = (x[draw.share.padded] for x in (draw.starts, self.step * draw.strides))
@@ -142,16 +166,19 @@ class Draws(Sampler[Draw]):
     update: int = 0
 
     def __iter__(self) -> Iterator[Draw]:
-        while turn := self.budget.turn(self.update):
+        while slot := self.budget.next_slot(self.update):
             self.update += 1
-            rollout, stop = self.recipe.rollout_at(turn.progress), self.update * self.accumulation
+            rollout, stop = self.recipe.rollout_at(slot.progress), self.update * self.accumulation
             for number in range(stop - self.accumulation, stop):
-                saves = turn.saves and number == stop - 1
-                yield self._draw(
-                    BatchInfo(number, turn.progress, rollout, number % len(self.sets), saves)
-                )
+                saves = slot.saves and number == stop - 1
+                data_set = number % len(self.sets)
+                yield self.draw(BatchInfo(number, slot.progress, rollout, data_set, saves))
 
-    def _draw(self, info: BatchInfo) -> Draw:
+    def largest(self, data_set: int) -> Draw:
+        """One of those that take the most memory."""
+        return self.draw(BatchInfo(0, 1.0, self.recipe.largest_rollout, data_set))
+
+    def draw(self, info: BatchInfo) -> Draw:
         recipe, samples = self.recipe, self.sets[info.data_set]
         random = np.random.default_rng([self.seed, info.number])
         steps = self.architecture.forced_steps

@@ -1,13 +1,20 @@
 """What is fitted on the validation period once the weights are final."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from climate_vit.model.card import ModelCard
+from climate_vit.model.columns import channel_groups
 from climate_vit.model.network import noise
-from climate_vit.model.step import blend, leads
+from climate_vit.model.step import leads
+from climate_vit.model.step.blend import Blend, Ingredients
+from climate_vit.model.step.forcings import held
 from climate_vit.model.step.stepper import RolloutInputs, Stepper
+from climate_vit.training.batches.samples import Batch
 from climate_vit.training.loop.validation import Validation
+from climate_vit.training.losses.errors import Area, Case, SquaredError
 from climate_vit.training.recipe import Recipe
 
 _RANKING_EVERY = 2  # of the validation starts, the ranking of sequences takes one in this many
@@ -21,20 +28,34 @@ def _ranks(card: ModelCard, recipe: Recipe) -> bool:
 
 def calibration_cost(card: ModelCard, recipe: Recipe) -> float:
     """In validations."""
-    passes = sum(1 / stride for stride in card.architecture.intervals)
-    ranking = _ranks(card, recipe) * leads.MIXED_SEQUENCES / passes / _RANKING_EVERY
-    return ranking + recipe.blend_steps / recipe.val_steps / (2 if recipe.ensemble else 1)
+    cost = recipe.blend_steps / recipe.val_steps / (2 if recipe.ensemble else 1)
+    if _ranks(card, recipe):
+        passes = sum(1 / stride for stride in card.architecture.intervals)
+        cost += leads.MIXED_SEQUENCES / passes / _RANKING_EVERY
+    return cost
 
 
 @torch.no_grad()
-def calibrate(stepper: Stepper, validation: Validation, card: ModelCard) -> None:
-    """The results go into `card`. What a frozen model brings with it stays as it is."""
-    recipe, learnt = validation.recipe, validation.objective.learnt
-    if _ranks(card, recipe) and not (learnt and card.ranking):
-        card.ranking[:] = _ranking(stepper, validation)
+def calibrated(stepper: Stepper, validation: Validation) -> ModelCard:
+    """Its card, with the results. What a frozen model brings with it stays as it is."""
+    card, recipe = stepper.card, validation.recipe
+    if _ranks(card, recipe) and not card.ranking:
+        card = replace(card, ranking=_ranking(stepper, validation))
     if recipe.blend_steps:
         shares = _blend(stepper, validation).transpose(0, 1).tolist()
-        card.blend.update(list(zip((c.name for c in card.channels), shares, strict=True))[learnt:])
+        by_channel = dict(zip(card.channels, shares, strict=True))
+        fitted = {channel.name: by_channel[channel] for channel in validation.objective.trained}
+        card = replace(card, blend={**card.blend, **fitted})
+    return card
+
+
+def _inputs(stepper: Stepper, validation: Validation, batch: Batch) -> RolloutInputs:
+    """As in a real forecast, forcings are held."""
+    samples = validation.samples
+    return RolloutInputs(
+        noise=noise.key(batch.starts) if validation.recipe.ensemble else None,
+        forcings=held(stepper, samples.forcings, batch.starts, samples.calendar),
+    )
 
 
 def _ranking(stepper: Stepper, validation: Validation) -> list[list[int]]:
@@ -42,37 +63,50 @@ def _ranking(stepper: Stepper, validation: Validation) -> list[list[int]]:
     steps, calendar = validation.recipe.val_steps, validation.samples.calendar
     totals = torch.zeros(steps, leads.MIXED_SEQUENCES, dtype=torch.float64)
     for batch in validation.batches(stepper, steps, _RANKING_EVERY):
-        by_lead = leads.mixed_ends(stepper, batch.history, batch.starts, steps, calendar)
-        for total, ends, truth in zip(totals, by_lead, batch.future.unbind(1), strict=True):
-            errors = validation.objective.error(
-                torch.stack(ends, 1) - truth[:, None], stepper.spread
-            )
-            total += validation.total(batch, errors.sum(2))
+        history, inputs = stepper.prognostic(batch.history), _inputs(stepper, validation, batch)
+        by_lead = leads.mixed_ends(stepper, history, batch.starts, steps, calendar, inputs)
+        for lead, ends in enumerate(by_lead):
+            truth, area = validation.truth(batch, lead + 1), validation.objective.area
+            errors = [SquaredError()(Case(end, truth, stepper.std, area)).sum(1) for end in ends]
+            totals[lead] += validation.total(batch, torch.stack(errors, 1))
     return totals.argsort(dim=1, stable=True)[:, : leads.BEST_SEQUENCES].tolist()
 
 
 def _blend(stepper: Stepper, validation: Validation) -> Tensor:
     """(lead, channel, 2): the shares that give the least squared error, or calibrated members."""
     steps, calendar = validation.recipe.blend_steps, validation.samples.calendar
-    ensemble = validation.recipe.ensemble
-    products, count = torch.zeros(steps, len(stepper.spread), 3, 3, dtype=torch.float64), 0
-    weights = validation.objective.error.weights.sqrt() / stepper.spread[:, None, None]
+    products, count = torch.zeros(steps, len(stepper.std), 3, 3, dtype=torch.float64), 0
     for batch in validation.batches(stepper, steps):
-        rollout_inputs = RolloutInputs(noise.key(batch.starts) if ensemble else None)
-        states = stepper.rollout(batch.history, batch.starts, steps, calendar, None, rollout_inputs)
-        for lead, (usual, *parts) in enumerate(
-            blend.ingredients(stepper, states, batch.starts, calendar)
-        ):
-            maps = torch.stack([*parts, batch.future[:, lead] - usual], 2) * weights[:, None]
-            cells = maps.nan_to_num().flatten(3)
-            products[lead] += validation.total(batch, cells @ cells.mT)
+        history, inputs = stepper.prognostic(batch.history), _inputs(stepper, validation, batch)
+        states = stepper.rollout(history, batch.starts, steps, calendar, None, inputs)
+        blend, area = Blend(stepper, batch.starts, calendar), validation.objective.area
+        for lead in range(steps):
+            found = _products(
+                blend.ingredients(next(states)),
+                validation.truth(batch, lead + 1),
+                stepper.std,
+                area,
+            )
+            products[lead] += validation.total(batch, found)
         count += batch.share.total
-    if not ensemble:
+    if not validation.recipe.ensemble:
         return best_shares(products, _DOUBT / count)
     shares = member_shares(products, _DOUBT / count)
-    # Any share of the usual rain would wet every dry cell.
+    # Any share of the climatology's rain would wet every dry cell.
     shares[:, [channel.name in stepper.card.skewed for channel in stepper.card.channels], 0] = 1
     return shares
+
+
+def _products(parts: Ingredients, truth: Tensor, std: Tensor, area: Area) -> Tensor:
+    """(sample, channel, 3, 3): area means of products of the two anomalies and the truth's."""
+    found, weights = [], area.row_weights.sqrt() / std[:, None]
+    for some in channel_groups(len(std), truth[:, 0].numel()):
+        observed = truth[:, some] - parts.climatology[:, some]
+        maps = torch.stack([parts.anomaly[:, some], parts.mean_anomaly[:, some], observed], 2)
+        maps = torch.where(area.valid[some, None], maps, 0.0).mul_(weights[some, None, :, None])
+        with torch.autocast(truth.device.type, enabled=False):
+            found.append(maps.flatten(3) @ maps.flatten(3).mT)
+    return torch.cat(found, 1)
 
 
 def member_shares(products: Tensor, doubt: float) -> Tensor:
@@ -95,5 +129,5 @@ def best_shares(products: Tensor, doubt: float) -> Tensor:
     shares = shares[shares.sum(1) <= _SHARES] / _SHARES
     error = torch.nn.functional.pad(shares, (0, 1), value=-1.0)
     departure = torch.nn.functional.pad(shares - torch.tensor([1.0, 0.0]), (0, 1))
-    forms = sum(w * v[:, :, None] * v[:, None] for w, v in ((1, error), (doubt, departure)))
+    forms = error[:, :, None] * error[:, None] + doubt * departure[:, :, None] * departure[:, None]
     return shares[torch.einsum("...ij,sij->...s", products, forms).argmin(-1)]

@@ -11,16 +11,24 @@ import torch
 from torch.utils.data import DataLoader
 
 from climate_vit.console import progress
-from climate_vit.errors import DivergedError, InputError, StoppedError
+from climate_vit.errors import (
+    DivergedError,
+    InputError,
+    NoUpdateError,
+    StoppedError,
+    is_out_of_memory,
+)
+from climate_vit.model.devices import with_tf32
 from climate_vit.model.step.stepper import Stepper
-from climate_vit.outputs import CHECKPOINTS, MODEL_FILE
+from climate_vit.outputs import MODEL_FILE
 from climate_vit.parallel.signals import STOPS
 from climate_vit.training.batches.samples import Batches, Draws, Samples
 from climate_vit.training.budget import Budget
-from climate_vit.training.loop.checkpoints import Checkpoints
+from climate_vit.training.loop.checkpoints import State
 from climate_vit.training.loop.module import Forecasting
 from climate_vit.training.loop.monitor import Monitor
 from climate_vit.training.loop.trainer import quiet
+from climate_vit.training.loop.trainer_keys import Limits
 from climate_vit.training.loop.validation import Validation
 from climate_vit.training.losses.objective import Objective
 from climate_vit.training.recipe import Recipe
@@ -32,18 +40,20 @@ class Outcome:
     seconds: float
     best_update: int
     score: str
+    warnings: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
-    """The first three hold an entry for each data set. Channels before `learnt` are frozen."""
+    """The first three hold an entry for each data set. `state` is a checkpoint to continue from."""
 
     steppers: Sequence[Stepper]
-    training: Sequence[Samples]
+    objectives: Sequence[Objective]
     validation: Sequence[Samples]
     recipe: Recipe
+    limits: Limits
     seed: int
-    learnt: int
+    state: State | None
 
 
 def fit(
@@ -54,40 +64,37 @@ def fit(
     callbacks: Sequence[lightning.Callback],
 ) -> Outcome:
     """Train, and leave the model in `run`."""
-    recipe, card, process_group = job.recipe, job.steppers[0].card, budget.process_group
-    objectives = [
-        Objective(stepper, samples, recipe, job.seed, job.learnt, process_group)
-        for stepper, samples in zip(job.steppers, job.training, strict=True)
-    ]
-    module = Forecasting(job.steppers, objectives, recipe, process_group)
-    validations = [Validation(*pair) for pair in zip(job.validation, objectives, strict=True)]
-    newest = process_group.on_rank_zero(Checkpoints(run / CHECKPOINTS).newest)
-    state = Checkpoints.load(newest) if newest else None
-    first = state["module"]["update"] if state else 0
-    accumulation = trainer.accumulate_grad_batches
+    recipe, training = job.recipe, [objective.samples for objective in job.objectives]
+    module = Forecasting(job.steppers, job.objectives, recipe, budget.process_group)
+    validations = list(map(Validation, job.validation, job.objectives))
+    draws = Draws(
+        training,
+        job.steppers[0].card.architecture,
+        recipe,
+        budget,
+        job.seed,
+        trainer.accumulate_grad_batches,
+        job.state["module"]["update"] if job.state else 0,
+    )
     loader = DataLoader(
-        Batches(job.training),
+        Batches(training),
         batch_size=None,
-        sampler=Draws(
-            job.training, card.architecture, recipe, budget, job.seed, accumulation, first
-        ),
+        sampler=draws,
         num_workers=recipe.workers,
         pin_memory=trainer.strategy.root_device.type == "cuda",
         worker_init_fn=_ignore_stops,
     )
-    with progress("Training", 1.0) as show, quiet(), ExitStack() as signals:
-        monitor = Monitor(module, validations, budget, run, state, show, signals)
-        del state
+    with progress("Training", 1.0) as show, quiet(), with_tf32(), ExitStack() as signals:
+        monitor = Monitor(module, validations, draws, job.limits, run, job.state, show, signals)
+        job.state = None  # its file is unmapped once the monitor has restored it
         trainer.callbacks.extend([*callbacks, monitor])  # type: ignore[attr-defined]
         trainer.fit(module, loader)
-    best_score = monitor.best_score
-    score = f"{monitor.metric} is {best_score.best:.3f} of {monitor.baseline}"
-    score += " on simulated data" * card.simulated
     if monitor.diverged_at is not None:
         raise DivergedError(
             f"The loss became NaN or infinite by update {monitor.diverged_at}, and training "
-            f"stopped. {run / MODEL_FILE} holds the last good state (validation {score}). "
-            f"Train into a new folder, with a lower train.lr than {recipe.lr:g}."
+            f"stopped. {run / MODEL_FILE} holds the last good state (validation "
+            f"{monitor.summary}). Train into a new folder, with a lower train.lr than "
+            f"{recipe.lr:g}."
         )
     if budget.stopped_by:
         raise StoppedError(
@@ -95,7 +102,15 @@ def fit(
             "The state is saved: repeat the command to continue.",
             budget.stopped_by,
         )
-    return Outcome(module.update, budget.elapsed, best_score.best_update, score)
+    if not module.update:
+        raise NoUpdateError(
+            f"No update was made, and there is no model: set-up and the first validation took "
+            f"{budget.elapsed:.0f} s, and the budget is {budget.seconds:g} s. Repeat the command "
+            "with a larger train.time, or with train.steps in its place. Fewer train.val_starts "
+            "and train.val_steps shorten set-up, as do data.variables and data.resolution."
+        )
+    best_update = monitor.scores.best_update
+    return Outcome(module.update, budget.elapsed, best_update, monitor.summary, monitor.warnings)
 
 
 def _ignore_stops(_: int) -> None:
@@ -117,12 +132,11 @@ def within_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        if not (exhausted or "allocate memory" in str(error) or "out of memory" in str(error)):
+        if not is_out_of_memory(error):
             raise
         raise InputError(
-            "Training ran out of memory. Add train.recompute=true; or, into a new folder, lower "
+            "Training ran out of memory. Add train.recompute=true; or lower "
             "train.batch_size (trainer.accumulate_grad_batches makes up for it), train.rollout or "
             "model.width, or raise model.patch_size. On several devices, trainer.strategy=fsdp "
-            "divides the weights among them."
+            "divides the weights among them. --dry-run estimates the memory."
         ) from error

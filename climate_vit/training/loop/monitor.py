@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,36 +12,27 @@ import torch
 from torch import Tensor, nn
 
 from climate_vit.console import log
-from climate_vit.model.weights.file import save_model
+from climate_vit.model.weights.file import prefix_of, save_model, statistics_by_name
 from climate_vit.outputs import CHECKPOINTS, LOG_FILE, MODEL_FILE
 from climate_vit.parallel.signals import on_signals
 from climate_vit.times import format_duration
-from climate_vit.training.batches.samples import Batch
-from climate_vit.training.budget import Budget
-from climate_vit.training.loop.calibration import calibrate, calibration_cost
-from climate_vit.training.loop.checkpoints import Checkpoints
+from climate_vit.training.batches.samples import Batch, BatchInfo, Draws
+from climate_vit.training.loop.calibration import calibrated, calibration_cost
+from climate_vit.training.loop.checkpoints import Checkpoints, State
 from climate_vit.training.loop.logbook import Logbook
 from climate_vit.training.loop.module import Forecasting
+from climate_vit.training.loop.scores import BestScore, score_of
+from climate_vit.training.loop.trainer_keys import Limits
 from climate_vit.training.loop.validation import Validation
 from climate_vit.training.optimisation.lora import merged
-from climate_vit.training.optimisation.shards import assign, whole
+from climate_vit.training.optimisation.shards import whole
+from climate_vit.training.recipe import VALIDATIONS
 
-VALIDATIONS = 5
-
-
-@dataclass
-class BestScore:
-    """A score is the error over that of a baseline, averaged over leads, channels and data sets."""
-
-    score: float = math.nan
-    best: float = math.inf
-    best_update: int = 0
-    validated_part: int = 0
-    validated_update: int = -1
+_SANE_FACTOR = 2  # a first trained state replaces the untrained one up to this times its score
 
 
 class Monitor(lightning.Callback):
-    """The model file always holds the best validated weights.
+    """From the first update on, the model file holds the best validated weights.
 
     `state` is a checkpoint to continue from. Signals are ours until `signals` closes.
     """
@@ -50,23 +41,49 @@ class Monitor(lightning.Callback):
         self,
         module: Forecasting,
         validations: Sequence[Validation],
-        budget: Budget,
+        draws: Draws,
+        limits: Limits,
         run: Path,
-        state: dict[str, Any] | None,
+        state: State | None,
         show: Callable[..., None],
         signals: ExitStack,
     ) -> None:
-        self.module, self.validations, self.budget = module, validations, budget
+        self.module, self.validations, self.draws = module, validations, draws
+        self.budget, self.limits = draws.budget, limits
         self.run, self.state, self.show, self.signals = run, state, show, signals
-        self.checkpoints, self.best_score = Checkpoints(run / CHECKPOINTS), BestScore()
-        recipe, card = module.recipe, module.models[0].card
+        self.checkpoints = Checkpoints(run / CHECKPOINTS, module.process_group)
+        self.scores = BestScore()
+        recipe, card = module.recipe, module.steppers[0].card
         self.metric = "CRPS" if recipe.ensemble else "RMSE"
         self.baseline = "the mean" if recipe.objective == "masked" else "persistence"
         self.diverged_at: int | None = None
+        self.cut_short = False
         self._errors: list[Tensor] = []
+        self._model_is_saved = False
         lead = format_duration(recipe.val_steps * card.step)
-        trained = card.channels[module.goals[0].learnt :]
+        trained = module.objectives[0].trained
         self._columns = [f"val_{self.metric.lower()}_{channel}_{lead}" for channel in trained]
+
+    @property
+    def summary(self) -> str:
+        """The saved state's score, in words."""
+        card = self.module.steppers[0].card
+        text = f"{self.metric} is {self.scores.best:.3f} of {self.baseline}"
+        if card.simulated:
+            text += " on simulated data"
+        if card.forcings:
+            text += ", with the forcings prescribed (future information)"
+        return text
+
+    @property
+    def warnings(self) -> list[str]:
+        found = self.scores.warnings(self.metric, self.baseline == "persistence")
+        if self.cut_short:
+            found.append(
+                f"A callback ended the run at update {self.module.update:,}, before its budget and "
+                "its schedules did."
+            )
+        return found
 
     def on_train_start(self, trainer: lightning.Trainer, _: lightning.LightningModule) -> None:
         # Only now, since Lightning has just installed a handler of its own.
@@ -81,6 +98,7 @@ class Monitor(lightning.Callback):
         self.logbook = Logbook(path, self._columns, trainer.loggers)
         self.logbook.cut_to(self.state["log_size"] if self.state else 0)
         if self.state:
+            self._rehearse()
             self._restore(self.state)
             self.state = None
             log.info(
@@ -89,9 +107,18 @@ class Monitor(lightning.Callback):
             return
         began = budget.elapsed
         self._validate()
-        ending = 1 + calibration_cost(module.models[0].card, module.recipe)
-        budget.begin_updates(reserve=ending * (budget.elapsed - began))
-        budget.restore(module.process_group.gather(budget.state())[0])
+        validations_at_end = 1 + calibration_cost(module.steppers[0].card, module.recipe)
+        reserve = validations_at_end * (budget.elapsed - began)
+        budget.end_set_up()
+        self._rehearse()
+        budget.begin_updates(reserve)
+
+    def _rehearse(self) -> None:
+        """The largest update, so that memory runs out now or never. It may be the first anyway."""
+        recipe = self.module.recipe
+        if recipe.largest_rollout > 1 or recipe.noiseless_share:
+            for number, samples in enumerate(self.draws.sets):
+                self.module.rehearse(samples[self.draws.largest(number)].to(self.module.device))
 
     def on_train_batch_end(
         self,
@@ -105,106 +132,137 @@ class Monitor(lightning.Callback):
         if (index + 1) % trainer.accumulate_grad_batches or self.diverged_at is not None:
             return
         info, update = batch.info, self.module.update
-        part = int(info.progress * VALIDATIONS)
-        validates = part > self.best_score.validated_part
+        part = self._validation_part(info)
+        validates = part > self.scores.validated_part
         # Reading a loss waits for the device, so it is done only now and then.
         due = update == 1 or update % max(vars(trainer)["log_every_n_steps"], 1) == 0
         if due or validates:
-            self._log_losses(batch)
+            self._log_losses(info)
         if (validates or info.saves) and not self._weights_are_finite():
             self.diverged_at = update
         if self.diverged_at is not None:
             trainer.should_stop = True
             return
         if validates:
-            self.best_score.validated_part = part
+            self.scores.validated_part = part
             self._validate()
         if info.saves:
             self._save()
+
+    def _validation_part(self, info: BatchInfo) -> int:
+        """A validation is due whenever this rises."""
+        if self.limits.validation_batches:
+            return (info.number + 1) // self.limits.validation_batches
+        if self.limits.validation_share:
+            return int(info.progress / self.limits.validation_share)
+        return int(info.progress * VALIDATIONS)
 
     def on_train_end(self, trainer: lightning.Trainer, _: lightning.LightningModule) -> None:
         module = self.module
         if not self._weights_are_finite():
             self.diverged_at = self.diverged_at or module.update
         if self.diverged_at is not None:
-            if path := module.process_group.on_rank_zero(self.checkpoints.newest):
-                module.restore(self.checkpoints.load(path)["module"])
+            if state := self.checkpoints.newest():
+                module.restore(state["module"])
                 self._validate()
-        elif self.budget.stopped_by:
+            self._save_model()
+        elif module.update and self.budget.stopped_by:
             self._save()
-        else:
-            if module.update != self.best_score.validated_update:
+        elif module.update:
+            self.cut_short = trainer.should_stop
+            if module.update != self.scores.validated_update:
                 self._validate()
             self._save()
-            self._calibrate()
+            self._finish()
 
     def _weights_are_finite(self) -> bool:
         return bool(whole(nn.utils.get_total_norm(self.module.average.weights)).isfinite())
 
-    def _log_losses(self, batch: Batch) -> None:
+    def _log_losses(self, info: BatchInfo) -> None:
         means = [torch.stack([errors[0].mean(), errors.mean()]) for errors in self._errors]
         first, overall = torch.stack(means).mean(0).tolist()
         self._errors.clear()
-        update, progress, rollout = self.module.update, *batch.info[1:3]
+        update = self.module.update
         if not math.isfinite(overall):
             self.diverged_at = update
             return
-        rate, score = self.module.recipe.rate_at(progress), self.best_score.score
-        metrics = {"loss": first, "rollout_loss": overall, "rollout": rollout, "lr": rate}
+        rate = self.module.recipe.rate_at(info.progress)
+        metrics = {"loss": first, "rollout_loss": overall, "rollout": info.rollout, "lr": rate}
         self.logbook.write(update, self.budget.elapsed, metrics)
-        self.show(
-            progress, f"update {update}, loss {first:.4f}, rollout {rollout}, val {score:.3f}"
-        )
+        detail = f"update {update}, loss {first:.4f}, rollout {info.rollout}"
+        self.show(info.progress, f"{detail}, val {self.scores.score:.3f}")
 
     def _validate(self) -> None:
-        module, best_score, update = self.module, self.best_score, self.module.update
+        module, scores, update = self.module, self.scores, self.module.update
         with module.average.in_place():
-            pairs = [
-                v.errors(model) for v, model in zip(self.validations, module.models, strict=True)
-            ]
-            ratios = [torch.where(other > 0, own / other, 1.0).mean() for own, other in pairs]
-            score = best_score.score = float(torch.stack(ratios).mean())
-            best_score.validated_update = update
-            # A sane trained state replaces the untrained one even if it scores worse.
-            first_trained = best_score.best_update == 0 and self.diverged_at is None
-            if score < best_score.best * (1 + first_trained) or not update:
-                best_score.best, best_score.best_update = score, update
+            with module.in_precision():
+                pairs = zip(self.validations, module.steppers, strict=True)
+                errors = [validation.errors(stepper) for validation, stepper in pairs]
+            scores.score, scores.validated_update = score_of(errors), update
+            to_beat = scores.best
+            if update == 0:
+                scores.initial = scores.score
+            elif scores.best_update == 0 and self.diverged_at is None:
+                to_beat *= _SANE_FACTOR
+            if update == 0 or scores.score < to_beat:
+                scores.keep(update, errors, [objective.trained for objective in module.objectives])
                 module.keep_as_best()
-                self._save_model()
-        last = dict(zip(self._columns, pairs[0][0][-1].tolist(), strict=True))
-        self.logbook.write(update, self.budget.elapsed, {"val_score": score, **last})
+                self._model_is_saved = False
+        last = dict(zip(self._columns, errors[0].model[-1].tolist(), strict=True))
+        self.logbook.write(update, self.budget.elapsed, {"val_score": scores.score, **last})
         if update:
-            log.info(f"Update {update}: validation {self.metric} {score:.3f} of {self.baseline}")
-
-    def _calibrate(self) -> None:
-        module = self.module
-        if calibration_cost(module.models[0].card, module.recipe):
-            best = module.process_group.on_rank_zero(
-                lambda: [*nn.ModuleList(module.best).parameters()]
+            log.info(
+                f"Update {update}: validation {self.metric} {scores.score:.3f} of {self.baseline}"
             )
-            assign(module.steppers.eval().parameters(), best)
-            trios = zip(module.models, self.validations, module.best or module.models, strict=True)
-            for model, validation, saved in trios:
-                calibrate(model, validation, saved.card)
+            self._save_model()
+
+    def _finish(self) -> None:
+        module = self.module
+        cards = [stepper.card for stepper in module.steppers]
+        if calibration_cost(cards[0], module.recipe):
+            module.go_back_to_best()
+            module.eval()
+            with module.in_precision():
+                cards = list(map(calibrated, module.steppers, self.validations))
+        facts = {
+            "updates": module.update,
+            "seconds": round(self.budget.elapsed),
+            "best_update": self.scores.best_update,
+            "score": self.summary,
+            "notes": [*cards[0].training.get("notes", ()), *self.warnings],
+        }
+        for stepper, card in zip(module.best, cards, strict=False):
+            stepper.card = replace(card, training=facts)
+        self._model_is_saved = False
         self._save_model()
 
     def _save_model(self) -> None:
-        if self.module.process_group.is_rank_zero:
+        if self.module.process_group.is_rank_zero and not self._model_is_saved:
             save_model(merged(self.module.best), self.run / MODEL_FILE)
+        self._model_is_saved = True
 
     def _save(self) -> None:
+        self._save_model()
+        module = self.module
+        statistics: dict[str, Tensor] = {}
+        for number, stepper in enumerate(module.best):
+            statistics |= statistics_by_name(stepper.statistics, prefix_of(number))
         state = {
-            "module": self.module.snapshot(),
-            "standing": asdict(self.best_score),
+            "module": module.snapshot(),
+            "statistics": statistics,
+            "coarsenings": [dict(stepper.card.coarsening) for stepper in module.steppers],
+            "replays": [objective.replay.snapshot() for objective in module.objectives],
+            "best_score": asdict(self.scores),
             "budget": self.budget.state(),
             "errors": [errors.cpu() for errors in self._errors],
             "log_size": self.logbook.size,
         }
-        if self.module.process_group.is_rank_zero:
-            self.checkpoints.save(state, self.module.update)
+        self.checkpoints.save(state, module.update)
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: State) -> None:
         self.module.restore(state["module"])
-        self.best_score = BestScore(**state["standing"])
-        self._errors = [errors.to(self.module.device) for errors in state["errors"]]
+        for objective, entries in zip(self.module.objectives, state["replays"], strict=True):
+            objective.replay.restore(entries)
+        self.scores = BestScore(**state["best_score"])
+        self._errors = [errors.to(self.module.device, copy=True) for errors in state["errors"]]
         self.budget.restore(state["budget"])

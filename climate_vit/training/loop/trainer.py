@@ -21,6 +21,7 @@ from climate_vit.model.devices import has_fast_bf16
 from climate_vit.parallel.cluster import launched_group
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import require_devices
+from climate_vit.training.loop.trainer_keys import for_lightning
 
 _DEFAULTS = {
     "max_epochs": 1,  # the one epoch lasts as long as the budget
@@ -44,8 +45,9 @@ def devices_asked(keys: dict[str, Any], run: Path) -> int:
     _strategy(keys, trainer.num_devices)
     if launched:
         found = {"devices": launched.local_size, "num_nodes": launched.size // launched.local_size}
+        asked = {"devices": trainer.num_devices, "num_nodes": trainer.num_nodes}
         for key, value in found.items():
-            if key in keys and getattr(trainer, key.replace("devices", "num_devices")) != value:
+            if key in keys and asked[key] != value:
                 raise InputError(
                     f"trainer.{key} is {keys[key]}, but the launcher started {found['devices']} "
                     f"process(es) on each of {found['num_nodes']} node(s). Leave the key out."
@@ -84,7 +86,9 @@ def _trainer(
     try:
         with quiet():
             settings: dict[str, Any] = (
-                _DEFAULTS | {"default_root_dir": run, "devices": 1} | _built(keys, run)
+                _DEFAULTS
+                | {"default_root_dir": run, "devices": 1}
+                | _built(for_lightning(keys), run)
             )
             size = process_group.size if process_group else 1
             plugins = settings.get("plugins") or []

@@ -1,99 +1,144 @@
-"""Area-weighted errors, and the ways to weigh channels and steps into one loss."""
+"""Errors of forecasts, by area. A new one is one small class."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 
 import torch
 from torch import Tensor, nn
+from torch.linalg import vector_norm
 
-from climate_vit.channels import Channel
+from climate_vit import plugins
+from climate_vit.errors import InputError
 from climate_vit.grid import area_weights
 from climate_vit.model.step.stepper import Stepper
 
-_MEMORY = 0.95
-_AURORA_SURFACE = {"t2m": 3.5, "u10": 0.77, "v10": 0.66, "msl": 1.6}
-_AURORA = _AURORA_SURFACE | {"z": 3.5, "q": 0.8, "t": 1.7, "u": 0.87, "v": 0.6}
 
-
-def channel_weights(channels: Sequence[Channel], kind: str) -> Tensor:
-    """They sum to 1.
-
-    pressure (Stormer): a variable's levels share a weight of 1 in proportion to their pressure;
-        `t2m` has 1, and any other surface field 0.1
-    aurora: a weight for each variable, shared among its levels, and a quarter of it at the surface
-    """
-    levels = defaultdict(list)
-    for channel in channels:
-        levels[channel.variable].append(channel.level or 0)
-
-    def weight(channel: Channel) -> float:
-        name, level = channel.variable, channel.level
-        if kind == "pressure":
-            return level / sum(levels[name]) if level else 1.0 if name == "t2m" else 0.1
-        if kind == "aurora":
-            return _AURORA.get(name, 1.0) / (len(levels[name]) if level else 4)
-        return 1.0
-
-    weights = torch.tensor([weight(channel) for channel in channels])
-    return weights / weights.sum()
-
-
-class AreaError(nn.Module):
-    """The mean squared or absolute error over the cells that are not masked."""
+class Area(nn.Module):
+    """Area-weighted means over the cells that are not masked."""
 
     valid: Tensor
-    weights: Tensor
+    row_weights: Tensor
 
     def __init__(self, stepper: Stepper) -> None:
         super().__init__()
         rows = torch.tensor(area_weights(stepper.card.grid.latitude), dtype=torch.float32)
-        weights = rows[:, None] * stepper.valid
-        self.masked = not stepper.valid.all()
-        self.register_buffer("valid", stepper.valid.clone(), persistent=False)
-        self.register_buffer("weights", weights / weights.sum((1, 2), keepdim=True), False)
+        valid_area = (rows * stepper.valid.sum(-1)).sum(-1, keepdim=True)
+        self.has_mask = stepper.climatology.has_mask
+        self.register_buffer("valid", stepper.valid, persistent=False)
+        self.register_buffer("row_weights", rows / valid_area, persistent=False)
 
-    def forward(self, difference: Tensor, unit: Tensor, absolute: bool = False) -> Tensor:
-        """(..., channel, row, column) to (..., channel), in units of (..., channel) `unit`."""
-        error = self._scaled(difference, unit)
-        return self.mean(error.abs() if absolute else error.square())
+    def unmasked(self, maps: Tensor) -> Tensor:
+        """(..., channel, row, column), with 0 under a mask."""
+        return torch.where(self.valid, maps, 0.0) if self.has_mask else maps
 
-    def mean(self, maps: Tensor) -> Tensor:
-        return (self._unmasked(maps) * self.weights).sum((-2, -1))
+    def mean_square(self, maps: Tensor) -> Tensor:
+        """Unmasked (..., channel, row, column) to (..., channel)."""
+        return (vector_norm(maps, 2, -1).square() * self.row_weights).sum(-1)
 
-    def crps(self, differences: Tensor, unit: Tensor, texture: bool = False) -> Tensor:
-        """The fair CRPS of two members, whose errors lie along the first axis.
+    def mean_absolute(self, maps: Tensor) -> Tensor:
+        return (vector_norm(maps, 1, -1) * self.row_weights).sum(-1)
 
-        Cell by cell, it cannot tell weather from speckle of the same size. `texture` adds the CRPS
-        of the differences between neighbouring cells, which can.
-        """
-        errors = self._scaled(differences, unit)
-        parts = [errors]
-        for axis in (-2, -1) if texture else ():
-            parts.append(errors.diff(dim=axis, prepend=errors.narrow(axis, 0, 1)))
-        scores = [(a.abs() + b.abs() - (a - b).abs()) / 2 for a, b in parts]
-        return self.mean(torch.stack(scores).sum(0))
-
-    def _unmasked(self, maps: Tensor) -> Tensor:
-        return torch.where(self.valid, maps, 0.0) if self.masked else maps
-
-    def _scaled(self, difference: Tensor, unit: Tensor) -> Tensor:
-        return self._unmasked(difference) / unit[..., None, None]
+    def cell_weights(self) -> Tensor:
+        """(channel, row, column), with mean 1 for each channel, and 0 under a mask."""
+        return self.valid * (self.row_weights[..., None] * self.valid[0].numel())
 
 
-class Balance(nn.Module):
-    """Divides each channel's error at each step by its own running mean.
+@dataclass(frozen=True)
+class Case:
+    """Physical (sample, channel, row, column) maps, and the (sample, channel) unit of their error.
 
-    A gain of 1 % then counts the same at every lead and in every channel, however easy it is.
+    An ensemble's `forecast` has a member axis ahead of those.
     """
 
-    running: Tensor
+    forecast: Tensor
+    truth: Tensor
+    unit: Tensor
+    area: Area
 
-    def __init__(self, steps: int, channels: int) -> None:
-        super().__init__()
-        self.register_buffer("running", torch.zeros(steps, channels))
+    @cached_property
+    def error(self) -> Tensor:
+        return self.area.unmasked(self.forecast - self.truth)
 
-    def forward(self, errors: Tensor, now: Tensor) -> Tensor:
-        """(step, channel) in and out. `now` holds the errors of the whole batch, on all ranks."""
-        running = self.running[: len(errors)]
-        running.copy_(torch.where(running > 0, running.lerp(now, 1 - _MEMORY), now))
-        return errors / running.clamp(min=1e-8)
+
+class Error:
+    """From a case to (sample, channel), in its unit."""
+
+    # Whether a case's maps must be anomalies: a difference is the same either way.
+    needs_anomalies = False
+
+    def __call__(self, case: Case) -> Tensor:
+        raise NotImplementedError
+
+
+class SquaredError(Error):
+    def __call__(self, case: Case) -> Tensor:
+        return case.area.mean_square(case.error) / case.unit**2
+
+
+class AbsoluteError(Error):
+    def __call__(self, case: Case) -> Tensor:
+        return case.area.mean_absolute(case.error) / case.unit
+
+
+class FairCrps(Error):
+    """The CRPS that an ensemble of any size would have, from a few members (Ferro 2014)."""
+
+    def __call__(self, case: Case) -> Tensor:
+        return self.of_errors(case.error, case.area) / case.unit
+
+    @staticmethod
+    def of_errors(errors: Tensor, area: Area) -> Tensor:
+        members = len(errors)
+        apart = sum(area.mean_absolute(a - b) for a, b in combinations(errors, 2))
+        return area.mean_absolute(errors).mean(0) - apart / (members * (members - 1))
+
+
+class TextureCrps(FairCrps):
+    """The fair CRPS of the cells, plus that of the differences between neighbouring cells.
+
+    Cell by cell, the CRPS cannot tell weather from speckle of the same size.
+    """
+
+    def __call__(self, case: Case) -> Tensor:
+        errors, total = case.error, self.of_errors(case.error, case.area)
+        for axis in (-2, -1):
+            differences = errors.diff(dim=axis, prepend=errors.narrow(axis, 0, 1))
+            total = total + self.of_errors(case.area.unmasked(differences), case.area)
+        return total / case.unit
+
+
+class PluginError(Error):
+    """A user's loss. It sees anomalies from the climatology in the case's unit, 0 under a mask."""
+
+    needs_anomalies = True
+
+    def __init__(self, name: str) -> None:
+        self.name, self.loss = name, plugins.LOSSES[name]
+
+    def __call__(self, case: Case) -> Tensor:
+        unit = case.unit[..., None, None]
+        forecast, truth = (case.area.unmasked(maps) / unit for maps in (case.forecast, case.truth))
+        with (
+            plugins.blaming(f"The loss '{self.name}' fails on maps of {[*truth.shape]}"),
+            torch.autocast(truth.device.type, enabled=False),
+        ):
+            errors = self.loss(forecast, truth, case.area.cell_weights())
+        expected = [*truth.shape[:2]]
+        found = [*errors.shape] if isinstance(errors, Tensor) else type(errors).__name__
+        if found != expected:
+            raise InputError(
+                f"The loss '{self.name}' returned {found} for maps of {[*truth.shape]}. It must "
+                f"return (batch, channel), here {expected}: reduce over the last two axes alone."
+            )
+        if forecast.requires_grad and not errors.requires_grad:
+            raise InputError(
+                f"The loss '{self.name}' has no gradient. Compute it from `forecast` with torch."
+            )
+        return errors
+
+
+def error_named(name: str) -> Error:
+    """For `train.loss`."""
+    built_in = {"balanced": SquaredError, "mse": SquaredError, "mae": AbsoluteError}
+    return built_in[name]() if name in built_in else PluginError(name)

@@ -1,49 +1,50 @@
 """What is minimised on one data set: the error of forecasts, or of reconstructions."""
 
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from climate_vit.channels import Channel
+from climate_vit.model.columns import columns_of
 from climate_vit.model.network import noise
 from climate_vit.model.step.stepper import RolloutInputs, Stepper
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.training.batches.replay import Replay
 from climate_vit.training.batches.samples import Batch, Samples
-from climate_vit.training.losses.errors import AreaError, Balance, channel_weights
+from climate_vit.training.losses.errors import Area, Case, Error, TextureCrps, error_named
+from climate_vit.training.losses.masking import reconstruction
+from climate_vit.training.losses.weights import Balance, channel_weights
 from climate_vit.training.recipe import Recipe
 
+MEMBERS = 2  # of each sample of an ensemble: the fewest that give a fair CRPS
 
-def reconstruction(
-    stepper: Stepper, batch: Batch, samples: Samples, share: float, random: np.random.Generator
-) -> tuple[Tensor, Tensor]:
-    """Hide random patches. Returns the error on them, and that of guessing the mean there.
 
-    Both are (sample, channel, row, column) and zero elsewhere.
-    """
-    patches, history = stepper.network.patches, batch.history
-    count = patches.tokens.size
-    ranks = random.random((batch.share.total, count))[batch.share.padded].argsort(1)
-    tokens = torch.from_numpy(ranks < max(round(share * count), 1)).to(history.device)
-    hidden = tokens[:, patches.scatter // patches.owned].unflatten(1, history.shape[-2:])
-    following = batch.starts + batch.intervals
-    state = stepper(history, following, batch.intervals, samples.calendar, hidden=hidden)[:, -1]
-    truth, where = history[:, -1], hidden[:, None]
-    return torch.where(where, state - truth, 0.0), torch.where(
-        where, stepper.usual(batch.starts, samples.calendar) - truth, 0.0
+class _Pair(NamedTuple):
+    """A forecast and its truth, valid at (sample,) `time`."""
+
+    forecast: Tensor
+    truth: Tensor
+    time: Tensor
+
+
+def as_members(batch: Batch, members: int, *labels: int) -> tuple[Batch, Tensor]:
+    """The batch with its inputs repeated for each member, and the noise key of each of those."""
+    device = batch.starts.device
+    places = batch.share.padded.start + torch.arange(len(batch.starts), device=device)
+    keys = noise.key(*labels, torch.arange(members, device=device)[:, None], places).flatten()
+    repeated = batch._replace(
+        history=torch.cat([batch.history] * members),
+        starts=batch.starts.repeat(members),
+        intervals=batch.intervals.repeat(members),
     )
-
-
-def paired(batch: Batch, *labels: int) -> tuple[Batch, Tensor]:
-    """The batch twice over, as two members, and the noise key of each sample."""
-    count, device = len(batch.starts), batch.starts.device
-    places = batch.share.padded.start + torch.arange(count, device=device)
-    keys = noise.key(*labels, torch.arange(2, device=device)[:, None], places).flatten()
-    history, future, starts, intervals = (torch.cat([part, part]) for part in batch[:4])
-    return Batch(history, future, starts, intervals, batch.share, batch.info), keys
+    return repeated, keys
 
 
 class Objective(nn.Module):
-    """`learnt` is the first channel that is trained; those before it belong to a frozen model."""
+    """`trained` are the channels that count: all, but for those of a frozen model."""
 
     weights: Tensor
 
@@ -51,74 +52,96 @@ class Objective(nn.Module):
         self,
         stepper: Stepper,
         samples: Samples,
+        trained: Sequence[Channel],
         recipe: Recipe,
         seed: int,
-        learnt: int,
         process_group: ProcessGroup,
     ) -> None:
         super().__init__()
-        self.samples, self.recipe, self.seed, self.learnt = samples, recipe, seed, learnt
-        channels = stepper.card.channels[learnt:]
-        self.error = AreaError(stepper)
-        self.balance = Balance(recipe.rollout, len(channels))
-        self.replay = Replay(samples, recipe.replay, process_group)
+        self.samples, self.recipe, self.seed = samples, recipe, seed
         self.process_group = process_group
-        self.register_buffer("weights", channel_weights(channels, recipe.channel_weights), False)
+        self.trained, self.trained_columns = trained, columns_of(trained, stepper.card.channels)
+        self.area, self.error = Area(stepper), error_named(recipe.loss)
+        self.balance = Balance(recipe.rollout, len(trained))
+        self.replay = Replay(samples, recipe.replay, process_group.share(recipe.batch_size))
+        weights = channel_weights(trained, recipe.channel_weights, recipe.weights)
+        self.register_buffer("weights", weights, persistent=False)
 
     def forward(self, stepper: Stepper, batch: Batch) -> tuple[Tensor, Tensor]:
         """This rank's loss, and the (step, channel) errors of the whole batch.
 
         The mean of the ranks' gradients is that of the whole batch, however it is divided.
         """
-        share = batch.share
-        errors = self._errors(stepper, batch).mean(0)[:, self.learnt :] * share.count / share.total
-        everyones = self.process_group.sum(errors)
-        terms = self.balance(errors, everyones) if self.recipe.loss == "balanced" else errors
-        return self.process_group.size * (terms * self.weights).sum(1).mean(), everyones
+        errors = self.errors(stepper, batch).mean(0)[:, self.trained_columns]
+        errors = errors * batch.share.count / batch.share.total
+        of_all_ranks = self.process_group.sum(errors)
+        terms = self.balance(errors, of_all_ranks) if self.recipe.balance else errors
+        return self.process_group.size * (terms * self.weights).sum(1).mean(), of_all_ranks
 
-    def _errors(self, stepper: Stepper, batch: Batch) -> Tensor:
+    def errors(self, stepper: Stepper, batch: Batch) -> Tensor:
         """(sample, step, channel)."""
-        recipe, absolute = self.recipe, self.recipe.loss == "mae"
-        random = np.random.default_rng([self.seed, batch.info.number, 1])
+        recipe, info = self.recipe, batch.info
+        random = np.random.default_rng([self.seed, info.number, 1])
         if recipe.objective == "masked":
-            difference, _ = reconstruction(stepper, batch, self.samples, recipe.mask_share, random)
-            return self.error(difference[:, None], stepper.spread, absolute) / recipe.mask_share
-        ages, replays = torch.ones_like(batch.starts), recipe.replay and batch.info.rollout > 1
+            state, _ = reconstruction(stepper, batch, self.samples, recipe.mask_share, random)
+            pair = self._as_taken_by(
+                self.error, stepper, _Pair(state, batch.history[:, -1], batch.starts)
+            )
+            case = Case(pair.forecast, pair.truth, stepper.std, self.area)
+            return self.error(case)[:, None] / recipe.mask_share
+
+        replays = recipe.replay > 0 and info.rollout > 1
+        ages = torch.ones_like(batch.starts)
         if replays:
             batch, ages = self.replay.take(batch, random)
-        unit = stepper.spread
-        if not (stepper.card.architecture.predicts_state or self.learnt):
-            unit = stepper.change_over(batch.intervals)[:, None]
-        keys = None
-        if recipe.ensemble and batch.info.progress >= recipe.noiseless_share:
-            batch, keys = paired(batch, self.seed, batch.info.number)
-        turn = int(random.integers(stepper.card.architecture.patch_size)) * recipe.shift
-        states, truth = self._forecasts(stepper, batch, RolloutInputs(keys, turn))
-        differences = states - truth
-        if replays:
-            self.replay.put_back(states[:, 0])
-        elif recipe.target == "increment" and batch.info.rollout > 1:
-            differences = torch.cat([differences[:, :1], differences.diff(dim=1)], 1)
-        if keys is not None:
-            errors = self.error.crps(differences.unflatten(0, (2, -1)), unit, texture=True)
-        else:
-            errors = self.error(differences, unit, absolute)
+        noisy = recipe.ensemble and info.progress >= recipe.noiseless_share
+        error = TextureCrps() if noisy else self.error
+        shift = int(random.integers(stepper.card.architecture.patch_size)) if recipe.shift else 0
+        unit, errors, previous = stepper.restorer.unit(batch.intervals), [], None
+        for pair in self._pairs(stepper, batch, noisy, shift):
+            if replays:
+                self.replay.put_back(pair.forecast[0] if noisy else pair.forecast)
+            pair = self._as_taken_by(error, stepper, pair)
+            case = Case(pair.forecast, pair.truth, unit, self.area)
+            if recipe.target == "increment" and info.rollout > 1:
+                if previous is not None:
+                    changes = pair.forecast - previous.forecast, pair.truth - previous.truth
+                    case = Case(*changes, unit, self.area)
+                previous = pair
+            errors.append(error(case))
+            del pair, case  # before the next step makes its own
         # Old forecasts in a replayed batch have large errors, which must not drown the young ones.
-        errors = errors / ages[:, None, None]
-        return errors.mean(1, keepdim=True) if batch.info.rollout == 1 else errors
+        by_step = torch.stack(errors, 1) / ages[:, None, None]
+        return by_step.mean(1, keepdim=True) if info.rollout == 1 else by_step
 
-    def _forecasts(
-        self, stepper: Stepper, batch: Batch, rollout_inputs: RolloutInputs
-    ) -> tuple[Tensor, Tensor]:
-        """A rollout, or one step from true states: from every position, if it takes a sequence."""
-        history, future, starts, intervals = batch[:4]
-        steps, calendar = future.shape[1], self.samples.calendar
+    def _as_taken_by(self, error: Error, stepper: Stepper, pair: _Pair) -> _Pair:
+        if not error.needs_anomalies:
+            return pair
+        normal = stepper.normal(pair.time, self.samples.calendar)
+        return _Pair(pair.forecast - normal, pair.truth - normal, pair.time)
+
+    def _pairs(self, stepper: Stepper, batch: Batch, noisy: bool, shift: int) -> Iterator[_Pair]:
+        """A rollout, or one step from true states: from every position, if it takes a sequence.
+
+        If `noisy`, a forecast has a member axis first.
+        """
+        own, keys = batch, None
+        if noisy:
+            own, keys = as_members(batch, MEMBERS, self.seed, batch.info.number)
+        inputs = RolloutInputs(keys, shift, self.samples.forcings, training=True)
+        history, truth = stepper.prognostic(own.history), batch.future
+        steps, calendar = truth.shape[1], self.samples.calendar
+        states: Iterator[Tensor]
         if batch.info.rollout > 1:
-            rollout = stepper.rollout(history, starts, steps, calendar, intervals, rollout_inputs)
-            return torch.stack(list(rollout), 1), future
-        if stepper.card.architecture.context > 1:
-            future = torch.cat([history, future], 1)
-            history = future[:, :-1]
-        time = starts + steps * intervals
-        states = stepper(history, time, intervals, calendar, rollout_inputs=rollout_inputs)
-        return states, future[:, -states.shape[1] :]
+            states = stepper.rollout(history, own.starts, steps, calendar, own.intervals, inputs)
+        else:
+            if stepper.card.architecture.context > 1:
+                truth = torch.cat([batch.history, batch.future], 1)
+                history = torch.cat([stepper.prognostic(truth[:, :-1])] * (MEMBERS if noisy else 1))
+            time = own.starts + steps * own.intervals
+            decoded = stepper(history, time, own.intervals, calendar, inputs)
+            states, truth = iter(decoded.unbind(1)), truth[:, -decoded.shape[1] :]
+        members = (MEMBERS, -1) if noisy else (-1,)
+        for step, true_state in enumerate(truth.unbind(1), steps - truth.shape[1] + 1):
+            time = batch.starts + step * batch.intervals
+            yield _Pair(next(states).unflatten(0, members), true_state, time)

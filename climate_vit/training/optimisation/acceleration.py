@@ -1,22 +1,30 @@
 """Trading compile time for speed, and speed for memory. Neither changes what is computed."""
 
-from functools import cache
+from functools import cache, partial
 
 import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from climate_vit.console import log
-from climate_vit.model.network.blocks import Stack
-from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.traits import layers_with
 from climate_vit.training.recipe import Recipe
 
 
-def accelerate(stepper: Stepper, recipe: Recipe) -> None:
+def accelerate(model: nn.Module, recipe: Recipe) -> None:
     """Blocks are compiled one by one, so that equal ones share their code."""
-    for stack in stepper.modules():
-        if isinstance(stack, Stack):
-            stack.recompute = recipe.recompute
-            for block in stack.blocks if recipe.compile and _can_compile() else ():
-                block.compile()
+    for block in layers_with("block", model):
+        forward = block.forward
+        if recipe.compile and _can_compile():
+            forward = torch.compile(forward)
+        if recipe.recompute:
+            # A block with a state of its own says how to run it twice.
+            forward = partial(getattr(block, "recomputed", _recomputed), forward)
+        if recipe.compile or recipe.recompute:
+            block.forward = forward
+
+
+_recomputed = partial(checkpoint, use_reentrant=False)
 
 
 @cache

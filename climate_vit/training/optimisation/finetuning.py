@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from climate_vit.console import log
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.transfer import Account, carry_weights
 from climate_vit.training.optimisation.lora import add_lora
@@ -17,6 +18,15 @@ def initialise(stepper: Stepper, sources: Sequence[Stepper], recipe: Recipe) -> 
         and not stepper.card.architecture.predicts_state
     ):
         skip += ("head.",)  # it gave states and must now give changes, or the reverse
+    source, card = sources[0].card, stepper.card
+    if card.architecture.network and (source.inputs, source.channels) != (
+        card.inputs,
+        card.channels,
+    ):
+        log.warning(
+            f"The plug-in '{card.architecture.network}' takes its channels by position, and init= "
+            "had others. Its first and last layers must learn them anew."
+        )
     account = carry_weights(sources, stepper, skip)
     if recipe.tune != "all":
         for name, parameter in stepper.network.named_parameters():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -9,37 +10,35 @@ from timm.optim.muon import zeropower_via_newtonschulz
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from climate_vit.model.traits import Trait, layers_with
 from climate_vit.training.optimisation.shards import collected, like, local, whole
 from climate_vit.training.recipe import Recipe
 
 _BETAS = (0.9, 0.95)
 _MOMENTUM = 0.9
-# Layers that read a code or a condition, and not tokens.
-_NOT_HIDDEN = {
-    "modulation",
-    "conditioning",
-    "position",
-    "scale",
-    "lead",
-    "time",
-    "pressure",
-    "when",
-    "noise",
-}
 _NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)]
 
 
 class Muon(torch.optim.Optimizer):
-    """Groups marked `orthogonal` take Muon's step, the others AdamW's.
+    """Groups marked `orthogonal` take Muon's step (Jordan et al. 2024), the others AdamW's.
 
-    torch's and timm's Muon always orthogonalise in bf16, which is many times slower on a processor
+    torch's and timm's Muon always orthogonalise in bf16, which is many times slower on a CPU
     without bf16 instructions, and one matrix at a time. Here `dtype` is a choice, and matrices of
     one shape go together.
     """
 
     def __init__(self, groups: list[dict[str, Any]], lr: float, dtype: torch.dtype) -> None:
-        super().__init__(groups, {"lr": lr, "weight_decay": 0.0, "orthogonal": False})
+        super().__init__(groups, {"lr": lr, "weight_decay": 0.0, "orthogonal": False, "share": 1.0})
         self.dtype = dtype
+
+    def set_rate(self, rate: float) -> None:
+        for group in self.param_groups:
+            group["lr"] = rate * group["share"]
+
+    def allocate(self) -> None:
+        """Makes the state now, and not at each parameter's first step."""
+        for group in self.param_groups:
+            self._states(group["params"], group["orthogonal"])
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         loss = closure() if closure else None
@@ -54,26 +53,29 @@ class Muon(torch.optim.Optimizer):
         by_shape = defaultdict(list)
         for parameter in parameters:
             by_shape[parameter.shape].append(parameter)
-        for shape, matrices in by_shape.items():
+        for matrices in by_shape.values():
             gradients = [matrix.grad for matrix in matrices]
-            momenta = self._states(matrices, "momentum", torch.zeros_like)
+            momenta = [state["momentum"] for state in self._states(matrices, True)]
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
             ahead = torch.stack([*map(whole, torch._foreach_lerp(gradients, momenta, _MOMENTUM))])
-            steps = zeropower_via_newtonschulz(ahead, 5, _NEWTON_SCHULZ, dtype=self.dtype)
-            parts = local(map(like, steps.to(ahead.dtype), matrices))
+            flat = ahead.flatten(2)  # a convolution's kernel is one row for each output
+            steps = zeropower_via_newtonschulz(flat, 5, _NEWTON_SCHULZ, dtype=self.dtype)
+            parts = local(map(like, steps.to(ahead.dtype).reshape(ahead.shape), matrices))
             torch._foreach_mul_(local(matrices), 1 - lr * decay)
-            # This factor gives the step the size of AdamW's, so that one rate serves both.
-            size = 0.2 * max(shape) ** 0.5
+            # This factor gives the step the size of AdamW's, so that one rate serves both
+            # (Liu et al. 2025).
+            size = 0.2 * max(flat.shape[1:]) ** 0.5
             torch._foreach_add_(local(matrices), parts, alpha=-lr * size)
 
     def _adaptive(self, parameters: list[Any], lr: float, decay: float) -> None:
+        states = self._states(parameters, False)
         adamw(
             local(parameters),
             local(parameter.grad for parameter in parameters),
-            local(self._states(parameters, "exp_avg", torch.zeros_like)),
-            local(self._states(parameters, "exp_avg_sq", torch.zeros_like)),
+            local(state["exp_avg"] for state in states),
+            local(state["exp_avg_sq"] for state in states),
             [],
-            self._states(parameters, "step", lambda p: torch.zeros((), device=p.device)),
+            [state["step"] for state in states],
             fused=True,
             amsgrad=False,
             beta1=_BETAS[0],
@@ -92,31 +94,45 @@ class Muon(torch.optim.Optimizer):
     def restore(self, snapshot: list[dict[str, Tensor]]) -> None:
         parameters = [parameter for group in self.param_groups for parameter in group["params"]]
         for parameter, state in zip(parameters, snapshot, strict=True):
-            self.state[parameter] = {name: like(value, parameter) for name, value in state.items()}
+            self.state[parameter] = {
+                name: like(value, parameter).clone() for name, value in state.items()
+            }
 
-    def _states(
-        self, parameters: list[Tensor], name: str, initial: Callable[[Tensor], Tensor]
-    ) -> list[Tensor]:
+    def _states(self, parameters: list[Tensor], orthogonal: bool) -> list[dict[str, Tensor]]:
         for parameter in parameters:
-            if name not in self.state[parameter]:
-                self.state[parameter][name] = initial(parameter)
-        return [self.state[parameter][name] for parameter in parameters]
+            state = self.state[parameter]
+            if state:
+                continue
+            for name in ["momentum"] if orthogonal else ["exp_avg", "exp_avg_sq"]:
+                state[name] = torch.zeros_like(parameter)
+            if not orthogonal:
+                state["step"] = torch.zeros((), device=parameter.device)
+        return [self.state[parameter] for parameter in parameters]
 
 
 def optimiser(model: nn.Module, recipe: Recipe, dtype: torch.dtype) -> Muon:
     """Only hidden matrices decay. With `adamw`, none of them is orthogonalised."""
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    hidden = {
-        layer.weight
-        for path, layer in model.named_modules()
-        if isinstance(layer, nn.Linear) and not _NOT_HIDDEN & set(path.split("."))
+    hidden = {layer.weight for layer in layers_with("hidden", model)}
+    shares: dict[Trait, float] = {
+        "embedding": recipe.embedding_lr_share,
+        "linear_path": recipe.path_lr_share,
+    }
+    share_of = {
+        parameter: share
+        for trait, share in shares.items()
+        for layer in layers_with(trait, model)
+        for parameter in layer.parameters()
     }
     groups: list[dict[str, Any]] = [
         {
             "params": [parameter for parameter in trained if parameter in hidden],
             "weight_decay": recipe.weight_decay,
             "orthogonal": recipe.optimizer == "muon",
-        },
-        {"params": [parameter for parameter in trained if parameter not in hidden]},
+        }
     ]
+    # Checkpoints list the states in this order, so a group is a run of neighbours.
+    others = [parameter for parameter in trained if parameter not in hidden]
+    for share, parameters in groupby(others, lambda parameter: share_of.get(parameter, 1.0)):
+        groups.append({"params": list(parameters), "share": share})
     return Muon([group for group in groups if group["params"]], recipe.lr, dtype)

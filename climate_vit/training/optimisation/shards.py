@@ -8,22 +8,22 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 
-from climate_vit.model.network.blocks import Block
 from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.traits import layers_with
 
 
 def shard(stepper: Stepper, mesh: DeviceMesh) -> None:
     """A block's weights are whole only while it computes."""
     # FSDP's hook on an output is lost if that is a view, and is then changed in place.
     stepper.network.register_forward_hook(lambda _module, _inputs, maps: maps.clone())
-    blocks = [module for module in stepper.modules() if isinstance(module, Block)]
-    for module in (*blocks, stepper.network):
+    for module in (*reversed(layers_with("block", stepper)), stepper.network):
         fully_shard(module, mesh=mesh, reshard_after_forward=True)
 
 
 def local(tensors: Iterable[Tensor]) -> list[Tensor]:
-    """Views of this rank's part of each. Call it without gradients."""
-    return [tensor.to_local() if isinstance(tensor, DTensor) else tensor for tensor in tensors]
+    """Views of this rank's part of each, as real numbers. Call it without gradients."""
+    parts = [tensor.to_local() if isinstance(tensor, DTensor) else tensor for tensor in tensors]
+    return [torch.view_as_real(part) if part.is_complex() else part for part in parts]
 
 
 def whole(tensor: Tensor) -> Tensor:

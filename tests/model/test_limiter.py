@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import climate_vit as cv
-from climate_vit.model.step import limiter as envelope
+from climate_vit.model.step import limiter
 from climate_vit.times import Calendar
 from tests.atmosphere import atmosphere
 from tests.conftest import SPLIT, TINY
@@ -18,23 +18,23 @@ def maps_of(shape, seed=0):
 
 
 @given(SHAPES, st.booleans())
-def test_what_is_within_the_envelope_keeps_every_bit(shape, periodic):
+def test_what_is_within_the_record_keeps_every_bit(shape, periodic):
     maps = maps_of(shape)
-    assert not envelope.excess(maps, envelope.spectra(maps, periodic), periodic).any()
+    assert not limiter.excess(maps, limiter.spectra(maps, periodic), periodic).any()
 
 
 @given(SHAPES, st.booleans())
 def test_a_map_that_is_too_strong_at_every_scale_is_scaled_down(shape, periodic):
     maps = maps_of(shape)
-    taken = envelope.excess(3 * maps, envelope.spectra(maps, periodic), periodic)
+    taken = limiter.excess(3 * maps, limiter.spectra(maps, periodic), periodic)
     torch.testing.assert_close(taken, 2 * maps, atol=1e-4, rtol=0)
 
 
 def test_stripes_are_taken_from_a_wave_which_stays():
     turn = torch.arange(32) * 2 * torch.pi / 32
     wave, stripes = (torch.cos(n * turn).expand(1, 1, 6, 32) for n in (3, 8))
-    most = 4 * envelope.spectra(wave, True)
-    torch.testing.assert_close(envelope.excess(wave + stripes, most, True), stripes)
+    most = 4 * limiter.spectra(wave, True)
+    torch.testing.assert_close(limiter.excess(wave + stripes, most, True), stripes)
 
 
 @pytest.mark.parametrize("confined", [True, False])
@@ -48,4 +48,4 @@ def test_an_unstable_network_stays_in_range_for_60_days(tmp_path, confined):
     history = torch.tensor(cv.open_fields(data).msl.values[None, :2, None])
     start = torch.tensor(data.time.values[1:2].astype("datetime64[s]").astype(np.int64))
     *_, state = stepper.rollout(history, start, 240, Calendar())
-    assert ((state - stepper.mean).square().mean().sqrt() < 3 * stepper.spread) == confined
+    assert ((state - stepper.climatology.mean).square().mean().sqrt() < 3 * stepper.std) == confined

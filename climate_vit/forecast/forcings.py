@@ -1,0 +1,146 @@
+"""The forcings of a rollout: held from the start, or prescribed by `--forcings`."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from climate_vit.channels import Channel
+from climate_vit.console import log
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.states import States
+from climate_vit.data.readers.catalogue import Catalogue, open_catalogue
+from climate_vit.errors import InputError, listing
+from climate_vit.model.columns import columns_of
+from climate_vit.model.step.forcings import held
+from climate_vit.model.step.stepper import Forcings, Stepper
+from climate_vit.times import Calendar
+
+REANALYSIS = "reanalysis"
+
+
+class _Reader(NamedTuple):
+    """One forcing's maps from one source, and the times that it serves."""
+
+    states: States
+    times: np.ndarray
+
+
+class RolloutForcings:
+    """`given` names the files of `--forcings`. Those forcings that they hold are `prescribed`.
+
+    Up to a start, the data's own values serve where those files have none.
+    """
+
+    def __init__(
+        self, stepper: Stepper, record: Record, given: Any, starts: np.ndarray, last_lead: int
+    ) -> None:
+        card = stepper.card
+        self.stepper, self.calendar = stepper, record.calendar
+        self._valid = stepper.climatology.valid[columns_of(card.forcings, card.all_channels)]
+        self.source = source = _catalogue_of(given, record.catalogue)
+        self.label = source.label if source else ""
+        self.prescribed = [c for c in card.forcings if source and source.holds(c.name)]
+        if source and not self.prescribed:
+            raise InputError(
+                f"--forcings {source.label} holds none of the model's forcings, "
+                f"{listing(card.forcings)}. Give files with them, or leave it out to hold them."
+            )
+        past = np.unique(starts[:, None] + card.step * np.arange(1 - card.architecture.past, 1))
+        future = np.unique(starts[:, None] + np.arange(card.step, last_lead + 1, card.step))
+        self._readers: list[list[_Reader]] = []
+        for channel in card.forcings:
+            readers, lacking = [], past
+            if source and channel in self.prescribed:
+                own = self._record(source, channel)
+                self._require(channel, future[~own.holds(future)], f"--forcings {own.label}")
+                served = np.union1d(past[own.holds(past)], future)
+                readers.append(_Reader(States(own, served), served))
+                lacking = past[~own.holds(past)]
+            if len(lacking):
+                record.catalogue.require([channel], "the model, as a forcing,")
+                own = self._record(record.catalogue, channel)
+                self._require(channel, lacking[~own.holds(lacking)], own.label)
+                readers.append(_Reader(States(own, lacking), lacking))
+            self._readers.append(readers)
+
+    @property
+    def setting(self) -> str:
+        """What happens to each, in words."""
+        kept = [c for c in self.stepper.card.forcings if c not in self.prescribed]
+        parts = (
+            [f"{listing(self.prescribed, 99)} prescribed from {self.label}"]
+            if self.prescribed
+            else []
+        )
+        if kept:
+            parts.append(f"{listing(kept, 99)} held at the start's anomaly")
+        return "; ".join(parts)
+
+    def for_starts(self, starts: Tensor) -> Forcings:
+        """For one batch of (batch,) starts. Batches come in time order."""
+        card = self.stepper.card
+        for reader in (reader for readers in self._readers for reader in readers):
+            reader.states.forget_before(int(starts.min()) - card.step * card.architecture.past)
+        is_prescribed = [channel in self.prescribed for channel in card.forcings]
+        holding = held(self.stepper, self._read, starts, self.calendar)
+
+        def at(times: Tensor) -> Tensor:
+            values = holding(times)
+            if self.prescribed:
+                values[:, :, is_prescribed] = self._read(times)[:, :, is_prescribed]
+            holes = (values.isnan() & self._valid).sum((-2, -1))
+            if holes.any():
+                start, time, column = holes.nonzero()[0].tolist()
+                raise InputError(
+                    f"The forcing {card.forcings[column]} has {holes[start, time, column]:,} "
+                    f"missing values at {self.calendar.format(int(times[start, time]))}, which the "
+                    f"start {self.calendar.format(int(starts[start]))} needs. Repair its file."
+                )
+            return values
+
+        return at
+
+    def _read(self, times: Tensor) -> Tensor:
+        """NaN at a time that no start may know."""
+        flat, grid = times.cpu().numpy().ravel(), self.stepper.card.grid
+        values = np.full((len(flat), len(self._readers), *grid.shape), np.nan, np.float32)
+        for column, readers in enumerate(self._readers):
+            for reader, served in readers:
+                has = np.isin(flat, served)
+                if has.any():
+                    values[has, column] = reader.at(flat[has])[:, 0]
+        return torch.from_numpy(values).unflatten(0, times.shape).to(times.device)
+
+    def _record(self, catalogue: Catalogue, channel: Channel) -> Record:
+        record = Record(catalogue, [channel], onto=self.stepper.card.grid, calendar=self.calendar)
+        _require_calendar(record, self.calendar)
+        if record.is_regridded and not catalogue.reading.resolution:
+            log.info(f"The forcing {channel} of {record.label} is regridded to the model's grid.")
+        return record
+
+    def _require(self, channel: Channel, lacking: np.ndarray, label: str) -> None:
+        if len(lacking):
+            raise InputError(
+                f"{label} lacks the forcing {channel} at {len(lacking):,} time(s) that the "
+                f"forecast needs: {listing(map(self.calendar.format, lacking), 3)}. Add them, or "
+                "change --start or --lead."
+            )
+
+
+def _catalogue_of(given: Any, data: Catalogue) -> Catalogue | None:
+    if given is None:
+        return None
+    if isinstance(given, str | list | tuple) and given in (REANALYSIS, [REANALYSIS]):
+        return data
+    return open_catalogue(given, replace(data.reading, step=None))
+
+
+def _require_calendar(record: Record, calendar: Calendar) -> None:
+    if record.calendar != calendar:
+        raise InputError(
+            f"--forcings {record.label} has the {record.calendar.name} calendar, and the data the "
+            f"{calendar.name} one. Give forcings of the data's calendar."
+        )

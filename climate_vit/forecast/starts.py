@@ -1,0 +1,33 @@
+"""The starts and leads of a rollout, from what the user asks for."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import xarray as xr
+
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.assembly.windows import Cadence
+from climate_vit.errors import InputError
+from climate_vit.model.card import ModelCard
+
+
+def cadence_of(card: ModelCard) -> Cadence:
+    return Cadence(card.step, card.offset, card.architecture.past, "the model's")
+
+
+def starts_and_leads(
+    card: ModelCard, record: Record, start: object, every: object, lead: object
+) -> tuple[np.ndarray, np.ndarray]:
+    """`start` is a time or a period, or several; by default the newest time. Both are seconds."""
+    cadence = cadence_of(card)
+    leads = cadence.leads(lead)
+    if start is None:
+        return cadence.starts(record, cadence.newest(record), every), leads
+    if isinstance(start, xr.DataArray | np.ndarray):
+        start = np.asarray(start).ravel()
+    several = isinstance(start, Iterable) and not isinstance(start, str)
+    periods = [record.calendar.period(each, "--start") for each in (start if several else [start])]  # type: ignore[attr-defined]
+    if not periods:
+        raise InputError("--start is empty. Give a time, or leave it out for the newest.")
+    starts = np.concatenate([cadence.starts(record, period, every) for period in periods])
+    return np.unique(starts), leads

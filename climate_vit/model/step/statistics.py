@@ -1,0 +1,38 @@
+"""What a model knows of its training period, besides its weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Of the training period, in physical units. The channel axis is the card's `all_channels`.
+
+    mean: (channel, row, column); NaN marks a cell under a lasting mask
+    std: (channel,), root mean square of the anomaly from `mean`
+    tendency_std: (interval, channel), root mean square of the change over each of the intervals
+    statics: (static, row, column)
+    static_moments: (2, static), their means and standard deviations
+    cycles: by channel name, (term, row, column): how the climatology departs from `mean`
+    largest_power: (prognostic channel, wave), the spectral limiter's record; empty without one
+    """
+
+    mean: Tensor
+    std: Tensor
+    tendency_std: Tensor
+    statics: Tensor
+    static_moments: Tensor
+    cycles: Mapping[str, Tensor] = field(default_factory=dict)
+    largest_power: Tensor = field(default_factory=lambda: torch.zeros(0))
+
+
+def map_moments(maps: Tensor) -> Tensor:
+    """(2, map): the mean and the standard deviation of each map over its cells, in float64."""
+    moments = maps.new_zeros(2, len(maps), dtype=torch.float64)
+    for place, values in enumerate(maps):
+        mean = values.double().nanmean()
+        moments[:, place] = torch.stack([mean, (values.double() - mean).square().nanmean().sqrt()])
+    return moments

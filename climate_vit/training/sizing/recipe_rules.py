@@ -1,0 +1,221 @@
+"""The schedule, rates and validation that suit a network, the data, the budget and the device."""
+
+import math
+from typing import Any, NamedTuple
+
+from climate_vit.console import format_bytes
+from climate_vit.errors import InputError
+from climate_vit.model.architecture import Architecture
+from climate_vit.times import DAY, HOUR
+from climate_vit.training.recipe import VALIDATIONS, Recipe
+from climate_vit.training.sizing.network_rules import default_time
+from climate_vit.training.sizing.problem import Problem
+
+NOISE = 16  # numbers for each token of an ensemble
+
+_RATE_AT_WIDTH_64 = 5e-3
+_PLUGIN_RATE = 2e-3
+_FINE_TUNING_RATE = 0.3
+# AdamW moves every weight about as far, so a sum over more inputs than these would overshoot.
+_EMBEDDING_INPUTS = 4096
+_PATH_INPUTS = 256
+
+_HARMLESS_EPOCHS = 7  # beyond them, weight decay rises to keep the record from being memorised
+_MOST_DECAY = 2.0
+_MEASURED_OPERATIONS = 4e13  # of the longest runs in which such decay was seen to pay
+_MOST_DECAY_OF_LONG_RUNS = 0.1
+
+_ROLLOUT_SPAN = 36 * HOUR
+_LONGEST_WITHOUT_REPLAY = 12
+# Members may not be blurred at long leads, so they train more on rollouts, and on longer ones.
+_ENSEMBLE_SPAN = 2 * DAY
+_ENSEMBLE_SCHEDULE: dict[str, Any] = {"one_step_share": 0.5, "rollout_lr_share": 0.4}
+_NOISELESS_SHARE = 0.35  # squared error teaches the dynamics faster than the CRPS does
+
+_VALIDATION_SHARE = 0.06
+_VALIDATION_SPAN = 3 * DAY
+_FEWEST_STARTS = 4
+_FEWEST_VALIDATED_VALUES = 2**21  # fewer starts do, if their states hold this many
+_BLEND_SPAN = 7 * DAY
+_MOST_BLEND_STEPS = 28
+
+
+class LongestRuns(NamedTuple):
+    """The most steps that a good share of the samples of each period have."""
+
+    train: int
+    val: int
+
+
+def choose_recipe(
+    problem: Problem,
+    architecture: Architecture,
+    keys: dict[str, Any],
+    longest: LongestRuns,
+    fine_tuning: bool = False,
+) -> tuple[Recipe, list[str]]:
+    """The recipe for the `train.*` keys, and a note on each lesser method that size forced."""
+    notes: list[str] = []
+    chosen = {key: value for key, value in keys.items() if value is not None}
+    chosen["ensemble"] = bool(architecture.noise)
+    batch_size = chosen.get("batch_size", problem.batch_size(architecture))
+    smallest_batch = batch_size if "batch_size" in chosen else max(batch_size // 4, 1)
+    time = None if "steps" in chosen else default_time(problem, architecture)
+    forecasts = chosen.get("objective", "forecast") == "forecast"
+    can_shift = problem.grid.periodic and not architecture.knows_longitude
+    defaults = {
+        "time": time,
+        "steps": None,
+        "batch_size": batch_size,
+        "rollout_batch_size": smallest_batch,
+        "shift": can_shift and chosen.get("tune") != "decoder",
+        "balance": chosen.get("loss", Recipe.loss) == "balanced",
+        "workers": problem.machine.workers,
+        **_rates(problem, architecture, fine_tuning and chosen.get("tune", "all") == "all"),
+    }
+    if architecture.noise:
+        defaults |= _ENSEMBLE_SCHEDULE | {
+            "noiseless_share": 0.0 if fine_tuning else _NOISELESS_SHARE
+        }
+    chosen = defaults | chosen
+    if "rollout" not in chosen:
+        chosen["rollout"] = (
+            _rollout(problem, architecture, chosen, longest, notes) if forecasts else 1
+        )
+    replays = chosen["rollout"] > _LONGEST_WITHOUT_REPLAY and architecture.reach == "steps"
+    chosen.setdefault("replay", 8 * batch_size if replays else 0)
+    seconds = nominal_seconds(problem, architecture, chosen["time"], chosen["steps"], batch_size)
+    if "weight_decay" not in chosen:
+        # Decay would erase what `init=` brings, and a plug-in's number of passes is not known.
+        steady = fine_tuning or bool(architecture.network)
+        chosen["weight_decay"] = (
+            Recipe.weight_decay
+            if steady
+            else _decay(problem, architecture, seconds, chosen["shift"], notes)
+        )
+    chosen |= _validation(problem, architecture, chosen, longest, seconds, forecasts)
+    recipe = Recipe(**chosen)
+    _require_possible(recipe, architecture, can_shift)
+    return recipe, notes
+
+
+def nominal_seconds(
+    problem: Problem,
+    architecture: Architecture,
+    time: int | None,
+    steps: int | None,
+    batch_size: int,
+) -> float:
+    """How long the run takes. Updates on rollouts cost more, hence the factor."""
+    updates = min(math.inf if steps is None else steps, problem.most_updates)
+    return min(
+        time or math.inf, 1.5 * updates * batch_size * problem.seconds_per_sample(architecture)
+    )
+
+
+def _rates(problem: Problem, architecture: Architecture, tunes_all: bool) -> dict[str, float]:
+    rate = _RATE_AT_WIDTH_64 * (64 / max(architecture.width, 64)) ** 0.75
+    if architecture.network:
+        rate = _PLUGIN_RATE
+    rates = {
+        "lr": rate * _FINE_TUNING_RATE if tunes_all else rate,
+        "embedding_lr_share": min(_EMBEDDING_INPUTS / problem.token_inputs(architecture), 1),
+        "path_lr_share": min(_PATH_INPUTS / architecture.channel_inputs, 1),
+    }
+    return {key: _rounded(value) for key, value in rates.items()}
+
+
+def _rollout(
+    problem: Problem,
+    architecture: Architecture,
+    chosen: dict[str, Any],
+    longest: LongestRuns,
+    notes: list[str],
+) -> int:
+    if architecture.reach == "direct":
+        return 1
+    span = _ENSEMBLE_SPAN if architecture.noise else _ROLLOUT_SPAN
+    most = 8 if architecture.reach == "steps" else 4
+    wanted = steps = min(max(span // problem.step, 3), most, longest.train)
+    samples = math.ceil(chosen["rollout_batch_size"] / problem.machine.devices)
+
+    def needed(length: int) -> float:
+        return samples * problem.rollout_bytes(architecture, length)
+
+    while steps > 1 and not chosen.get("replay") and needed(steps) > problem.machine.memory:
+        steps -= 1
+    if steps < wanted:
+        notes.append(
+            f"train.rollout is {steps}, not {wanted}, which would take about "
+            f"{format_bytes(needed(wanted))} of a device's memory. With that much, set "
+            f"train.rollout={wanted}."
+        )
+    return steps
+
+
+def _decay(
+    problem: Problem, architecture: Architecture, seconds: float, shift: bool, notes: list[str]
+) -> float:
+    # A rotation by part of a patch makes a new sample.
+    distinct = problem.times * (architecture.patch_size if shift else 1)
+    samples = seconds / problem.seconds_per_sample(architecture)
+    wanted = Recipe.weight_decay * max(samples / distinct / _HARMLESS_EPOCHS, 1) ** 4
+    wanted = min(wanted, _MOST_DECAY)
+    measured_share = _MEASURED_OPERATIONS / max(samples * problem.operations(architecture), 1)
+    decay = min(wanted, max(_MOST_DECAY * measured_share, _MOST_DECAY_OF_LONG_RUNS))
+    if decay < wanted:
+        notes.append(
+            f"train.weight_decay is held to {_rounded(decay):g}, though the run passes about "
+            f"{samples / problem.times:,.0f} times over its record: more has been measured only in "
+            "runs of minutes. If validation gets worse as training goes on, raise it."
+        )
+    return _rounded(decay)
+
+
+def _validation(
+    problem: Problem,
+    architecture: Architecture,
+    chosen: dict[str, Any],
+    longest: LongestRuns,
+    seconds: float,
+    forecasts: bool,
+) -> dict[str, int]:
+    steps = min(max(_VALIDATION_SPAN // problem.step, 4), 12, longest.val) if forecasts else 1
+    if architecture.reach == "direct":
+        steps = min(steps, architecture.horizon)
+    blend_steps = 0
+    if forecasts and architecture.reach == "steps":
+        blend_steps = min(max(_BLEND_SPAN // problem.step, 4), _MOST_BLEND_STEPS, longest.val)
+    steps, blend_steps = chosen.get("val_steps", steps), chosen.get("blend_steps", blend_steps)
+    passes = sum(1 / stride for stride in architecture.intervals) * (2 if architecture.noise else 1)
+    forward_seconds = problem.seconds_per_sample(architecture) / 3
+    per_start = (max(steps, 1) * (VALIDATIONS + 1) + max(blend_steps, 0)) * passes * forward_seconds
+    fewest = min(max(round(_FEWEST_VALIDATED_VALUES / problem.state_values), 1), _FEWEST_STARTS)
+    starts = int(min(max(_VALIDATION_SHARE * seconds / per_start, fewest), 512))
+    return {
+        "val_steps": steps,
+        "blend_steps": blend_steps,
+        "val_starts": chosen.get("val_starts", starts),
+    }
+
+
+def _require_possible(recipe: Recipe, architecture: Architecture, can_shift: bool) -> None:
+    too_long = recipe.rollout > 1 or recipe.val_steps > architecture.horizon
+    if architecture.reach == "direct" and too_long:
+        raise InputError(
+            f"model={architecture.name} forecasts directly: train.rollout must be 1, and "
+            f"train.val_steps at most model.horizon ({architecture.horizon})."
+        )
+    if recipe.blend_steps and (recipe.objective != "forecast" or architecture.reach != "steps"):
+        raise InputError("train.blend_steps is for forecasts in equal steps. Leave it out.")
+    if recipe.shift and not can_shift:
+        raise InputError(
+            "train.shift needs a global grid, and a built-in network whose model.positions and "
+            "model.embedding name no longitude."
+        )
+    if recipe.replay and architecture.reach != "steps":
+        raise InputError(f"train.replay needs equal steps, which model={architecture.name} lacks.")
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")

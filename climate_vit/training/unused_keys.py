@@ -1,0 +1,94 @@
+"""The `model.*` and `train.*` keys that the other choices of a run leave without an effect."""
+
+from climate_vit.model.architecture import TRANSFORMER_KEYS, Architecture
+from climate_vit.plugins import BUILT_IN_LOSSES
+from climate_vit.training.recipe import Recipe
+
+
+def keys_without_effect(
+    architecture: Architecture, recipe: Recipe, has_skewed: bool
+) -> dict[str, str]:
+    """Each with the reason, whether or not it was set."""
+    a, is_plugin = architecture, bool(architecture.network)
+    one_step, forecasts = recipe.rollout == 1, recipe.objective == "forecast"
+    has_windows = a.backbone in ("swin", "swin3d")
+    reads_clock = is_plugin or a.embedding == "patches" or a.conditioning == "clock"
+    always_crps = recipe.ensemble and not recipe.noiseless_share
+    rules: list[tuple[bool, tuple[str, ...], str]] = [
+        (not is_plugin, ("model.options",), "only a plug-in network takes options"),
+        (
+            not has_windows,
+            ("model.window", "model.stages"),
+            f"the {a.backbone} backbone has no windows",
+        ),
+        (a.backbone != "swin3d", ("model.stage_depths",), "it is for the swin3d backbone"),
+        (
+            a.backbone == "swin3d" and bool(a.stage_depths),
+            ("model.depth", "model.stages"),
+            "model.stage_depths says how many blocks there are",
+        ),
+        (a.reach != "direct", ("model.horizon",), "it is for model.reach=direct"),
+        (a.reach == "direct", ("model.envelope",), "a direct forecast is a single step"),
+        (not a.noise, ("model.noise", "train.noiseless_share"), "this is no ensemble"),
+        (a.history == 1, ("model.tendency_inputs",), "one state of history has no tendency"),
+        (not has_skewed, ("model.compress_skewed",), "no channel is skewed, as rain is"),
+        (
+            not reads_clock and a.normalisation != "cycle" and recipe.tune != "decoder",
+            ("model.season",),
+            "this model reads no clock",
+        ),
+        (recipe.tune != "lora", ("train.lora_rank",), "it is for train.tune=lora"),
+        (
+            recipe.tune == "lora",
+            ("train.weight_decay", "train.optimizer"),
+            "LoRA's weights take AdamW's step, and no decay",
+        ),
+        (forecasts, ("train.mask_share",), "it is for train.objective=masked"),
+        (
+            not forecasts,
+            ("train.shift", "train.val_steps"),
+            "a reconstruction is one step in place",
+        ),
+        (
+            one_step,
+            ("train.rollout_batch_size", "train.replay", "train.target"),
+            "train.rollout is 1",
+        ),
+        (
+            one_step and recipe.schedule == "cosine",
+            ("train.one_step_share", "train.rollout_lr_share"),
+            "train.rollout is 1, and the schedule one cosine",
+        ),
+        (
+            recipe.replay > 0,
+            ("train.rollout_batch_size", "train.target"),
+            "a replayed rollout is trained one step at a time",
+        ),
+        (len(a.strides) == 1, ("train.lead_decay",), "this model has one interval"),
+        (
+            always_crps and (recipe.loss == "mae" or recipe.loss not in BUILT_IN_LOSSES),
+            ("train.loss",),
+            "an ensemble is trained on the CRPS, but for its train.noiseless_share",
+        ),
+        (
+            is_plugin or a.embedding != "patches",
+            ("train.embedding_lr_share",),
+            "it is for model.embedding=patches",
+        ),
+        (
+            is_plugin or a.head != "increment",
+            ("train.path_lr_share",),
+            "it is for model.head=increment",
+        ),
+        (
+            is_plugin,
+            tuple(f"model.{key}" for key in TRANSFORMER_KEYS),
+            f"the plug-in '{a.network}' is sized by model.options",
+        ),
+        (
+            is_plugin and forecasts and not a.noise,
+            ("model.patch_size",),
+            "a plug-in has patches only for noise and masks",
+        ),
+    ]
+    return {key: reason for holds, keys, reason in rules if holds for key in keys}
