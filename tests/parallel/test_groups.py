@@ -23,7 +23,7 @@ from climate_vit.parallel.launch import on_devices
 from climate_vit.training.optimisation.shards import whole
 from climate_vit.workflows.configuration import compose_config
 from climate_vit.workflows.training import run_training
-from tests.conftest import SPLIT, TINY
+from tests.conftest import EXAMPLES, SPLIT, TINY
 from tests.model.networks import MODELS
 
 two_cores = pytest.mark.skipif(CPU_COUNT < 2, reason="two processes need two cores")
@@ -35,6 +35,14 @@ CASES = {
     "ensemble": [*TINY, "train.steps=4", "train.ensemble=true", "train.optimizer=adamw"],
     "replay": [*TINY, "train.steps=6", "train.rollout=3", "train.replay=8", "train.recompute=true"],
     "accumulated": [*TINY, "train.steps=3", "trainer.accumulate_grad_batches=2"],
+    "plugin": [
+        "model=unet",
+        "model.options.width=8",
+        "train.batch_size=4",
+        "train.steps=3",
+        "train.ensemble=true",
+    ],
+    "roles": [*TINY, "train.steps=3", "data.forcings=[t850]", "data.diagnostics=[t2m]"],
     "masked": [*TINY, "train.steps=3", "train.objective=masked"],
     "tuned": ["init={run}", "train.batch_size=4", "train.steps=2"],
     "lora": ["init={run}", "train.batch_size=4", "train.steps=2", "train.tune=lora"],
@@ -65,7 +73,8 @@ def train_all(data, folder, run, strategy):
 
 @pytest.fixture(scope="module")
 def trained(weather_file, run, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("teams")
+    folder = tmp_path_factory.mktemp("groups")
+    cv.load_plugin(EXAMPLES / "unet.py")
     together = on_devices(
         2, lambda _: {s: train_all(weather_file, folder, run, s) for s in ("ddp", "fsdp")}
     )
@@ -126,7 +135,15 @@ def test_two_torchrun_nodes_train_stop_resume_and_forecast(weather_file, weather
     def node(rank):
         launcher = ["-m", "torch.distributed.run", "--nnodes=2", f"--node-rank={rank}"]
         place = ["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
-        keys = [*TINY, *EXACT, "train.steps=8", "trainer.num_nodes=2", "trainer.strategy=fsdp"]
+        keys = [
+            *TINY,
+            *EXACT,
+            "train.steps=8",
+            "train.replay=8",
+            "train.one_step_share=0",
+            "trainer.num_nodes=2",
+            "trainer.strategy=fsdp",
+        ]
         train = ["train", weather_file, *keys, "--out", tmp_path / "run"]
         environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
         call = [sys.executable, *launcher, *place, "-m", "tests.parallel.node", ODD, *train]
@@ -162,18 +179,25 @@ def test_shares_hold_every_item_once(total, size):
     assert max(share.count for share in shares) <= -(-total // size)
 
 
-def test_slurm_tasks_are_a_team(monkeypatch):
+def test_slurm_tasks_are_a_group(monkeypatch):
     names = {"PROCID": 5, "STEP_NUM_TASKS": 8, "LOCALID": 1, "STEP_NUM_NODES": 2}
     for name, value in names.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
     assert launched_group() == ProcessGroup(5, 8, 1, 4)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")  # as with --gpus-per-task=1
+    assert launched_group() == ProcessGroup(5, 8, 0, 1)
 
 
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
         (["trainer.devices=999"], "cores"),
-        pytest.param(["trainer.devices=2", "train.batch_size=3"], "divide", marks=two_cores),
+        pytest.param(
+            ["trainer.devices=2", "train.batch_size=3"],
+            "divide",
+            marks=[two_cores, pytest.mark.long],
+        ),
         (["trainer.num_nodes=2"], "launcher"),
         (["trainer.strategy=deepspeed"], "not supported"),
     ],
@@ -184,6 +208,7 @@ def test_impossible_placements_are_refused(command, weather_file, tmp_path, keys
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
 @pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
 def test_two_gpus_train(weather, tmp_path, strategy):

@@ -1,0 +1,180 @@
+"""Every key is obeyed, refused, or said to have no effect."""
+
+import json
+
+import pandas as pd
+import pytest
+import yaml
+
+import climate_vit as cv
+from climate_vit.training import budget
+from climate_vit.training.loop.module import Forecasting
+from climate_vit.training.loop.validation import Validation
+from climate_vit.workflows.configuration import compose_config
+from tests.atmosphere import saved
+from tests.conftest import SPLIT, TINY
+
+QUICK = [*SPLIT, "train.val_starts=1", "train.val_steps=2", "train.blend_steps=0"]
+
+
+@pytest.fixture
+def train(command, weather_file, tmp_path):
+    return lambda *keys: command(
+        "train", weather_file, *TINY, *QUICK, *keys, "--out", tmp_path / "run"
+    )
+
+
+def chosen(run):
+    return yaml.safe_load((run / "config.yaml").read_text())
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["trainer.max_steps=10 train.time=1h", "trainer.limit_train_batches=10 train.steps=500"],
+)
+def test_a_cap_on_updates_caps_the_schedules(train, tmp_path, keys):
+    assert "10 updates" in train(*keys.split(), "trainer.log_every_n_steps=1").out
+    log = pd.read_csv(tmp_path / "run" / "metrics.csv").dropna(subset="lr")
+    assert log.rollout.iloc[-1] > 1
+    assert log.lr.iloc[-1] < 0.1 * log.lr.max()
+
+
+def test_validation_comes_as_often_as_asked(train, tmp_path):
+    train("train.steps=7", "trainer.val_check_interval=3")
+    log = pd.read_csv(tmp_path / "run" / "metrics.csv").dropna(subset="val_score")
+    assert log.step.tolist() == [0, 3, 6, 7]
+
+
+@pytest.mark.parametrize(
+    "key", ["trainer.max_epochs=0", "trainer.max_steps=0", "trainer.max_time=soon"]
+)
+def test_a_cap_that_leaves_nothing_is_refused(train, key):
+    result = train(key)
+    assert (result.status, key.split("=")[0] in result.err) == (2, True)
+
+
+def test_keys_without_an_effect_are_named_and_no_others(train):
+    idle = ["trainer.max_epochs=5", "train.lora_rank=2", "model.window=4", "train.mask_share=0.3"]
+    warnings = [
+        line for line in train(*idle, "train.steps=1").err.splitlines() if "no effect" in line
+    ]
+    assert {line.split()[1] for line in warnings} == {key.split("=")[0] for key in idle}
+
+
+def test_with_init_a_key_counts_even_at_its_default_value(command, weather_file, tmp_path):
+    def train(name, *keys):
+        return command(
+            "train", weather_file, *QUICK, "train.steps=1", *keys, "--out", tmp_path / name
+        )
+
+    train("source", *TINY, "model=stormer")
+    init = f"init={tmp_path / 'source'}"
+    train("plain", init)
+    asked = train("asked", init, "train.loss=balanced", "model.overlap=1")
+    assert [chosen(tmp_path / name)["train"]["loss"] for name in ("plain", "asked")] == [
+        "mse",
+        "balanced",
+    ]
+    assert "model.overlap=1 has no effect" in asked.err
+    assert "train.loss is balanced, but was mse" in train("plain", init, "train.loss=balanced").err
+
+
+def test_a_run_without_an_update_fails_and_goes_on_with_a_larger_budget(
+    train, tmp_path, monkeypatch
+):
+    clock, errors = [0.0], Validation.errors
+
+    def slow(*arguments):
+        clock[0] += 30
+        return errors(*arguments)
+
+    monkeypatch.setattr(Validation, "errors", slow)
+    monkeypatch.setattr(budget, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    result = train("train.time=20s")
+    assert (result.status, "larger train.time" in result.err) == (1, True)
+    assert not (tmp_path / "run" / "model.safetensors").exists()
+    assert "2 updates" in train("train.steps=2").out
+    assert chosen(tmp_path / "run")["train"]["steps"] == 2
+
+
+def test_a_run_that_ends_no_better_says_so_and_names_the_channels(train, tmp_path):
+    result = train("train.steps=3", "train.lr=30")
+    assert result.status == 0
+    assert "no better than it began" in result.err
+    assert "Worse than persistence" in result.err
+    notes = cv.Forecaster.load(tmp_path / "run").stepper.card.training["notes"]
+    assert "no better than it began" in notes[0]
+
+
+def test_a_good_run_has_no_warning(run):
+    assert json.loads((run / "checkpoints" / "run.json").read_text())["outcome"]["warnings"] == []
+
+
+def test_the_largest_update_is_tried_before_the_first(train, monkeypatch):
+    def exhausted(_, batch):
+        raise MemoryError(f"{batch.future.shape[1]} steps")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Forecasting, "training_step", lambda *_: pytest.fail("an update came first"))
+        patch.setattr(Forecasting, "rehearse", exhausted)
+        result = train("train.steps=5", "train.rollout=5")
+    assert (result.status, "ran out of memory" in result.err) == (2, True)
+    assert train("train.steps=1", "train.rollout=2").status == 0
+
+
+def test_a_dictionary_gives_what_texts_do(tmp_path):
+    texts = ["model=swin", "data.variables=[msl,t2m]", "train.time=90s", "train.weights.z0.5=3"]
+    texts += [
+        "train.ensemble=true",
+        "data.train=1950/2020",
+        f"init={tmp_path}/a=b",
+        "train.lr=1e-05",
+    ]
+    keys = {
+        "model": "swin",
+        "data": {"variables": ("msl", "t2m"), "train": "1950/2020"},
+        "train.time": pd.Timedelta("90s"),
+        "train": {"weights": {"z0.5": 3}, "ensemble": True, "lr": 1e-5},
+        "init": tmp_path / "a=b",
+    }
+    assert compose_config(keys) == compose_config(texts)
+
+
+def test_own_files_load_from_a_config_dir(train, tmp_path):
+    folder, header = tmp_path / "my conf", "# @package _global_\n"
+    files = {
+        "model/mine": header + "defaults: [swin, _self_]\nmodel: {name: mine, window: 3}",
+        "task/quick": header + "data: {variables: [msl]}\ntrain: {steps: 1, lora_rank: 3}",
+        "model/vit": "width: 8",
+        "model/broken": "width: [",
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.yaml").write_text(text)
+    assert "name of a built-in" in train("--config-dir", folder, "model=vit").err
+    assert "file of model=broken" in train("--config-dir", folder, "model=broken").err
+    result = train("--config-dir", folder, "model=mine", "task=quick")
+    assert "train.lora_rank has no effect" in result.err
+    keys = chosen(tmp_path / "run")
+    assert (keys["model"]["backbone"], keys["model"]["window"]) == ("swin", 3)
+    assert keys["data"]["variables"] == ["msl"]
+
+
+def test_names_that_look_like_interpolations_stay_text(command, weather, tmp_path):
+    path = saved(
+        weather.rename(t850="a${b").assign(**{"c${d}": weather.msl / 7}), tmp_path / "${x.nc"
+    )
+    keys = ["data.variables=['a${b',e]", "data.rename.c${d}=e", "train.weights.a${b=2"]
+    result = command(
+        "train", path, *TINY, *QUICK, *keys, "train.steps=1", "--out", tmp_path / "${run"
+    )
+    assert result.status == 0
+    assert cv.Forecaster.load(tmp_path / "${run").channels == ["a${b", "e"]
+
+
+@pytest.mark.parametrize(
+    "key", ["data.variables=" + "[" * 3000, "trainer." + "a." * 3000 + "b=1"], ids=["value", "key"]
+)
+def test_deep_nesting_is_refused(train, key):
+    result = train(key)
+    assert (result.status, "nested" in result.err) == (2, True)
