@@ -1,0 +1,92 @@
+"""A run's plan in words."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from torch import nn
+
+from climate_vit.channels import Channel
+from climate_vit.console import log
+from climate_vit.data.conventions.bounds import is_skewed
+from climate_vit.model.card import ModelCard
+from climate_vit.model.step.stepper import Stepper
+from climate_vit.plugins import BUILT_IN_LOSSES
+from climate_vit.times import Calendar, format_duration
+from climate_vit.training.loop.trainer_keys import trainer_keys_without_effect
+from climate_vit.training.unused_keys import keys_without_effect
+from climate_vit.workflows.runs.plan import Plan
+
+Line = tuple[str, str]
+
+
+def as_text(lines: Sequence[Line]) -> str:
+    """Those that have a text, under one another."""
+    return "\n".join(f"{title:<12}{text}" for title, text in lines if text)
+
+
+def data_lines(card: ModelCard) -> list[Line]:
+    def names(channels: Sequence[Channel]) -> str:
+        return ", ".join(map(str, channels))
+
+    return [
+        ("Channels", names(card.prognostic) + (" (simulated)" if card.simulated else "")),
+        ("Diagnostics", names(card.diagnostics)),
+        ("Forcings", names(card.forcings)),
+        ("Static", names(card.statics)),
+        ("Grid", f"{card.grid}, every {Calendar(card.calendar).format_step(card.step)}"),
+    ]
+
+
+def model_lines(plan: Plan, steppers: Sequence[Stepper], device: str) -> list[Line]:
+    """`device` names its kind and precision."""
+    a, recipe, limits = plan.architecture, plan.recipe, plan.request.limits
+    weights = list(nn.ModuleList(steppers).parameters())
+    total = sum(weight.numel() for weight in weights)
+    trained = sum(weight.numel() for weight in weights if weight.requires_grad)
+    network = f"({a.backbone}), width {a.width}, depth {a.depth}, heads {a.heads}, patch size {a.patch_size}"
+    model = f"{a.name} {'(plug-in)' if a.network else network}, history {a.past}: "
+    model += f"{total / 1e6:.2f} M weights"
+    if trained < total:
+        model += f", {trained:,} of them trained"
+    if recipe.time:
+        budget = f"train.time={format_duration(recipe.time)}"
+        budget += f", at most {limits.updates:,} updates" if limits.updates else ""
+    else:
+        budget = f"train.steps={recipe.steps}"
+        budget += f", at most {format_duration(limits.seconds)}" if limits.seconds else ""
+    if plan.process_group.size > 1:
+        device = f"{plan.process_group.size} x {device}"
+    budget += f" on {device}; batch size {recipe.batch_size}, rollouts of up to {recipe.rollout} steps"
+    if recipe.replay:
+        budget += " by replay"
+    if recipe.ensemble:
+        budget += "; an ensemble"
+    rate = f"{recipe.lr:g}, weight decay {recipe.weight_decay:g}"
+    notes = [note for stepper in steppers for note in stepper.card.training["notes"]]
+    return [
+        ("Model", model),
+        ("Budget", budget),
+        ("Rate", rate),
+        *(("Note", note) for note in dict.fromkeys(notes)),
+    ]
+
+
+def warn_of_unused_keys(plan: Plan, config: dict[str, Any]) -> None:
+    for warning in _unused(plan, config):
+        log.warning(warning)
+
+
+def _unused(plan: Plan, config: dict[str, Any]) -> Iterator[str]:
+    has_skewed = any(is_skewed(c) for s in plan.selections for c in s.record.channels)
+    recipe, given = plan.recipe, config["given"]
+    for key, reason in keys_without_effect(plan.architecture, recipe, has_skewed).items():
+        if key in given:
+            yield f"{key} has no effect: {reason}."
+    trainer_keys = trainer_keys_without_effect(config["trainer"], plan.process_group.size)
+    for key, reason in trainer_keys.items():
+        yield f"{key} has no effect: {reason}."
+    if recipe.noiseless_share and recipe.ensemble and recipe.loss not in BUILT_IN_LOSSES:
+        yield (
+            f"train.loss={recipe.loss} holds for the first {recipe.noiseless_share:.0%} of the "
+            "budget. The ensemble is then trained on the CRPS."
+        )
