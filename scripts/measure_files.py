@@ -18,7 +18,7 @@ from unittest.mock import patch
 import netCDF4
 import numpy as np
 import xarray as xr
-from measuring import processor, run_command, run_function
+from measuring import cpu_name, run_command, run_function
 
 import climate_vit as cv
 
@@ -130,7 +130,7 @@ def main() -> None:
     args = parser.parse_args()
     with TemporaryDirectory(dir=args.scratch) as folder:
         os.environ["CLIMATE_VIT_CACHE"] = f"{folder}/cache"
-        print(json.dumps(jobs[args.job](Path(folder)) | {"processor": processor()}, indent=1))
+        print(json.dumps(jobs[args.job](Path(folder)) | {"cpu": cpu_name()}, indent=1))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from typing import Any
 
 import pandas as pd
 import xarray as xr
-from measuring import processor, run_command
+from measuring import cpu_name, run_command
 
 import climate_vit as cv
 
@@ -84,7 +84,7 @@ def main() -> None:
     parser.add_argument("--report", action="store_true", help="also time the whole evaluation")
     args = parser.parse_intermixed_args()
     result = measure(args)
-    print(json.dumps({"task": args.task, "keys": args.keys, "processor": processor(), **result}))
+    print(json.dumps({"task": args.task, "keys": args.keys, "cpu": cpu_name(), **result}))
 
 
 if __name__ == "__main__":

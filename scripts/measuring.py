@@ -1,4 +1,4 @@
-"""What the measuring scripts share: timing a process, and naming the processor."""
+"""What the measuring scripts share: timing a process, and naming the CPU."""
 
 import multiprocessing
 import os
@@ -44,7 +44,7 @@ def _measured(job: Callable[..., object], arguments: tuple[object, ...]) -> dict
     return {"seconds": seconds, "peak_mb": round(int(peak) * 1024 / 1e6), "result": result}
 
 
-def processor() -> str:
+def cpu_name() -> str:
     import torch
 
     found = torch.cpu.get_capabilities()

@@ -37,7 +37,7 @@ def main(results: Path, picture: Path) -> None:
             axes.set(xscale="log", xlabel="Training time (min)", ylabel=f"{channel} ({units})")
             axes.set_xticks(auto.index, map(str, auto.index))
             axes.minorticks_off()
-        figure.suptitle("RMSE at 24 h: ERA5 over Europe, 2022; two processor cores")
+        figure.suptitle("RMSE at 24 h: ERA5 over Europe, 2022; two CPU cores")
         figure.legend(*sides[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
         figure.savefig(picture)
 

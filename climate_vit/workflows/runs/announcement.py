@@ -8,6 +8,7 @@ from torch import nn
 from climate_vit.channels import Channel
 from climate_vit.console import log
 from climate_vit.data.conventions.bounds import is_skewed
+from climate_vit.model.architecture import Architecture
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.plugins import BUILT_IN_LOSSES
@@ -39,36 +40,52 @@ def data_lines(card: ModelCard) -> list[Line]:
 
 def model_lines(plan: Plan, steppers: Sequence[Stepper], device: str) -> list[Line]:
     """`device` names its kind and precision."""
-    a, recipe, limits = plan.architecture, plan.recipe, plan.request.limits
+    notes = [note for stepper in steppers for note in stepper.card.training["notes"]]
+    return [
+        ("Model", _describe_model(plan.architecture, steppers)),
+        ("Budget", _describe_budget(plan, device)),
+        ("Rate", f"{plan.recipe.lr:g}, weight decay {plan.recipe.weight_decay:g}"),
+        *(("Note", note) for note in dict.fromkeys(notes)),
+    ]
+
+
+def _describe_model(architecture: Architecture, steppers: Sequence[Stepper]) -> str:
     weights = list(nn.ModuleList(steppers).parameters())
     total = sum(weight.numel() for weight in weights)
     trained = sum(weight.numel() for weight in weights if weight.requires_grad)
-    network = f"({a.backbone}), width {a.width}, depth {a.depth}, heads {a.heads}, patch size {a.patch_size}"
-    model = f"{a.name} {'(plug-in)' if a.network else network}, history {a.past}: "
-    model += f"{total / 1e6:.2f} M weights"
-    if trained < total:
-        model += f", {trained:,} of them trained"
-    if recipe.time:
-        budget = f"train.time={format_duration(recipe.time)}"
-        budget += f", at most {limits.updates:,} updates" if limits.updates else ""
+    if architecture.network:
+        network = "(plug-in)"
     else:
-        budget = f"train.steps={recipe.steps}"
-        budget += f", at most {format_duration(limits.seconds)}" if limits.seconds else ""
+        network = (
+            f"({architecture.backbone}), width {architecture.width}, depth {architecture.depth}, "
+            f"heads {architecture.heads}, patch size {architecture.patch_size}"
+        )
+    text = f"{architecture.name} {network}, history {architecture.past}: "
+    text += f"{total / 1e6:.2f} M weights"
+    if trained < total:
+        text += f", {trained:,} of them trained"
+    return text
+
+
+def _describe_budget(plan: Plan, device: str) -> str:
+    recipe, limits = plan.recipe, plan.request.limits
+    if recipe.time:
+        text = f"train.time={format_duration(recipe.time)}"
+        if limits.updates:
+            text += f", at most {limits.updates:,} updates"
+    else:
+        text = f"train.steps={recipe.steps}"
+        if limits.seconds:
+            text += f", at most {format_duration(limits.seconds)}"
     if plan.process_group.size > 1:
         device = f"{plan.process_group.size} x {device}"
-    budget += f" on {device}; batch size {recipe.batch_size}, rollouts of up to {recipe.rollout} steps"
+    steps = "1 step" if recipe.rollout == 1 else f"up to {recipe.rollout} steps"
+    text += f" on {device}; batch size {recipe.batch_size}, rollouts of {steps}"
     if recipe.replay:
-        budget += " by replay"
+        text += " by replay"
     if recipe.ensemble:
-        budget += "; an ensemble"
-    rate = f"{recipe.lr:g}, weight decay {recipe.weight_decay:g}"
-    notes = [note for stepper in steppers for note in stepper.card.training["notes"]]
-    return [
-        ("Model", model),
-        ("Budget", budget),
-        ("Rate", rate),
-        *(("Note", note) for note in dict.fromkeys(notes)),
-    ]
+        text += "; an ensemble"
+    return text
 
 
 def warn_of_unused_keys(plan: Plan, config: dict[str, Any]) -> None:

@@ -17,7 +17,7 @@ from climate_vit.model.card import ModelCard
 from climate_vit.model.step.climatology import term_count
 from climate_vit.model.step.statistics import Statistics
 from climate_vit.model.step.stepper import Stepper
-from climate_vit.training.batches.samples import BatchInfo, Draws
+from climate_vit.training.batches.samples import Draws
 from climate_vit.training.losses.objective import Objective
 from climate_vit.training.optimisation.finetuning import initialise
 from climate_vit.training.sizing.footprint import Footprint, ShapesOnly, footprint
@@ -58,7 +58,10 @@ def estimate(plan: Plan, device: torch.device, precision: str, accumulation: int
     loaded = psutil.Process().memory_info().rss + _LIBRARY_BYTES
     steppers = [_blank_stepper(plan, selection) for selection in plan.selections]
     largest = max(
-        (_footprint(plan, *pair, precision) for pair in zip(plan.selections, steppers, strict=True)),
+        (
+            _footprint(plan, *pair, precision)
+            for pair in zip(plan.selections, steppers, strict=True)
+        ),
         key=lambda each: each.peak_bytes,
     )
     weights = _bytes(list(steppers[0].parameters()))
@@ -85,7 +88,11 @@ def estimate(plan: Plan, device: torch.device, precision: str, accumulation: int
         "run_disk": statistics + weights + 3 * checkpoint,  # two are kept while a third is written
         "transfer": sum(array.to_transfer for array in arrays),
     }
-    lines = [line for s, stepper in zip(plan.selections, steppers, strict=True) for line in _data(s, stepper.card)]
+    lines = [
+        line
+        for s, stepper in zip(plan.selections, steppers, strict=True)
+        for line in _data(s, stepper.card)
+    ]
     lines += model_lines(plan, steppers, f"{device.type}, {precision}")
     lines += _cost_lines(plan, figures, sum(array.size for array in arrays), device)
     return Estimate(**figures, text=as_text(lines))
@@ -99,7 +106,9 @@ def _data(selection: Selection, card: ModelCard) -> list[Line]:
     return [*data_lines(card), *periods]
 
 
-def _cost_lines(plan: Plan, figures: dict[str, int], prepared: int, device: torch.device) -> list[Line]:
+def _cost_lines(
+    plan: Plan, figures: dict[str, int], prepared: int, device: torch.device
+) -> list[Line]:
     sizes = {name: format_bytes(size) for name, size in figures.items()}
     updates = f"{figures['updates']:,}"
     if figures["updates"] != plan.recipe.steps:

@@ -11,7 +11,14 @@ from filelock import FileLock, Timeout
 
 from climate_vit.errors import InputError
 from climate_vit.model.weights import version_1
-from climate_vit.outputs import CHECKPOINTS, MODEL_FILE, PARTIAL_PREFIX, remove_abandoned, staged, writing
+from climate_vit.outputs import (
+    CHECKPOINTS,
+    MODEL_FILE,
+    PARTIAL_PREFIX,
+    remove_abandoned,
+    staged,
+    writing,
+)
 from climate_vit.times import format_duration, parse_duration
 
 CONFIG_FILE = "config.yaml"
@@ -105,7 +112,9 @@ class RunFolder:
             if now.get(key) != before.get(key)
             else f"{key} is {now[key]}, but was {chosen.get(key)}"
             for key in now | before
-            if (now.get(key) != before.get(key) or (key in newly_given and key.startswith("train.")))
+            if (
+                now.get(key) != before.get(key) or (key in newly_given and key.startswith("train."))
+            )
             and now.get(key, "") != chosen.get(key)
         ]
         if differing:

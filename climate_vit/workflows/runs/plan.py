@@ -79,13 +79,13 @@ class Plan:
             network_named(architecture.network)
             if len({selection.roles for selection in self.selections}) > 1:
                 raise InputError(
-                    f"The plug-in '{architecture.network}' takes its channels by position, so --also "
-                    "needs the same ones in every data set. Set data.variables for each."
+                    f"The plug-in '{architecture.network}' takes its channels by position, so "
+                    "--also needs the same ones in every data set. Set data.variables for each."
                 )
         return architecture
 
     def fit_to(self, times: Sequence[np.ndarray]) -> None:
-        """Choose the recipe for the usable `times` of each data set, which must all hold samples."""
+        """Choose the recipe for the usable `times` of each data set. All must hold samples."""
         architecture, pairs = self.architecture, list(zip(self.selections, times, strict=True))
         longest = LongestRuns(
             train=min(s.longest_run(own, "train", architecture.past) for s, own in pairs),
@@ -120,10 +120,12 @@ class Plan:
     def _named_weights(self) -> dict[str, float]:
         """`train.weights`, under each channel's own spelling."""
         trained = {c: None for selection in self.selections for c in self.trained(selection.roles)}
-        return {
-            pick([*trained], [name], "train.weights, among the channels that are trained")[0].name: weight
-            for name, weight in (self.request.train["weights"] or {}).items()
-        }
+        where = "train.weights, among the channels that are trained"
+        named = {}
+        for name, weight in (self.request.train["weights"] or {}).items():
+            (channel,) = pick(list(trained), [name], where)
+            named[channel.name] = weight
+        return named
 
     def trained(self, roles: Roles) -> list[Channel]:
         frozen = self.request.frozen.card.channels if self.request.frozen else ()
@@ -147,7 +149,9 @@ class Plan:
         """Of one data set's untrained model. `roles` holds the channels that turned out usable."""
         record, sources = selection.record, self.request.sources_for(selection.record)
         channels, times = (*roles.forecast, *roles.forcings), selection.times("train")
-        phases, counts = np.unique(selection.times("train", "val") % selection.step, return_counts=True)
+        phases, counts = np.unique(
+            selection.times("train", "val") % selection.step, return_counts=True
+        )
         skewed = [channel.name for channel in channels if is_skewed(channel)]
         card = ModelCard(
             self.architecture,
@@ -195,5 +199,8 @@ def _around_frozen(card: ModelCard, frozen: ModelCard) -> ModelCard:
         ranking=frozen.ranking,
         blend=frozen.blend,
         limits={**frozen.limits, **{k: v for k, v in card.limits.items() if k in names}},
-        coarsening={**frozen.coarsening, **{k: v for k, v in card.coarsening.items() if k in names}},
+        coarsening={
+            **frozen.coarsening,
+            **{k: v for k, v in card.coarsening.items() if k in names},
+        },
     )

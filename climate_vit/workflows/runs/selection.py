@@ -51,7 +51,9 @@ class Selection:
         if not before or before.get("equal_months"):
             catalogue = catalogue.in_equal_months()
         source = request.sources[0].card if request.sources else None
-        known = before["variables"] if before else [c.name for c in source.channels] if source else []
+        known = (
+            before["variables"] if before else [c.name for c in source.channels] if source else []
+        )
         if frozen:
             roles = _with_decoders(catalogue, keys, frozen)
         else:
@@ -61,7 +63,8 @@ class Selection:
         if frozen and not (record.grid.matches(frozen.grid) and step == frozen.step):
             raise InputError(
                 f"A light decoder needs its model's grid, {frozen.grid}, and step, "
-                f"{Calendar(frozen.calendar).format_step(frozen.step)}. Set data.region, data.resolution or data.step."
+                f"{Calendar(frozen.calendar).format_step(frozen.step)}. Set data.region, "
+                "data.resolution or data.step."
             )
         catalogue.note_passed_over(record.channels)
         for note in record.period_notes(step):
@@ -90,8 +93,9 @@ class Selection:
             keys = "train.rollout" if split == "train" else "train.val_steps and train.blend_steps"
             raise InputError(
                 f"data.{split}={period} holds no sample: one needs {history + steps} times in a "
-                f"row, {self.record.calendar.format_step(self.step)} apart and without missing values. Give a "
-                f"longer period, or lower model.history, model.context, model.horizon or {keys}."
+                f"row, {self.record.calendar.format_step(self.step)} apart and without missing "
+                "values. Give a longer period, or lower model.history, model.context, "
+                f"model.horizon or {keys}."
             )
 
 
@@ -145,9 +149,13 @@ def _roles(
 def _with_decoders(catalogue: Catalogue, keys: dict[str, Any], frozen: ModelCard) -> Roles:
     """The frozen model's roles, and the new channels as further diagnostics."""
     catalogue.require(frozen.all_channels, "the model in init=")
-    if keys["forcings"] and set(catalogue.pick(_names(keys["forcings"]), "data.forcings")) != set(frozen.forcings):
+    if keys["forcings"] and set(catalogue.pick(_names(keys["forcings"]), "data.forcings")) != set(
+        frozen.forcings
+    ):
         raise InputError("A frozen model reads no new input. Leave data.forcings out.")
-    given = [name for key in ("variables", "diagnostics") if keys[key] for name in _names(keys[key])]
+    given = [
+        name for key in ("variables", "diagnostics") if keys[key] for name in _names(keys[key])
+    ]
     known = [channel.name for channel in frozen.all_channels]
     wanted = catalogue.pick(given or None, "data.variables", prefer=known)
     new = tuple(channel for channel in wanted if channel.name not in known)

@@ -54,8 +54,8 @@ class TrainingSet:
         if selection.required & set(idle) or self.roles.forecast == roles.diagnostics:
             raise InputError(
                 f"{listing(idle)} is empty or never changes in data.train="
-                f"{selection.periods['train']} of {record.label}, so nothing can be learnt from it. "
-                "Leave it out of data.variables, data.diagnostics and data.forcings."
+                f"{selection.periods['train']} of {record.label}, so nothing can be learnt from "
+                "it. Leave it out of data.variables, data.diagnostics and data.forcings."
             )
         if idle:
             log.warning(f"Not forecast, being empty or constant in training: {listing(idle)}.")
