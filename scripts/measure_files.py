@@ -1,8 +1,12 @@
-"""Measure reading and scoring on large files of random fields; print the figures as JSON.
+"""Measure reading, training and scoring on large simulated files; print the figures as JSON.
 
-    python scripts/measure_files.py prepare|rollout|scoring SCRATCH_FOLDER
+    python scripts/measure_files.py JOB SCRATCH_FOLDER
 
-`prepare` needs 20 GB of disk, and `scoring` the `scores` package.
+prepare, rollout, scoring   many files and many starts; `scoring` needs the `scores` package
+coarse, fine, largest       training 69 channels at 1.5°, two at 0.25°, and 69 at 0.25°
+sharing                     training beside a busy process
+
+`prepare` and `largest` need 20 GB of disk.
 """
 
 import argparse
@@ -18,6 +22,7 @@ from unittest.mock import patch
 import netCDF4
 import numpy as np
 import xarray as xr
+from measure_sizes import coarse, fine, largest, sharing
 from measuring import cpu_name, run_command, run_function
 
 import climate_vit as cv
@@ -123,7 +128,9 @@ def scoring(folder: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (prepare, rollout, scoring)}
+    jobs = {
+        job.__name__: job for job in (prepare, rollout, scoring, coarse, fine, largest, sharing)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=list(jobs))
     parser.add_argument("scratch", type=Path)
