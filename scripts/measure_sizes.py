@@ -1,6 +1,5 @@
 """The jobs of `measure_files.py` that train on WeatherBench-shaped data, which is simulated."""
 
-
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -28,7 +27,7 @@ def train(store: Path, run: Path, *keys: str) -> dict[str, Any]:
     figures = run_command("train", store, *keys, "--out", run)
     log = pd.read_csv(run / "metrics.csv")
     updates = log.dropna(subset="loss")
-    return figures
+    return figures | {
         "dry_run_peak_mb": expected,
         "updates": int(log.step.max()),
         "seconds_to_first_update": float(updates.seconds.iloc[0]),
