@@ -72,9 +72,9 @@ def sharing(folder: Path) -> dict[str, Any]:
     store = write_waves(folder / "waves.zarr", "2020-01-01", "2020-06-30", 21, _SURFACE)
     seconds: dict[str, list[float]] = {"alone": [], "beside one busy process": []}
     for turn in range(3):
-        for name, company in zip(seconds, (nullcontext, busy_process), strict=True):
+        for name in seconds:
             run = folder / f"{name} {turn}"
-            with company():
+            with nullcontext() if name == "alone" else busy_process():
                 run_command("train", store, "train.steps=150", "--out", run)
             log = pd.read_csv(run / "metrics.csv").dropna(subset="loss")
             seconds[name].append(log.seconds.iloc[-1] - log.seconds.iloc[0])

@@ -6,7 +6,7 @@ from scipy import stats
 
 import climate_vit as cv
 from climate_vit.model.network import noise
-from climate_vit.training.losses.errors import AreaError
+from climate_vit.training.losses.errors import Area, FairCrps
 from tests.model.networks import stepper_of
 
 START, STARTS = "2020-01-25T12", "2020-01-25/2020-01-26"
@@ -16,7 +16,7 @@ def test_a_member_depends_on_its_seed_start_and_number_alone(ensemble, weather, 
     alone = ensemble.rollout(weather, START, "1d", members=2)
     assert alone.msl.dims == ("time", "prediction_timedelta", "number", "latitude", "longitude")
     assert alone.msl.std("number").mean() > 1
-    monkeypatch.setattr("climate_vit.forecast.rollout._PASS_CELLS", 4000)
+    monkeypatch.setattr("climate_vit.forecast.batching._CPU_VALUES", 4000)
     many = ensemble.rollout(weather, STARTS, "1d", members=5)
     xr.testing.assert_allclose(many.sel(time=alone.time, number=[0, 1]), alone, rtol=1e-6)
     reseeded = ensemble.rollout(weather, START, "1d", members=2, seed=1)
@@ -60,10 +60,10 @@ def test_noise_is_standard_normal_and_independent_between_keys():
 
 
 def test_the_training_crps_is_least_for_the_true_spread():
-    error, generator = AreaError(stepper_of()), torch.Generator().manual_seed(0)
+    area, generator = Area(stepper_of()), torch.Generator().manual_seed(0)
     *members, truth = torch.randn(3, 400, 2, 7, 12, generator=generator)
     scores = [
-        error.crps(s * torch.stack(members) - truth, torch.ones(2)).mean() for s in (0.7, 1, 1.4)
+        FairCrps.of_errors(s * torch.stack(members) - truth, area).mean() for s in (0.7, 1, 1.4)
     ]
     assert scores[1] == pytest.approx(np.pi**-0.5, rel=0.02)
     assert scores[1] < min(scores[0], scores[2])
