@@ -5,6 +5,7 @@
 prepare, rollout, scoring   many files and many starts; `scoring` needs the `scores` package
 coarse, fine, largest       training 69 channels at 1.5°, two at 0.25°, and 69 at 0.25°
 sharing                     training beside a busy process
+climatology                 `evaluate` on 69 channels at 1.5° with a year's climatology; 15 GB
 
 `prepare` and `largest` need 20 GB of disk.
 """
@@ -22,6 +23,7 @@ from unittest.mock import patch
 import netCDF4
 import numpy as np
 import xarray as xr
+from measure_scoring import climatology
 from measure_sizes import coarse, fine, largest, sharing
 from measuring import cpu_name, run_command, run_function
 
@@ -128,9 +130,8 @@ def scoring(folder: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    jobs = {
-        job.__name__: job for job in (prepare, rollout, scoring, coarse, fine, largest, sharing)
-    }
+    known = prepare, rollout, scoring, coarse, fine, largest, sharing, climatology
+    jobs = {job.__name__: job for job in known}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=list(jobs))
     parser.add_argument("scratch", type=Path)

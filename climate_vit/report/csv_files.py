@@ -154,13 +154,13 @@ def _cells(column: xr.DataArray | str, places: Mapping[Any, np.ndarray]) -> list
     if values.dtype.kind == "b":
         values = np.where(values, "true", "false")
     elif values.dtype.kind in "UOT":
-        values = np.array([_inert(str(text)) for text in values], dtype=object)
+        values = np.array([inert(str(text)) for text in values], dtype=object)
     cells = values[tuple(places[dim] for dim in column.dims)]
     if values.dtype.kind == "f":
         cells = np.where(np.isnan(cells), None, cells + 0.0)
     return cells.tolist()
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A spreadsheet would run a cell that begins like a formula."""
     return f"'{text}" if text.lstrip(" \n").startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -22,7 +22,7 @@ from climate_vit.verify.metrics import METRICS
 _FILES = (*COLUMNS, "scores.nc", "table.tex", "table.md", "report.html")
 _FIGURE_STEMS = (
     *(*METRICS, *MAP_STEMS),
-    *("scorecard", "spectra", "ranks", "events", "reliability", "stations-"),
+    *("differences", "scorecard", "spectra", "ranks", "events", "reliability", "stations-"),
 )
 
 
@@ -40,7 +40,7 @@ def write_scores(scores: xr.Dataset, folder: Path) -> None:
     with staged(folder) as stage, styled(), progress("Drawing", 3) as show:
         stage.mkdir()
         write_csv_files(scores, stage)
-        (stage / "scores.nc").write_bytes(scores.to_netcdf(engine="netcdf4"))
+        (stage / "scores.nc").write_bytes(_netcdf(scores))
         tables = paper.paper_tables(scores)
         (stage / "table.tex").write_text(paper.latex(tables, scores), encoding="utf-8")
         (stage / "table.md").write_text(paper.markdown(tables, scores), encoding="utf-8")
@@ -54,9 +54,18 @@ def write_scores(scores: xr.Dataset, folder: Path) -> None:
         (stage / "report.html").write_text(report_html(scores, pictures), encoding="utf-8")
 
 
+def _netcdf(scores: xr.Dataset) -> memoryview:
+    """Large arrays are compressed: many of their cells are undefined."""
+    large = [name for name, values in scores.items() if values.nbytes > 2**18]
+    encoding = {name: {"zlib": True, "complevel": 1} for name in large}
+    return scores.to_netcdf(engine="netcdf4", encoding=encoding)
+
+
 def _figures(scores: xr.Dataset) -> Iterator[tuple[str, str, Figure | None]]:
     """The section of the report that shows it, if any; the stem of its files; the figure."""
-    for view in grid_views(scores):
+    views = grid_views(scores)
+    yield "", "differences", curves.differences(scores, views[0])
+    for view in views:
         section = "curves" if view.metric.name == leading_metric(scores) else ""
         yield section, view.metric.name, curves.error_curves(scores, view)
     yield "", "scorecard", scorecard(scores)

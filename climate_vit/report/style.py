@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,7 +41,9 @@ def styled() -> Iterator[None]:
         "pdf.fonttype": 42,
         "text.parse_math": False,  # a $ in a user's name is a dollar sign
     }
-    with matplotlib.rc_context(settings):  # type: ignore[arg-type]
+    with matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
+        # This warning would hand a name's control character to the terminal.
+        warnings.filterwarnings("ignore", r"Glyph (\d\d?|1[2-5]\d) ")
         yield
 
 

@@ -19,7 +19,7 @@ from climate_vit.report.views import (
 )
 from climate_vit.verify.stations.scoring import ANALYSIS
 
-MOST_CHANNELS = 12
+_MOST_BLOCKS, _FIRST_BLOCKS = 16, 8
 _USUAL_HOURS = (6, 24, 48, 72, 120, 168, 240, 336)
 _MOST_LEADS = 8
 _DIGITS = 4
@@ -54,13 +54,18 @@ class Table:
     omitted: int
 
 
-def main_tables(scores: xr.Dataset, most: int = MOST_CHANNELS) -> list[Table]:
+def first_few(names: list[str]) -> list[str]:
+    """All channels or events, or of many the first, which are the usual ones."""
+    return names if len(names) <= _MOST_BLOCKS else names[:_FIRST_BLOCKS]
+
+
+def main_tables(scores: xr.Dataset) -> list[Table]:
     """Over the whole grid, the leading metric first."""
     names = dict.fromkeys((leading_metric(scores), "crps_skill", "rmse", "seeps"))
     views = [grid_view(scores, name) for name in names if name in scores]
     titles = {"crps_skill": "CRPS skill against climatology_ensemble", "seeps": "SEEPS"}
     return [
-        _table(scores, view, titles.get(view.metric.name, f"Area-weighted {view.title}"), most)
+        _table(scores, view, titles.get(view.metric.name, f"Area-weighted {view.title}"))
         for view in views
         if view.variables
     ]
@@ -68,15 +73,11 @@ def main_tables(scores: xr.Dataset, most: int = MOST_CHANNELS) -> list[Table]:
 
 def event_tables(scores: xr.Dataset, names: Collection[str] = ("brier", "ets")) -> list[Table]:
     views = [view for view in event_views(scores) if view.metric.name in names]
-    views.sort(key=lambda view: not view.metric.needs_ensemble)
-    return [_table(scores, view, view.title, MOST_CHANNELS, "event") for view in views]
+    return [_table(scores, view, view.title, "event") for view in views]
 
 
 def station_tables(scores: xr.Dataset) -> list[Table]:
-    return [
-        _table(scores, view, f"{view.title} at stations", MOST_CHANNELS)
-        for view in station_views(scores)[:1]
-    ]
+    return [_table(scores, view, f"{view.title} at stations") for view in station_views(scores)[:1]]
 
 
 def group_tables(scores: xr.Dataset) -> list[Table]:
@@ -85,7 +86,7 @@ def group_tables(scores: xr.Dataset) -> list[Table]:
     for by in groupings(scores):
         view = group_views(scores, by)[0]
         hours, labels = _shown_hours(view), view.data.region.values
-        names = view.variables[: max(2 * MOST_CHANNELS // len(labels), 1)]
+        names = view.variables[: max(_MOST_BLOCKS // len(labels), 2)]
         blocks = [
             _block(view, name, hours, place, f"{name}, {label}")
             for name in names
@@ -96,9 +97,9 @@ def group_tables(scores: xr.Dataset) -> list[Table]:
     return tables
 
 
-def _table(scores: xr.Dataset, view: View, title: str, most: int, kind: str = "channel") -> Table:
+def _table(scores: xr.Dataset, view: View, title: str, kind: str = "channel") -> Table:
     hours = _shown_hours(view)
-    blocks = [_block(view, name, hours, 0, name) for name in view.variables[:most]]
+    blocks = [_block(view, name, hours, 0, name) for name in first_few(view.variables)]
     omitted = len(view.variables) - len(blocks)
     blocks = [block for block in blocks if block.rows]
     return Table(Origin.of(scores.attrs).titled(title), kind, hours, blocks, omitted)
@@ -138,9 +139,3 @@ def _block(view: View, variable: str, hours: list[float], region: int, name: str
         if np.isfinite(row[0]).any()
     }
     return Block(name, str(own.units.item()), rows)
-
-
-def rmse_table(scores: xr.Dataset) -> str:
-    from climate_vit.report.terminal import summary
-
-    return summary(scores)

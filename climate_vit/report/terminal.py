@@ -6,7 +6,7 @@ from climate_vit.errors import listing
 from climate_vit.origin import Origin
 from climate_vit.report import tables
 from climate_vit.report.headline import Verdict, against_baselines, against_forecasts
-from climate_vit.report.tables import MOST_CHANNELS, Cell, Table
+from climate_vit.report.tables import Cell, Table
 
 
 def summary(scores: xr.Dataset) -> str:
@@ -61,7 +61,7 @@ def _cell(cell: Cell) -> str:
 
 def _verdicts(title: str, verdicts: list[Verdict], against: str = "") -> str:
     """Those of the first channels, and the names of all others where it loses."""
-    shown = list(dict.fromkeys(verdict.channel for verdict in verdicts))[:MOST_CHANNELS]
+    shown = tables.first_few(list(dict.fromkeys(verdict.channel for verdict in verdicts)))
     lines = [title]
     for verdict in verdicts:
         if verdict.channel in shown:

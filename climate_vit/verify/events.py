@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import uniform_filter
 
-from climate_vit.grid import Grid
 from climate_vit.verify.areas import Areas
 from climate_vit.verify.diagnostics import cell_weights
 from climate_vit.verify.exceedance import Threshold
@@ -134,14 +133,14 @@ class Brier(EventMetric):
         errors = np.square(self._probabilities(case) - observed)
         return [case.areas.mean(np.where(scored, errors, np.nan))]
 
-    def reliability_sums(self, case: Case, grid: Grid) -> np.ndarray:
+    def reliability_sums(self, case: Case) -> np.ndarray:
         """(start, 3, threshold, bin): area, and its products with probability and outcome."""
         _, observed, scored = self._events(case)
         probabilities = self._probabilities(case)
         shape = (*scored.shape[:2], PROBABILITY_BINS)
         bins = np.rint(probabilities * (PROBABILITY_BINS - 1)).astype(int)
         bins += PROBABILITY_BINS * np.arange(shape[0] * shape[1]).reshape(*shape[:2], 1)
-        area = cell_weights(grid) * scored
+        area = cell_weights(self.grid) * scored
         sums = [
             np.bincount(bins.ravel(), weights.ravel(), int(np.prod(shape))).reshape(shape)
             for weights in (area, area * probabilities, area * observed)
@@ -157,7 +156,7 @@ class Brier(EventMetric):
 
 
 EVENT_METRICS: dict[str, type[EventMetric]] = {
-    kind.name: kind for kind in (FrequencyBias, Csi, Ets, Fss, Brier)
+    kind.name: kind for kind in (Brier, Ets, Csi, FrequencyBias, Fss)
 }
 
 

@@ -118,22 +118,3 @@ def _likely_unit(channel: Channel, number: float, sign: str) -> str:
         if value is not None and _can_go_either_way(channel, value, sign != "<"):
             return f"Did you mean '{channel}{sign}{number:g}{unit}'?"
     return "Give a value that it can take, with its unit."
-
-
-def parse_thresholds(given: Thresholds, channels: Sequence[Channel]) -> dict[str, float]:
-    return {each.channel.name: each.value for each in read_thresholds(given, channels)}
-
-
-def default_threshold(members: np.ndarray) -> float:
-    """A round number that about a tenth of the values pass."""
-    values = members[np.isfinite(members)].astype(float)
-    if not values.size:
-        return 0.0
-    digits = -math.floor(math.log10(values.std() / 2 or 1))
-    return round(float(np.quantile(values, 0.9)), digits)
-
-
-def spread_and_probability(members: np.ndarray, threshold: float) -> np.ndarray:
-    """(member, ...) to (2, ...): the standard deviation, and the share above `threshold`."""
-    spread = members.std(0, ddof=1, dtype=np.float64)
-    return np.stack([spread, np.where(np.isnan(spread), np.nan, (members > threshold).mean(0))])

@@ -60,12 +60,13 @@ class Cautions:
             )
         self._check_events(scores)
         self._check_stations(scores)
-        doubtful = ~scores.reliable_interval.values
+        scored = scores.rmse.notnull().any(["model", "region"]).values
+        doubtful = ~scores.reliable_interval.values & scored
         if doubtful.any():
             variables, leads, where = doubtful.any(1), doubtful.any(0), ""
-            if not variables.all():
+            if (variables != scored.any(1)).any():
                 where += f" of {listing(scores['variable'].values[variables], 6)}"
-            if not leads.all():
+            if (leads != scored.any(0)).any():
                 where += f" at {listing((f'{h:g}' for h in scores.lead_hours.values[leads]), 6)} h"
             self.note(
                 f"There are too few independent starts for reliable 95 % intervals{where}: they "

@@ -204,7 +204,7 @@ class Tally:
             if metric.statistic not in outcome.terms:
                 outcome.terms[metric.statistic] = metric.terms(case)
             if isinstance(metric, Brier) and case.size > 1:
-                outcome.sums["reliability"] = metric.reliability_sums(case, grid)
+                outcome.sums["reliability"] = metric.reliability_sums(case)
         if task.diagnostics and not isinstance(forecast, ClimatologyEnsemble):
             if grid.periodic:
                 outcome.sums["spectrum"] = spectrum_sums(case.members, case.truth, grid)

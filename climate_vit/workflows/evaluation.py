@@ -70,6 +70,9 @@ def evaluate(
     seed: int = 0,
     boundary: Any = None,
     rim: int | None = None,
+    forcings: Data | None = None,
+    precision: str = "float32",
+    batch_size: int | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     device: str = "auto",
@@ -95,7 +98,19 @@ def evaluate(
     """
     keys = {"region": region, "resolution": resolution, "step": step, "member": member}
     reading = Reading.parse(keys | {"rename": rename, "units": units, "accumulation": accumulation})
-    running = Running(fields, reading, combine, members, seed, boundary, rim, device)
+    running = Running(
+        fields,
+        reading,
+        combine,
+        members,
+        seed,
+        boundary,
+        rim,
+        device,
+        forcings=forcings,
+        precision=precision,
+        batch_size=batch_size,
+    )
     choices, binnings = Choices(metrics), binnings_of(by, per_start)
     folder = None if out is None else Path(out).expanduser()
 

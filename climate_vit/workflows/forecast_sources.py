@@ -86,7 +86,7 @@ class ForecastSource:
 
     def cadence(self, truth: Record) -> Cadence:
         if self.model:
-            from climate_vit.forecast.rollout import cadence_of
+            from climate_vit.forecast.starts import cadence_of
 
             return cadence_of(self.model.card)
         if truth.step is None:

@@ -77,6 +77,9 @@ def run(args: Namespace) -> None:
         out=args.out,
         overwrite=args.overwrite,
         device=args.device,
+        forcings=args.forcings,
+        precision=args.precision,
+        batch_size=args.batch_size,
         **flags.running(args),
         **keys,
     )

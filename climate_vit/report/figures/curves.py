@@ -67,6 +67,34 @@ def error_curves(scores: xr.Dataset, view: View) -> Figure | None:
     return titled(figure, f"{view.title}, with 95 % intervals", scores)
 
 
+def differences(scores: xr.Dataset, view: View) -> Figure | None:
+    """The other forecasts against the first, in per cent, since their curves often overlap."""
+    first, *others = scores.system.values[~scores.is_baseline.values].tolist()
+    channels = view.variables[:_MOST_PANELS]
+    if not (others and channels):
+        return None
+    figure, all_axes = panels(len(channels), width=4.4 if len(channels) < 3 else 3.7)
+    name, hours = view.metric.name, scores.lead_hours.values
+    whole = scores[[f"{name}_mean", f"{name}_pair_low", f"{name}_pair_high", "reliable_interval"]]
+    for axes, channel in zip(all_axes, channels, strict=True):
+        own = whole.sel(variable=channel, region="all", reference=first)
+        means, base = own[f"{name}_mean"], own[f"{name}_mean"].sel(system=first, drop=True)
+        per_cent = 100 / base.where(base > 0)
+        for system in others:
+            style = style_of(scores, system)
+            axes.plot(hours, (means.sel(system=system) - base) * per_cent, gid=system, **style)
+            low, high = (
+                own[f"{name}_pair_{end}"].sel(system=system).where(own.reliable_interval) * per_cent
+                for end in ("low", "high")
+            )
+            axes.fill_between(hours, low, high, color=style["color"], alpha=0.15, linewidth=0)
+        axes.axhline(0, color="0.3", linewidth=0.6)
+        axes.set(title=channel, ylabel=f"Change in {view.title} (%)")
+        lead_axis(axes, hours)
+    legend(figure, *all_axes)
+    return titled(figure, f"{view.title} against {first}, with 95 % intervals", scores)
+
+
 def spectra(scores: xr.Dataset) -> Figure | None:
     if "zonal_spectrum" not in scores or not (channels := _shown(scores.truth_spectrum, 6)):
         return None

@@ -1,10 +1,12 @@
 """The report's HTML, from the scores and their pictures."""
 
 import base64
+import io
 from dataclasses import dataclass
 
 import jinja2
 import xarray as xr
+from PIL import Image
 
 from climate_vit.report import tables
 from climate_vit.report.charts.viewer import viewer_of
@@ -29,7 +31,10 @@ class Picture:
 
     @property
     def source(self) -> str:
-        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+        """As WebP, which is a third of the size."""
+        buffer = io.BytesIO()
+        Image.open(io.BytesIO(self.png)).convert("RGB").save(buffer, "webp", quality=85, method=2)
+        return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 def report_html(scores: xr.Dataset, pictures: list[Picture]) -> str:
@@ -46,9 +51,10 @@ def report_html(scores: xr.Dataset, pictures: list[Picture]) -> str:
         first=scores.system.values[0],
         against_baselines=against_baselines(scores),
         against_forecasts=against_forecasts(scores),
-        most_channels=tables.MOST_CHANNELS,
+        first_few=tables.first_few,
         explorers=explorers_of(scores),
         has_rivals=scores.sizes["system"] > 1,
+        has_others=(~scores.is_baseline).sum().item() > 1,
         has_seeds=scores.seeds.max().item() > 1,
         main_tables=tables.main_tables(scores),
         group_tables=list(zip(groupings(scores), tables.group_tables(scores), strict=True)),

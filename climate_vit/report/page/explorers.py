@@ -45,11 +45,11 @@ def explorers_of(scores: xr.Dataset) -> dict[str, dict[str, Any]]:
 
 def _explorer(scores: xr.Dataset, found: list[View], regions: str) -> dict[str, Any]:
     data, systems = found[0].data, []
+    baselines = scores.system.values[scores.is_baseline.values]
     for system in data.system.values.tolist():
         style = line_style(system, scores.system.values.tolist())
-        systems.append(
-            {"name": system, "colour": style["color"], "dash": _DASHES[style["linestyle"]]}
-        )
+        look = {"colour": style["color"], "dash": _DASHES[style["linestyle"]]}
+        systems.append({"name": system, "baseline": system in baselines, **look})
     return {
         "hours": data.lead_hours.values.tolist(),
         "systems": systems,

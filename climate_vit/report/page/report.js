@@ -147,7 +147,11 @@ function curves(root, explorer, tip) {
   const regions = choice(explorer.regionsLabel, explorer.regions, "s-region");
   const references = choice("Difference from", ["nothing", ...names], "s-reference");
   const relative = toggle(true, "in per cent");
-  const systems = explorer.systems.map(system => toggle(true, swatch(system), " ", system.name));
+  // The section of differences opens on the forecasts against the first, without the baselines.
+  const differences = "differences" in root.dataset;
+  if (differences) references.select.selectedIndex = 1;
+  const systems = explorer.systems.map(system =>
+    toggle(!(differences && system.baseline), swatch(system), " ", system.name));
   const known = [...new Set(explorer.metrics.flatMap(metric => metric.panels))];
   const opening = new Set(explorer.metrics.flatMap(metric => metric.panels.slice(0, FIRST_PANELS)));
   const chosen = new Map(known.map(name => [name, toggle(opening.has(name), name)]));

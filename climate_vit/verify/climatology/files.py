@@ -69,8 +69,8 @@ class FileClimatology:
         days = len(dry.axes.labels["dayofyear"])
         total = np.zeros(self._grid.shape)
         for first in range(0, days, 16):
-            some = slice(first, first + 16)
-            shares = read_maps(dry, [dry.naming.channels[0]], self._grid, dayofyear=some)
+            some = {"dayofyear": slice(first, first + 16), "hour": slice(None)}
+            shares = read_maps(dry, [dry.naming.channels[0]], self._grid, **some)
             total += shares.reshape(-1, *self._grid.shape).sum(0, dtype=np.float64)
         # The threshold is in the unit of its total, whatever attributes it has inherited.
         convert = to_units(mean, channel)

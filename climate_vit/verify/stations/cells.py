@@ -10,7 +10,9 @@ from climate_vit.errors import InputError
 from climate_vit.times import DAY, HOUR, MINUTE
 from climate_vit.verify.stations.tables import Column, Table
 
-_MISSING = r"|mq|m|na|n/a|n\.a\.|#n/a|nan|nat|<na>|null|none|missing|[-\u2013\u2014/?.*]+"
+_MISSING = (
+    r"|mq|m|na|n/a|n\.a\.|#n/a|#[a-z/0]+!|nan|nat|<na>|null|none|missing|[-\u2013\u2014/?.*]+"
+)
 _SENTINELS = (-99999, -9999.9, -9999, -999.9, -999)
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _AMBIGUOUS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from climate_vit.data.conventions.naming import channel_named
+from climate_vit.data.conventions.naming import channel_named, describe
+from climate_vit.data.conventions.spellings import Kind
 
 WIND_SPEED, WIND_DIRECTION = "si10", "wind_direction"
 # Our own name first, then those of CF, Météo-France, the DWD, NOAA and spreadsheets.
@@ -23,11 +24,11 @@ _SPELLINGS = {
     "longitude": "lon long lng geolaenge laenge",
     "height": "altitude alt alti elevation elev station_height stationshoehe hoehe "
     "surface_altitude station_altitude station_elevation",
-    "t2m": "t temp temperature air_temperature air_temp temperature_2m tt_tu temperatur",
+    "t2m": "t ta temp temperature air_temperature air_temp temperature_2m tt_tu temperatur",
     "d2m": "td dewpoint dew_point dew_point_temperature",
     "msl": "pmer sea_level_pressure pressure_msl air_pressure_at_sea_level",
     "sp": "station_pressure surface_air_pressure p0",
-    WIND_SPEED: "ff wspd windspeed",
+    WIND_SPEED: "wind_speed ff wspd windspeed",
     WIND_DIRECTION: "dd wdir wind_dir wind_from_direction",
 }
 _MEANINGS = {
@@ -83,6 +84,7 @@ def _meaning(name: str) -> tuple[str, int]:
         hours = int(rain[1])
         return "tp" if hours == 1 else f"tp{hours}h", 0 if name.startswith("tp") else 1
     channel = channel_named(name)
-    if not channel.units:
+    known = describe(channel.variable)
+    if known is None or (known.kind is Kind.UPPER and channel.level is None):
         return name, _UNKNOWN
     return channel.name, 0 if channel.name == name else 1

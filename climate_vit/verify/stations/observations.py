@@ -13,23 +13,25 @@ from climate_vit.data.assembly.record import Record
 from climate_vit.data.conventions.totals import accumulation_period
 from climate_vit.errors import InputError, listing
 from climate_vit.reading import Reading
+from climate_vit.synoptic.sampling import Sampler
 from climate_vit.times import format_duration
 from climate_vit.verify.rain import is_rain_total
-from climate_vit.verify.stations.bilinear import Bilinear
 from climate_vit.verify.stations.cells import decimal_mark, numbers, times_of
 from climate_vit.verify.stations.headings import ROLES, WIND_DIRECTION, WIND_SPEED
 from climate_vit.verify.stations.sources import (
     POSITION,
     Stations,
+    located,
     position_columns,
     positions_of,
-    sites_of,
     tables_of,
 )
 from climate_vit.verify.stations.tables import Column, Table
 from climate_vit.verify.stations.units import settled
 
-_SAMPLE_TIMES = 24
+# How much of the truth is read to settle a unit.
+_SAMPLE_CELLS, _SAMPLE_TIMES = 2**24, (16, 200)
+_UNTIMELY = "at times that are not scored"
 _SITE = ["key", *POSITION]
 _SPEED = Channel(WIND_SPEED, None, "m s**-1")
 
@@ -87,6 +89,7 @@ class _Reader:
             "outside the grid": set(),
         }
         self._notes: dict[str, None] = {}
+        self._observed: list[int] = []  # the first and last time of each table
 
     def quantities(self, table: Table) -> dict[Channel, Column]:
         """The columns that are scored, or that something scored is made of."""
@@ -112,27 +115,20 @@ class _Reader:
         ]
 
     def values(self, table: Table, positions: pd.DataFrame) -> Iterator[pd.DataFrame]:
-        """For each channel, the rows that have a value and a place in the grid."""
-        quantities = self.quantities(table)
-        mark = decimal_mark([*quantities.values(), *position_columns(table)])
-        rows = self._rows(table, mark, positions)
-        usable = self._usable(rows, len(quantities))
-        rows, used = rows[usable], {column.heading.text for column in quantities.values()}
+        """For each channel, the rows that have a value, a time that matters and a place."""
+        table, times = self._timed(table)
+        mark = decimal_mark([*self.quantities(table).values(), *position_columns(table)])
+        rows = located(table, mark, positions).assign(time=times)
+        inside, timely = self._inside(rows), self._timely(table, times)
+        table, rows = table.where(inside & timely), rows[inside & timely]
+        quantities, direction = self.quantities(table), table.column(WIND_DIRECTION)
+        self._values[_UNTIMELY] += len(quantities) * int((inside & ~timely).sum())
+        used = {column.heading.text for column in quantities.values()}
         for channel, column in quantities.items():
-            unit = column.heading.unit or self._units.get(column.heading.text, "")
-            raw = numbers(column, mark)[usable]
-            column = replace(column, heading=replace(column.heading, unit=unit))
-            column = replace(column, cells=column.cells[usable])
-            sample = partial(self._sample, rows[np.isfinite(raw)], channel, np.isfinite(raw))
-            values, unit = settled(column, raw, channel, sample)
-            if not column.heading.unit and (unit != channel.units or channel == _SPEED):
-                self._notes[f"The stations' '{column.heading.text}' is read in {unit}."] = None
-            self._values["missing"] += int(np.isnan(raw).sum())
-            self._values["impossible"] += int((np.isnan(values) & ~np.isnan(raw)).sum())
-            found = {channel.name: values}
-            direction = table.column(WIND_DIRECTION)
+            raw = numbers(column, mark)
+            found = {channel.name: self._in_units(column, raw, channel, rows)}
             if channel == _SPEED and direction:
-                found |= _components(values, numbers(direction, mark)[usable])
+                found |= _components(found[channel.name], numbers(direction, mark))
                 used.add(direction.heading.text)
             for name, each in found.items():
                 yield rows.assign(channel=name, value=each).dropna(subset="value")
@@ -143,64 +139,74 @@ class _Reader:
         ]:
             self._notes[f"These columns of the stations are not scored: {listing(others)}."] = None
 
-    def _rows(self, table: Table, mark: str | None, positions: pd.DataFrame) -> pd.DataFrame:
+    def _timed(self, table: Table) -> tuple[Table, np.ndarray]:
+        """The rows that have a time, and their times."""
+        if table.columns[0].cells.empty:
+            raise InputError(f"{table.label}: no usable row, since it has nothing but its header.")
         times = times_of(table)
         if times is None:
             raise InputError(
                 f"{table.label} has no column of times among {table.headings}. Name it `time`, or "
                 "say which it is with data.rename.COLUMN=time."
             )
-        if not (table.column("latitude") and table.column("longitude")) and not len(positions):
-            raise InputError(
-                f"{table.label} has no latitude and longitude. Add them, or give a table of "
-                "station,latitude,longitude with a second --stations."
-            )
-        rows = sites_of(table, mark).assign(time=times)
-        for role in POSITION:
-            rows[role] = rows[role].fillna(rows.key.map(positions[role]).astype(float))
-        return rows
+        timed = np.isfinite(times)
+        self._observed += [int(end(times[timed])) for end in (np.min, np.max) if timed.any()]
+        self._values["without a time"] += len(self.quantities(table)) * int((~timed).sum())
+        return table.where(timed), times[timed].astype(np.int64)
 
-    def _usable(self, rows: pd.DataFrame, quantities: int) -> np.ndarray:
-        timed = rows.time.notna().to_numpy()
+    def _timely(self, table: Table, times: np.ndarray) -> np.ndarray:
+        """Which are valid times, or lie inside a total that ends at one."""
+        totals = filter(is_rain_total, self.quantities(table))
+        periods = [accumulation_period(each) or 0 for t in totals for each in self._sums_of(t)]
+        following = np.append(self._valid_times, np.inf)[np.searchsorted(self._valid_times, times)]
+        return following - times < max(periods, default=1)
+
+    def _inside(self, rows: pd.DataFrame) -> np.ndarray:
         placed = rows[POSITION[:2]].notna().all(axis=1).to_numpy()
         at = rows[POSITION[:2]].fillna(0).to_numpy().T
-        inside = Bilinear(self._truth.grid, *at).inside & placed
-        self._stations["without a position"] |= set(rows.key[timed & ~placed])
-        self._stations["outside the grid"] |= set(rows.key[timed & placed & ~inside])
-        self._values["without a time"] += quantities * int((~timed).sum())
-        return timed & inside
+        inside = Sampler(self._truth.grid, *at).inside & placed
+        self._stations["without a position"] |= set(rows.key[~placed])
+        self._stations["outside the grid"] |= set(rows.key[placed & ~inside])
+        return inside
 
-    def _sample(
-        self, rows: pd.DataFrame, channel: Channel, among: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Some rows that `among` marks, and the truth there. A longer total is shared out."""
+    def _in_units(
+        self, column: Column, raw: np.ndarray, channel: Channel, rows: pd.DataFrame
+    ) -> np.ndarray:
+        stated = column.heading.unit or self._units.get(column.heading.text, "")
+        column = replace(column, heading=replace(column.heading, unit=stated))
+        values, unit = settled(column, raw, channel, partial(self._sample, rows, raw, channel))
+        if not stated and (unit != channel.units or channel == _SPEED) and np.isfinite(raw).any():
+            self._notes[f"The stations' '{column.heading.text}' is read in {unit}."] = None
+        self._values["missing"] += int(np.isnan(raw).sum())
+        self._values["impossible"] += int((np.isnan(values) & ~np.isnan(raw)).sum())
+        return values
+
+    def _sample(self, rows: pd.DataFrame, raw: np.ndarray, channel: Channel) -> np.ndarray:
+        """The truth for the rows of some times; NaN for others. A longer total is shared out."""
         held = channel if channel in self._truth.channels else self._sums_of(channel)[0]
-        times = np.intersect1d(rows.time.to_numpy().astype(np.int64), self._valid_times)
-        if not len(times):
-            raise self._nothing_usable("The stations", rows.time)
-        times = times[:: -(-len(times) // _SAMPLE_TIMES)]
-        maps = self._truth.read(times, [self._truth.channels.index(held)]).reshape(len(times), -1)
         share = (accumulation_period(channel) or 1) / (accumulation_period(held) or 1)
-        places, truth = [], []
+        ends = self._valid_times[np.searchsorted(self._valid_times, rows.time)]
+        times, truth = np.unique(ends[np.isfinite(raw)]), np.full(len(rows), np.nan)
+        most = np.clip(_SAMPLE_CELLS // self._truth.grid.size, *_SAMPLE_TIMES)
+        times = times[:: -(-len(times) // most)]
+        maps = self._truth.read(times, [self._truth.channels.index(held)])[:, 0]
+        positions = rows[POSITION[:2]].to_numpy()
         for time, cells in zip(times, maps, strict=True):
-            now = (rows.time == time).to_numpy()
-            places.append(np.flatnonzero(among)[now])
-            truth.append(Bilinear(self._truth.grid, *rows[POSITION[:2]][now].to_numpy().T)(cells))
-        return np.concatenate(places), share * np.concatenate(truth)
+            sampler = Sampler(self._truth.grid, *positions[ends == time].T)
+            truth[ends == time] = share * sampler.bilinear(cells)
+        return truth
 
     def joined(self, parts: list[pd.DataFrame], label: str) -> Observations:
         found = pd.concat(parts, ignore_index=True)
         found["site"] = found.groupby(_SITE, dropna=False).ngroup()
         sites = found.drop_duplicates("site").set_index("site")[["name", *POSITION]]
-        found = found[["site", "time", "channel", "value"]].astype({"time": np.int64})
-        found = self._once_each(found)
-        all_times = found.time
-        found = self._with_sums(found)
+        found = found[["site", "time", "channel", "value"]]
+        found = self._with_sums(self._once_each(found))
         found = found[found.channel.str.lower().isin(self._scored)]
         scored = found.time.isin(self._valid_times)
-        self._values["at times that are not scored"] += int((~scored).sum())
+        self._values[_UNTIMELY] += int((~scored).sum())
         if not scored.any():
-            raise self._nothing_usable(label, all_times)
+            raise self._nothing_usable(label)
         table = found[scored].pivot(index=["time", "site"], columns="channel", values="value")
         channels = [channel for channel in self._truth.channels if channel.name in table.columns]
         used, site_of_row = np.unique(table.index.get_level_values("site"), return_inverse=True)
@@ -254,12 +260,13 @@ class _Reader:
         counts |= {f"values {cause}": count for cause, count in self._values.items()}
         return {cause: count for cause, count in counts.items() if count}
 
-    def _nothing_usable(self, label: str, times: pd.Series) -> InputError:
+    def _nothing_usable(self, label: str) -> InputError:
         calendar = self._truth.calendar
         causes = [f"{count:,} {cause}" for cause, count in self._left_out().items()]
         told = [f"Left out: {'; '.join(causes)}." if causes else "", *self._notes]
-        if len(times):
-            told.append(f"The observations are of {calendar.between(times.min(), times.max())}.")
+        if self._observed:
+            span = calendar.between(min(self._observed), max(self._observed))
+            told.append(f"The observations are of {span}.")
         return InputError(
             f"{label}: no usable row. The forecasts are valid in "
             f"{calendar.between(*self._valid_times[[0, -1]])}, on {self._truth.grid}. "

@@ -9,8 +9,8 @@ from climate_vit.data.assembly.record import Record
 from climate_vit.data.conventions.spellings import GRAVITY
 from climate_vit.grid import Grid
 from climate_vit.regions import Region
+from climate_vit.synoptic.sampling import Sampler
 from climate_vit.verify.metrics import Case, Metric
-from climate_vit.verify.stations.bilinear import Bilinear
 from climate_vit.verify.stations.observations import Observations
 
 # The gridded truth, scored at the stations like a forecast.
@@ -82,7 +82,7 @@ class StationScoring:
             if metric.name in _AT_STATIONS and metric.variables(self.channels)
         ]
         self._columns = [truth.channels.index(channel) for channel in self.channels]
-        self._bilinear = Bilinear(truth.grid, *position)
+        self._sampler = Sampler(truth.grid, *position)
         self._offsets = np.zeros((len(self.channels), len(observations.sites)))
         self.notes: list[str] = []
         for column, channel in enumerate(self.channels):
@@ -105,7 +105,7 @@ class StationScoring:
                 "ground, z_surface."
             )
             return np.zeros(len(heights))
-        rise = heights - self._bilinear(maps[names.index("z_surface")].ravel()) / GRAVITY
+        rise = heights - self._sampler.bilinear(maps[names.index("z_surface")]) / GRAVITY
         self.notes.append(
             f"t2m is moved by {_LAPSE_RATE} K/m from the grid's ground to the heights of "
             f"{np.isfinite(rise).sum():,} of {len(rise):,} stations."
@@ -114,7 +114,8 @@ class StationScoring:
 
     def _at_stations(self, cells: np.ndarray) -> np.ndarray:
         """(..., all channels, cell) to (..., channel, station)."""
-        each = [self._bilinear(cells[..., column, :]) for column in self._columns]
+        maps = cells.reshape(*cells.shape[:-1], *self._sampler.grid.shape)
+        each = [self._sampler.bilinear(maps[..., column, :, :]) for column in self._columns]
         return np.stack(each, -2) + self._offsets
 
     def _rows(self, time: int) -> slice:

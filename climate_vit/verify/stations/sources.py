@@ -61,7 +61,7 @@ def position_columns(table: Table) -> list[Column]:
     return [column for role in POSITION if (column := table.column(role))]
 
 
-def sites_of(table: Table, mark: str | None) -> pd.DataFrame:
+def _sites(table: Table, mark: str | None) -> pd.DataFrame:
     """For each row: the station's `name`, the `key` that it has in any table, and its position."""
     sites = pd.DataFrame(np.nan, range(len(table.columns[0].cells)), POSITION)
     for column in position_columns(table):
@@ -84,9 +84,25 @@ def sites_of(table: Table, mark: str | None) -> pd.DataFrame:
     return sites.assign(name=names, key=names)
 
 
+def located(table: Table, mark: str | None, positions: pd.DataFrame) -> pd.DataFrame:
+    """Each row's `name`, `key` and position: its own, that of `positions`, or its station's."""
+    if not (table.column("latitude") and table.column("longitude")) and not len(positions):
+        raise InputError(
+            f"{table.label} has no latitude and longitude. Add them, or give a table of "
+            "station,latitude,longitude with a second --stations."
+        )
+    rows = _sites(table, mark)
+    for role in POSITION:
+        stations = rows.groupby("key")[role]
+        constant = stations.first()[stations.nunique() == 1]
+        for known in (positions[role], constant):
+            rows[role] = rows[role].fillna(rows.key.map(known).astype(float))
+    return rows
+
+
 def positions_of(tables: Sequence[Table]) -> pd.DataFrame:
     """From the tables that list stations, by `key`."""
-    each = [sites_of(table, decimal_mark(position_columns(table))) for table in tables]
+    each = [_sites(table, decimal_mark(position_columns(table))) for table in tables]
     if not each:
         return pd.DataFrame(columns=POSITION, dtype=float)
     listed = pd.concat(each).dropna(subset=POSITION[:2]).drop_duplicates(["key", *POSITION])

@@ -1,7 +1,7 @@
 """Station tables as weather services and spreadsheets write them."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -55,6 +55,9 @@ class Table:
             )
         return found[0] if found else None
 
+    def where(self, rows: np.ndarray) -> "Table":
+        return Table(self.label, [replace(each, cells=each.cells[rows]) for each in self.columns])
+
     @property
     def headings(self) -> str:
         return listing((each.heading.text for each in self.columns), 30)
@@ -105,7 +108,7 @@ def read_table(path: Path, rename: dict[str, str]) -> Table:
     headings = [read_heading(text, rename) for text in texts]
     if len(rows) and _are_units(first := [str(cell).strip() for cell in rows.iloc[0]], headings):
         headings = [
-            Heading(each.text, each.meaning, each.unit or unit.strip("[]()"), each.rank)
+            replace(each, unit=each.unit or unit.strip("[]()").strip("-"))
             for each, unit in zip(headings, first, strict=False)
         ]
         rows = rows.iloc[1:]

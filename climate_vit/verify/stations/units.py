@@ -19,8 +19,8 @@ _MOST_IMPOSSIBLE = 0.02
 # How far the means of observations and truth may lie apart: in K, and as a factor for rain.
 _NEAR_KELVIN, _NEAR_FACTOR = 8.0, 3.0
 
-# For some rows: their places, and the gridded truth at their stations and times.
-Sample = Callable[[], tuple[np.ndarray, np.ndarray]]
+# The gridded truth at each row's station and time, or NaN.
+Sample = Callable[[], np.ndarray]
 
 
 def settled(
@@ -39,7 +39,7 @@ def settled(
             )
         if converted is not None:
             readings[unit], wrong[unit] = _possible(values, converted, channel)
-    allowed = max(_MOST_IMPOSSIBLE * np.isfinite(values).sum(), 0)
+    allowed = _MOST_IMPOSSIBLE * np.isfinite(values).sum()
     fitting = [
         unit
         for unit, each in readings.items()
@@ -54,10 +54,13 @@ def settled(
             f"is impossible for {channel} in {unit}, like {wrong[unit].sum():,} values in all. "
             f"Give the column one unit, and name it in the heading: '{_stem(column)} (UNIT)'.",
         )
-    has_rivals = len(fitting) > 1 or (is_rain(channel) and not stated)
-    if has_rivals and np.nanmax(np.abs(values)) + np.ptp([np.nanmax(readings[u]) for u in fitting]):
-        rows, truth = sample()
-        near = [unit for unit in fitting if _agrees(readings[unit][rows], truth, channel)]
+    # Rain may also be in inches or tenths of a millimetre. No rain is the same in all.
+    is_doubtful = len(fitting) > 1
+    if is_rain(channel):
+        is_doubtful = not stated and np.nanmax(readings[fitting[0]]) > 0
+    if is_doubtful:
+        truth = sample()
+        near = [unit for unit in fitting if _agrees(readings[unit], truth, channel)]
         if len(near) != 1:
             raise InputError(
                 f"{column.label}: the unit of '{column.heading.text}' is ambiguous: it may be "

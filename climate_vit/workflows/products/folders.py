@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from climate_vit.outputs import require_vacant, staged
-from climate_vit.report.csv_files import _inert as inert
+from climate_vit.report.csv_files import inert
 
 
 def vacant_folder(

@@ -1,0 +1,157 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy.signal import lfilter
+
+import climate_vit as cv
+from climate_vit.report.views import significant
+from climate_vit.verify.bootstrap import resampling
+from climate_vit.verify.systems import Estimate
+from tests.atmosphere import atmosphere, forecast_of, saved
+
+TRUTH = atmosphere(["t2m"], (np.arange(2.0), np.arange(3.0)), times=404)
+WEATHER = xr.DataArray(np.random.default_rng(0).uniform(1, 2, 400), {"time": TRUTH.time[:400]})
+
+
+def erring(size):
+    return forecast_of(TRUTH, slice(0, 400), 2, size * WEATHER)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    root = tmp_path_factory.mktemp("runs")
+    sizes = {"vit": (1.0, 1.1, 0.9), "swin": (1.05, 0.95, 1.06), "poor": (2.0, 2.1, 1.9)}
+    for name, each in sizes.items():
+        for seed, size in enumerate(each):
+            saved(erring(size), root / name / f"seed{seed}.nc")
+    (root / "vit" / "train.log").write_text("not a forecast")
+    return root
+
+
+def names(*forecasts):
+    scores = cv.evaluate(forecasts[0], TRUTH, "2020-01-01", compare=forecasts[1:], metrics=[])
+    return scores.model.values.tolist()[:-1]
+
+
+def test_a_default_name_grows_along_the_path_until_it_fits_one_forecast(runs):
+    found = names(runs / "vit/seed0.nc", runs / "vit/seed1.nc", runs / "swin/seed0.nc")
+    assert found == ["forecast", "seed1", "swin/seed0"]
+
+
+def test_run_folders_and_their_model_files_go_by_the_folder(run, weather, tmp_path):
+    vit, swin = (shutil.copytree(run, tmp_path / name / "seed0") for name in ("vit", "swin"))
+    compare = [swin / "model.safetensors", run]
+    scores = cv.evaluate(
+        f"ours={vit}", weather, "2020-01-26", lead="6h", compare=compare, metrics=[]
+    )
+    assert scores.model.values.tolist()[:3] == ["ours", "swin/seed0", "tiny"]
+    assert "another seed may reverse" in scores.attrs["notes"]
+    with pytest.raises(cv.InputError, match="Name it to score them as a group"):
+        cv.evaluate(f"{tmp_path}/*/seed0", weather)
+    group = cv.evaluate(f"both={tmp_path}/*/seed0", weather, "2020-01-26", lead="6h", metrics=[])
+    assert group.model.values.tolist()[:2] == ["both/swin", "both/vit"]
+
+
+def test_a_path_that_exists_is_no_name_and_a_baselines_name_is_not_taken(runs, tmp_path):
+    odd, plain = (
+        shutil.copy(runs / "vit/seed0.nc", tmp_path / n) for n in ("lr=3.nc", "persistence.nc")
+    )
+    found = names(f"a={odd}", str(odd), plain, erring(1), erring(2))
+    assert found[:3] == ["a", "lr=3", f"{tmp_path.name}/persistence"]
+    assert len(set(found)) == 5
+
+
+@pytest.mark.parametrize(
+    ("forecasts", "cause"),
+    [
+        (["a={}/vit/seed0.nc", "a={}/vit/seed1.nc"], "'a' is given twice"),
+        (["{}/vit/seed0.nc", "forecast={}/vit/seed1.nc"], "'forecast' is given twice"),
+        (["a={}/vit/*", "a/seed0={}/swin/seed1.nc"], "'a/seed0' is given twice"),
+        (["climatology={}/vit/seed0.nc"], "that of a baseline"),
+        (["a={}/unet/*"], "matches nothing"),
+        (["={}/vit/seed0.nc"], "one side is empty"),
+    ],
+)
+def test_names_that_mislead_are_refused(runs, forecasts, cause):
+    with pytest.raises(cv.InputError, match=cause):
+        names(*(each.format(runs) for each in forecasts))
+
+
+def test_the_pieces_of_one_forecast_are_no_seeds(tmp_path):
+    for part in (0, 1):
+        saved(erring(1).isel(prediction_timedelta=[part]), tmp_path / f"lead{part}.nc")
+    assert names(f"ifs={tmp_path}/*.nc") == ["ifs"]
+
+
+def test_groups_differ_only_if_they_do_by_more_than_their_seeds(runs):
+    compare = {"swin": f"{runs}/swin/*.nc", "poor": sorted(runs.glob("poor/*"))}
+    scores = cv.evaluate(f"vit={runs}/vit/*", TRUTH, compare=compare, metrics=[])
+    assert scores.system.values.tolist() == ["vit", "swin", "poor", "persistence"]
+    seeds = scores.rmse.sel(model=[f"swin/seed{n}" for n in range(3)])
+    np.testing.assert_allclose(scores.rmse_mean.sel(system="swin"), seeds.mean("model"))
+    np.testing.assert_allclose(scores.rmse_std.sel(system="swin"), seeds.std("model", ddof=1))
+    assert (scores.rmse_difference_high.sel(model="swin/seed0") < 0).all()
+    apart = significant(scores, "rmse")
+    assert not apart.sel(system="vit", reference="swin").any()
+    assert apart.sel(system="swin", reference="poor").all()
+    assert (scores.rmse_pair_low.sel(system="poor", reference="swin") > 0).all()
+
+
+def share_called_different(seed_spread, own_weather, gap=0.0, trials=2000):
+    """Three seeds a side. The starts share their weather, which persists."""
+    random = np.random.default_rng(0)
+
+    def persistent(*shape):
+        return lfilter([0.71], [1, -0.7], random.standard_normal((*shape, 256)))
+
+    draws = resampling(persistent(1, 1).T)
+    weights = np.concatenate([np.ones((1, 256)), draws.weights[:200]]) / 256
+    seeds = (
+        seed_spread * random.standard_normal((6, trials, 1)) + np.repeat([0, gap], 3)[:, None, None]
+    )
+    squares = np.exp(0.3 * persistent(trials) + own_weather * persistent(6, trials) + seeds)
+    rmse = list(np.sqrt(weights @ squares.swapaxes(1, 2)))
+    low, high = (Estimate.of(rmse[:3]) - Estimate.of(rmse[3:])).interval(draws.blocks)
+    return np.mean((low > 0) | (high < 0))
+
+
+@pytest.mark.parametrize(("seed_spread", "own_weather"), [(0.1, 0.01), (0.02, 0.1), (0, 0.1)])
+def test_seeds_of_one_distribution_are_seldom_called_different(seed_spread, own_weather):
+    assert share_called_different(seed_spread, own_weather) <= 0.08
+
+
+def test_groups_that_lie_five_spreads_apart_are_called_different():
+    assert share_called_different(0.02, 0.02, gap=0.1) > 0.8
+
+
+def test_groups_of_starts_and_single_starts_have_their_own_scores():
+    forecast = erring(1)
+    scores = cv.evaluate(forecast, TRUTH, by=["season", "month", "hour"], per_start=True)
+    own = scores.sel(model="forecast", variable="t2m", region="all", lead_hours=6)
+    np.testing.assert_allclose(own.rmse_by_start, WEATHER, rtol=1e-4)
+    for by in ("season", "month", "hour"):
+        groups = (WEATHER**2).groupby(f"time.{by}")
+        xr.testing.assert_allclose(
+            own[f"rmse_by_{by}"].reset_coords(drop=True), groups.mean() ** 0.5
+        )
+        np.testing.assert_array_equal(own[f"rmse_starts_by_{by}"], groups.count())
+    with pytest.raises(cv.InputError, match=r"`by` seasons is unknown\. Did you mean season"):
+        cv.evaluate(forecast, TRUTH, by="seasons")
+
+
+@pytest.mark.parametrize("forecast", ["persistence", erring(1)], ids=["baseline", "file"])
+def test_several_starts_add_up(forecast):
+    index = pd.DatetimeIndex(["2020-02-01T06", "2020-01-03T00", "2020-01-03T06"])
+    periods = ["2020-01-03T00/2020-01-03T06", "2020-02-01T06", "2020-01-03T06"]
+    for start in (index, index.values, periods):
+        scores = cv.evaluate(forecast, TRUTH, start, lead="6h", metrics=[])
+        np.testing.assert_array_equal(scores.start, index.sort_values())
+
+
+def test_arguments_without_an_effect_are_warned_of(capsys):
+    cv.evaluate(erring(1), TRUTH, "2020-01-01", metrics=[], seed=3, combine="raw", device="cpu")
+    said = capsys.readouterr().err
+    assert all(f"`{name}` has no effect" in said for name in ("seed", "combine", "device"))
