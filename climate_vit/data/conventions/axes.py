@@ -174,6 +174,13 @@ def _add_time(axes: Axes, array: xr.DataArray, found: dict[str, xr.DataArray], l
             axes.labels |= {"time": start, "lead": _collapsed(times - start)}
     elif lead is not None and lead.ndim < 2:
         leads = xr.Variable(lead.dims, lead_seconds(lead, label))
+        along_time = bool(time.ndim) and lead.dims == time.dims and not is_start(time)
+        if along_time and len(times) > 1 and np.ptp(times - leads.values) == 0:
+            # One forecast along its valid times, which has lost its start.
+            found.pop("lead")
+            axes.labels |= {"time": (times - leads.values)[:1], "lead": leads.values}
+            axes.dims["lead"] = axes.dims.pop("time")
+            return
         if not includes_lead(time, leads, others, label):
             return
         if own_axis:

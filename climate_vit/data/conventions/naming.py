@@ -113,11 +113,6 @@ def _is_vague(name: str, axes: Axes) -> bool:
     return not (known and known.kind is Kind.UPPER and "level" in axes.labels)
 
 
-def _accumulated(name: str) -> tuple[Variable | None, int | None]:
-    total = total_named(name)
-    return describe(name), total.period if total else None
-
-
 def _with_level(name: str, attrs: dict[Any, Any]) -> tuple[Variable | None, str, float | None]:
     """Reads `z500`, `geopotential_500` and `u10hPa`."""
     match = _WITH_LEVEL.fullmatch(name)

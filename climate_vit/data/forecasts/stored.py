@@ -122,6 +122,7 @@ class StoredForecast(Forecast):
                 f"{self.label} has damaged climate_vit attributes. Write the forecast again."
             ) from error
         self.caveat = shortened(attrs.get("climate_vit_caveat", ""), _LONGEST_CAVEAT)
+        self.source = shortened(attrs.get("source", attrs.get("institution", "")), 200)
         self.future = Origin.of(attrs).future
 
     def _whole_starts(self, fields: list[Field], starts: np.ndarray) -> np.ndarray:

@@ -134,7 +134,8 @@ def close_files() -> None:
 def fields_of(source: Source | None, dataset: xr.Dataset, reading: Reading) -> Iterator[Field]:
     """Every map in a dataset. Bounds, grid variables and whatever is not a number are left out."""
     label = source.label if source else "the dataset"
-    if clocks := [n for n in dataset if str(n).lower() in START_TIME_NAMES | VALID_TIME_NAMES]:
+    # cdo turns a forecast's lead, and some writers its start, into variables.
+    if clocks := [name for name, array in dataset.items() if _is_clock(str(name), array)]:
         dataset = dataset.set_coords(clocks)
     # Hundreds of variables may share a time axis of a million entries.
     shared: dict[object, Axes | None] = {}
@@ -157,6 +158,11 @@ def fields_of(source: Source | None, dataset: xr.Dataset, reading: Reading) -> I
                 total = Total(coverage.quantity, period)
                 naming = replace(naming, channels=(replace(channel, variable=total.name),))
             yield Field(source, part, str(name), part_axes, naming, coverage, axes.by_valid_time)
+
+
+def _is_clock(name: str, array: xr.DataArray) -> bool:
+    is_lead = array.ndim == 1 and str(array.attrs.get("standard_name")) == "forecast_period"
+    return is_lead or name.lower() in START_TIME_NAMES | VALID_TIME_NAMES
 
 
 def _by_start(dataset: xr.Dataset, axes: Axes) -> Iterator[tuple[xr.Dataset, Axes]]:
