@@ -7,7 +7,7 @@ import contourpy
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.patheffects import withStroke
+from matplotlib.patheffects import Stroke
 from scipy import ndimage
 
 from climate_vit.report.charts.atlas import Atlas, number_text
@@ -110,14 +110,16 @@ def _mark_centres(atlas: Atlas, axes: Axes, centres: Sequence[Centre]) -> list[n
     """Marks those that have room, the most pronounced first, and returns their points."""
     view, inch = atlas.view, np.ptp(atlas.view.x) / atlas.width
     size = 8.5 if view.is_wide or atlas.width < 3 else 12
-    halo = [withStroke(linewidth=2, foreground="white")]
     points: list[np.ndarray] = []
     for centre in centres[: round(1.3 * atlas.width * atlas.height) + 2]:
         x, y = view.x[centre.column], view.y[centre.row]
         if all(np.hypot(*(other - (x, y))) > 0.45 * inch for other in points):
             points.append(np.array([x, y]))
-            style = {"ha": "center", "color": _CENTRE_COLOURS[centre.letter], "weight": "bold"}
-            axes.text(x, y, centre.letter, style, va="center", size=size, path_effects=halo)
+            colour = _CENTRE_COLOURS[centre.letter]
+            style = {"ha": "center", "color": colour}
+            # Bold by a stroke: a second font would double the time that a PDF takes.
+            bold = [Stroke(linewidth=2.6, foreground="white"), Stroke(linewidth=0.7, foreground=colour)]
+            axes.text(x, y, centre.letter, style, va="center", size=size, path_effects=bold)
             below = y - 0.5 * size / 72 * inch
             value = number_text(round(centre.value))
             axes.text(x, below, value, style, va="top", size=0.62 * size + 0.5, bbox=_LABEL_BOX)

@@ -64,7 +64,7 @@ class Scale:
     def centred(cls, maps: Sequence[np.ndarray], colours: str | Colormap = "RdBu_r") -> "Scale":
         """Symmetric, and clear round zero."""
         (largest,) = _percentiles([np.abs(values) for values in maps], 99.5)
-        positive = _round_edges(0, largest or 1, 7)[1:]
+        positive = _round_edges(0, largest or 1, 11)[1:]
         edges = np.concatenate([-positive[::-1], positive])
         bands = matplotlib.colormaps.get_cmap(colours)(np.linspace(0.04, 0.96, len(edges) + 1))
         bands[len(positive)] = _WHITE

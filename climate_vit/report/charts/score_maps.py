@@ -18,7 +18,7 @@ from climate_vit.report.charts.scales import Scale
 from climate_vit.report.charts.sheets import Comparison, comparison_sheet
 from climate_vit.report.charts.styles import style_of, title_of
 from climate_vit.report.charts.view import Box, View
-from climate_vit.report.charts.weather import Chart, panel_title
+from climate_vit.report.charts.weather import Chart, error_title, panel_title, truth_title
 from climate_vit.synoptic.winds import winds_of
 from climate_vit.times import HOUR, Calendar
 from climate_vit.verify.exceedance import Threshold
@@ -84,20 +84,23 @@ class ScoreMaps:
         mean = ", ensemble mean" if "example_spread" in self._scores else ""
         return self.origin.titled(chart.title + mean)
 
-    def _title(self, start: str, hours: float, name: str = "") -> str:
-        seconds = self.calendar.period(start, "start").first
-        return panel_title(self.calendar, seconds, round(hours * HOUR), name)
+    def _seconds(self, start: str) -> int:
+        return self.calendar.period(start, "start").first
 
     def comparison(self, chart: Chart, example: Example, lead: int) -> Comparison:
+        start, seconds = self._seconds(example.start), round(example.hours[lead] * HOUR)
+        titled = {
+            panel_title(self.calendar, start, seconds, "Forecast"): example.forecast[lead],
+            truth_title(self.calendar, start + seconds): example.truth[lead],
+        }
         scenes = []
-        for name, values in (("Forecast", example.forecast[lead]), ("Truth", example.truth[lead])):
+        for title, values in titled.items():
             maps = dict(zip(self.channels, values, strict=True))
             if chart.wind:
                 maps[chart.shaded] = np.hypot(*(maps[component] for component in chart.wind))
-            title = self._title(example.start, example.hours[lead], name)
             scenes.append(chart.scene(self.view, self.grid, maps, title))
         forecast, truth = scenes
-        return Comparison(forecast, truth, self._title(example.start, example.hours[lead], "Error"))
+        return Comparison(forecast, truth, error_title(seconds))
 
     def example_sheet(self, channel: Channel) -> Figure:
         chart = self.chart(channel)
@@ -109,11 +112,12 @@ class ScoreMaps:
             return None
         maps = self._scores.sel(map_variable=channel.name).isel(map_lead_hours=self._few_leads)
         threshold = Threshold(channel, float(maps.threshold), maps.threshold_side.item() == ">", "")
+        start = self._seconds(self.example.start)
         return exceedance_maps(
             self.view,
             self.grid,
             channel,
-            [self._title(self.example.start, hours) for hours in maps.map_lead_hours.values],
+            [panel_title(self.calendar, start, round(h * HOUR)) for h in maps.map_lead_hours.values],
             list(maps.example_spread.values),
             [(threshold, list(maps.example_probability.values))],
             self.origin.titled(title_of(channel)),

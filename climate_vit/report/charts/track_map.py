@@ -67,7 +67,7 @@ def track_map(
                 _label_fixes(atlas, chart, calendar, track, colour, taken)
         line.set_label(bundle.name)
     if len(bundles) <= len(_START_COLOURS) + 1:
-        chart.legend(loc="lower left", fontsize=8, frameon=True, framealpha=0.9)
+        chart.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, fontsize=8, borderpad=0)
     panels[0].set_title("Central pressure (hPa)", loc="left")
     if wind:
         panels[1].set_title(f"Greatest {wind} within {WIND_RADIUS_KM:g} km (m/s)", loc="left")

@@ -201,12 +201,13 @@ class View:
         longitude, latitude = _coastlines(coarse=bool(np.ptp(self.x) > 9000)).T
         latitude = np.where(np.abs(latitude - self.latitude.mean()) < 120, latitude, np.nan)
         points = self.line(latitude, longitude)
-        near = self._in_frame(points, margin=0.03)
+        near = self._in_frame(points)
+        near |= np.roll(near, 1) | np.roll(near, -1)
         return np.where(near[:, None], points, np.nan)[near | np.roll(near, 1)]
 
-    def _in_frame(self, points: np.ndarray, margin: float = 1e-6) -> np.ndarray:
+    def _in_frame(self, points: np.ndarray) -> np.ndarray:
         low, high = np.array([self.x[0], self.y[0]]), np.array([self.x[-1], self.y[-1]])
-        return (np.abs(points - (low + high) / 2) <= (0.5 + margin) * (high - low)).all(1)
+        return (np.abs(points - (low + high) / 2) <= 0.500001 * (high - low)).all(1)
 
     def _graticule(self) -> Iterator[tuple[float, bool, np.ndarray]]:
         """Each line's degrees, whether it is a meridian, and its points from the south or west."""

@@ -40,8 +40,9 @@ def viewer_of(scores: xr.Dataset) -> dict[str, Any] | None:
     maps = ScoreMaps(scores)
     speeds = {component: speed for speed, pair in maps.winds.items() for component in pair}
     channels = list(dict.fromkeys(speeds.get(channel, channel) for channel in maps.channels))
-    examples = [maps.example, *maps.extremes]
-    hours = examples[-1].hours
+    # A start that is also the best or the worst comes once, under that name.
+    examples = list({each.start: each for each in (maps.example, *maps.extremes)}.values())
+    hours = min((example.hours for example in examples), key=len)
     return {
         "channels": [channel.name for channel in channels],
         "starts": [f"{example.name}: {example.start}" for example in examples],

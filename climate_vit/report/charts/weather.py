@@ -119,6 +119,14 @@ def time_text(calendar: Calendar, time: int) -> str:
     return f"{_WEEKDAYS[time // (24 * HOUR) % 7]} {text}" if calendar.is_real else text
 
 
+def truth_title(calendar: Calendar, time: int, name: str = "Truth") -> str:
+    return f"{name}, {time_text(calendar, time)}"
+
+
+def error_title(lead: int) -> str:
+    return f"Error, +{lead / HOUR:g} h"
+
+
 def panel_title(calendar: Calendar, start: int, lead: int, name: str = "") -> str:
     """Two lines: what the panel is and when it is valid, then its start and lead."""
     valid = f"{name}, valid" if name else "Valid"

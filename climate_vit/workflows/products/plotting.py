@@ -19,7 +19,7 @@ from climate_vit.report.charts import sheets
 from climate_vit.report.charts.exceedance_maps import exceedance_maps
 from climate_vit.report.charts.styles import title_of
 from climate_vit.report.charts.view import Box, View
-from climate_vit.report.charts.weather import Chart, Scene, panel_title, time_text
+from climate_vit.report.charts.weather import Chart, Scene, error_title, panel_title, truth_title
 from climate_vit.report.style import file_stem, save_figure, styled
 from climate_vit.synoptic.winds import winds_of
 from climate_vit.times import HOUR
@@ -155,7 +155,7 @@ class _Studio:
     def _title(self, moment: Moment, name: str = "") -> str:
         if self.weather.is_forecast:
             return panel_title(self.weather.calendar, moment.start, moment.lead, name)
-        return f"Analysis, {time_text(self.weather.calendar, moment.valid)}"
+        return truth_title(self.weather.calendar, moment.valid, "Analysis")
 
     def _scenes(
         self, source: Weather, chart: Chart, moments: Sequence[Moment], name: str = ""
@@ -174,8 +174,7 @@ class _Studio:
         scenes = self._scenes(self.truth, chart, moments)
         for moment, scene in scenes.items():
             state = "Truth" if moment.valid in self.truth.starts else "No truth"
-            when = time_text(self.truth.calendar, moment.valid)
-            scenes[moment] = replace(scene, title=f"{state}, {when}")
+            scenes[moment] = replace(scene, title=truth_title(self.truth.calendar, moment.valid, state))
         return scenes
 
     def _sheet(self, chart: Chart, scenes: dict[Moment, Scene]) -> Figure:
@@ -188,7 +187,7 @@ class _Studio:
             sheets.Comparison(
                 replace(scenes[moment], title=self._title(moment, "Forecast")),
                 truths[moment],
-                self._title(moment, "Error"),
+                error_title(moment.lead),
             )
             for moment in shown
         ]
