@@ -1,28 +1,80 @@
 """`climate-vit inspect`."""
 
 import json
+import os
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
 
 from climate_vit.cli import flags
+from climate_vit.errors import InputError
 
-SUMMARY = "show what files hold, and audit them"
+SUMMARY = "describe a model or a forecast, or show what data holds and audit it"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("data", nargs="+", metavar="DATA", help=flags.DATA)
+    text = f"a model, a forecast, or {flags.DATA}"
+    parser.add_argument("data", nargs="+", metavar="MODEL|FORECAST|DATA", help=text)
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("--full", action="store_true", help="check all values of a large record")
+    parser.add_argument("--full", action="store_true", help="check all values of large data")
 
 
 def run(args: Namespace) -> None:
+    if _is_model(path := Path(args.data[0]).expanduser()):
+        report, text = _model(path, args)
+    else:
+        report, text = _files(args)
+    print(json.dumps(report, indent=2) if args.json else text)
+    if report.get("errors"):
+        raise InputError("\n".join(report["errors"]))
+
+
+def _is_model(path: Path) -> bool:
+    """A `config.yaml` is not enough, since a folder of data may hold one too."""
+    from climate_vit.outputs import CHECKPOINTS, MODEL_FILE
+
+    is_run = any(os.path.exists(path / name) for name in (MODEL_FILE, f"{CHECKPOINTS}/run.json"))
+    return is_run or path.suffix == ".safetensors"
+
+
+def _model(path: Path, args: Namespace) -> tuple[dict[str, Any], str]:
+    from climate_vit.cli.descriptions import model_text
+    from climate_vit.workflows.products.description import describe_model
+
+    if args.data[1:] or args.full:
+        raise InputError(f"{path} is a model. Inspect it alone, without data, keys or --full.")
+    model = describe_model(path)
+    return {"model": model}, model_text(model)
+
+
+def _files(args: Namespace) -> tuple[dict[str, Any], str]:
+    """Another producer's forecast can also serve as data, so it is audited as well."""
     from climate_vit.cli.arguments import split_reading
+    from climate_vit.cli.descriptions import forecast_text
     from climate_vit.cli.inventory import inventory
-    from climate_vit.errors import InputError
     from climate_vit.reading import Reading
     from climate_vit.workflows import inspection
+    from climate_vit.workflows.products.description import describe_forecast
+    from climate_vit.workflows.products.kinds import Kind, kind_of
 
     paths, keys = split_reading(args.data)
-    report = inspection.inspect(paths, Reading(**keys), args.full)
-    print(json.dumps(report, indent=2) if args.json else inventory(report))
-    if report["errors"]:
-        raise InputError("\n".join(report["errors"]))
+    reading = Reading(**keys)
+    kind = kind_of(paths, reading)
+    if kind not in (Kind.OUR_FORECAST, Kind.OTHER_FORECAST):
+        report = inspection.inspect(paths, reading, args.full)
+        return report, inventory(report)
+    forecast = describe_forecast(paths, reading)
+    described, text = {"forecast": forecast}, forecast_text(forecast)
+    if kind is Kind.OTHER_FORECAST and (args.full or _is_one_run(forecast, reading.member)):
+        report = inspection.inspect(paths, reading, args.full)
+        return report | described, f"{text}\n\n{inventory(report)}"
+    if args.full:
+        raise InputError(f"--full audits data, and {forecast['label']} is a forecast of ours.")
+    return described, text
+
+
+def _is_one_run(forecast: dict[str, Any], member: int | None) -> bool:
+    """Whether it holds one map for each valid time."""
+    hours = forecast["lead_hours"]
+    one_member = len(forecast["members"]) == 1 or member is not None
+    return one_member and (len(forecast["starts"]) == 1 or len(hours) == 1)

@@ -12,7 +12,7 @@ from climate_vit.console import log
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.regrid import wanted_grid
 from climate_vit.data.forecasts.base import Forecast, Regridded
-from climate_vit.data.forecasts.stored import NoForecastError, StoredForecast
+from climate_vit.data.forecasts.stored import StoredForecast
 from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
@@ -20,6 +20,7 @@ from climate_vit.origin import Origin
 from climate_vit.reading import Reading
 from climate_vit.synoptic.winds import winds_of
 from climate_vit.times import Calendar
+from climate_vit.workflows.products.kinds import Kind, kind_of
 
 # From the channels on offer to those that a job needs.
 Needs = Callable[[list[Channel]], Sequence[Channel]]
@@ -167,14 +168,15 @@ class Analysis(Weather):
 
 
 def open_weather(data: Data, reading: Reading, needs: Needs) -> Weather:
-    try:
-        stored = StoredForecast(data, reading)
-    except NoForecastError:
+    kind = kind_of(data, reading)
+    if kind is Kind.REANALYSIS:
         return Analysis(data, reading, needs, ())
-    # GRIB gives analyses a lead too.
-    if stored.leads.tolist() == [0] and stored.members == 1 and not stored.periods:
-        return Analysis(data, reading, needs, ())
-    return ForecastWeather(stored, reading, needs)
+    if kind is Kind.MIXED:
+        log.warning(
+            "The files hold a forecast and reanalysis, and only the forecast is read. Name the "
+            "reanalysis files alone, or after --truth."
+        )
+    return ForecastWeather(StoredForecast(data, reading), reading, needs)
 
 
 def open_truth(data: Data, forecast: Weather, reading: Reading, times: np.ndarray) -> Weather:
