@@ -18,7 +18,7 @@ KNOTS = 3600 / 1852  # in one m/s
 
 _FEWEST_LINES, _MOST_LINES_PER_INCH = 4, 6.5
 # In inches: between labels, and between barbs.
-_LABEL_SPACING, _BARB_SPACING = 0.62, 0.3
+_LABEL_SPACING, _BARB_SPACING = 0.85, 0.3
 _LABEL_BOX = {"boxstyle": "square,pad=0.08", "facecolor": "white", "linewidth": 0, "alpha": 0.8}
 _CENTRE_COLOURS = {"L": "#b3001b", "H": "#0b3d91"}
 
@@ -46,7 +46,7 @@ def find_centres(view: View, mesh: np.ndarray, places: Sampler, values: np.ndarr
     """The extremes of a smoothed mesh, with the depth that they have on their own grid's map."""
     window = max(mesh.shape) // (14 if view.is_wide else 4) | 1
     shown = view.inside & np.isfinite(mesh)
-    margin = max(mesh.shape) // (45 if view.is_wide else 30)
+    margin = max(mesh.shape) // (60 if view.is_wide else 40)
     interior = ndimage.minimum_filter(shown, 2 * margin + 1, mode="constant")
     filled = fill_missing(mesh)
     relief = filled - ndimage.uniform_filter(filled, window, mode="nearest")
@@ -111,7 +111,7 @@ def _mark_centres(atlas: Atlas, axes: Axes, centres: Sequence[Centre]) -> list[n
     view, inch = atlas.view, np.ptp(atlas.view.x) / atlas.width
     size = 8.5 if view.is_wide or atlas.width < 3 else 12
     points: list[np.ndarray] = []
-    for centre in centres[: round(1.3 * atlas.width * atlas.height) + 2]:
+    for centre in centres[: round(0.7 * atlas.width * atlas.height) + 3]:
         x, y = view.x[centre.column], view.y[centre.row]
         if all(np.hypot(*(other - (x, y))) > 0.45 * inch for other in points):
             points.append(np.array([x, y]))
@@ -148,7 +148,7 @@ def _label(
             room = np.minimum(room, np.hypot(*(line[places] - point).T))
         # Among places with room enough, the middle of the line is best.
         best = (room - 0.2 * inch * np.abs(places / len(line) - 0.5)).argmax()
-        if room[best] < (_LABEL_SPACING if level in labelled else _LABEL_SPACING / 2) * inch:
+        if room[best] < (_LABEL_SPACING if level in labelled else _LABEL_SPACING / 2.7) * inch:
             continue
         place = places[best]
         right, up = line[place + 2] - line[place - 2]

@@ -15,6 +15,8 @@ from climate_vit.report.charts.view import View
 from climate_vit.report.charts.weather import Chart, Painter, Scene
 
 _FRAME_MILLISECONDS = 400
+# The width of a panel, by the number of columns.
+_PANEL_INCHES = {1: 7.5, 2: 5.0, 3: 4.0}
 
 
 class Comparison(NamedTuple):
@@ -29,7 +31,7 @@ def sheet(chart: Chart, view: View, scenes: Sequence[Scene], heading: str) -> Fi
     """The scenes in reading order, over one colour bar."""
     count = len(scenes)
     columns = _columns(count, view.aspect)
-    width = 7.0 if count == 1 else 5.0 if columns <= 2 else 4.0 if columns == 3 else 2.9
+    width = _PANEL_INCHES.get(columns, 2.9)
     atlas = Atlas(view, math.ceil(count / columns), columns, heading, width)
     painter = Painter(chart, atlas, scenes)
     for axes, scene in zip(atlas.axes.flat, scenes, strict=False):

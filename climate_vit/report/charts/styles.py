@@ -61,7 +61,8 @@ _RAIN = _ramp(
     "#d3f3f1", "#93e0ec", "#52b7ee", "#3b7fe0", "#8362dc", "#d556cf", "#f58a3b", "#e02f2f"
 )
 _WIND = _ramp(
-    "#eaf6d5", "#bfe6a0", "#7fd0a8", "#f5e663", "#f9ae47", "#ee6a45", "#cb4a9c", "#8f5fd1"
+    *("#f0f8e0", "#cdebb0", "#9bd996", "#62c3a5", "#f5e663", "#f9b84a", "#f4843f", "#e04f4f"),
+    *("#c0449f", "#8f5fd1"),
 )
 _PRESSURE = _ramp("#9a86c9", "#8fb0e0", "#c5def2", "#f7f7f2", "#fbdcae", "#f0a97e")
 _HEIGHT = _ramp("#a995cf", "#93b7e3", "#b4e0df", "#d9efb9", "#fbeaa5", "#f7bd8a", "#ea9484")

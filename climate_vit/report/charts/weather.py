@@ -57,6 +57,8 @@ class Chart:
         title = title_of(self.shaded)
         if self.contoured and self.contoured != self.shaded:
             other = title_of(self.contoured)
+            if self.contoured.level is not None and self.contoured.level == self.shaded.level:
+                other = other.partition("hPa ")[2]
             return f"{title} and {other[0].lower()}{other[1:]}"
         return title
 
