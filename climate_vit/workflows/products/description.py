@@ -95,7 +95,7 @@ def _data_set(card: "ModelCard") -> dict[str, Any]:
 
 def _outcome_of_run(path: Path) -> Mapping[str, Any]:
     """The card of an older model lacks it, but its run folder has it."""
-    from climate_vit.workflows.run_folder import RunFolder
+    from climate_vit.workflows.runs.folder import RunFolder
 
     return RunFolder(path if path.is_dir() else path.parent).stored.get("outcome", {})
 

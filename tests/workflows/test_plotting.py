@@ -1,0 +1,216 @@
+import errno
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from matplotlib.quiver import Barbs
+from PIL import Image
+
+import climate_vit as cv
+from climate_vit.grid import Grid
+from climate_vit.regions import parse_region
+from climate_vit.report.charts.view import Box, View
+from tests.atmosphere import GLOBE, REGION, atmosphere, forecast_of, saved
+from tests.storms import globe, storm
+
+EUROPE = np.arange(40.0, 61), np.arange(-10.0, 21)
+PACIFIC = np.arange(20.0, 61, 2), np.arange(150.0, 221, 2)
+
+
+@pytest.fixture(scope="module")
+def forecast(weather):
+    return forecast_of(weather, slice(0, 3), steps=4, error=2.0)
+
+
+def panels(figure):
+    return [axes for axes in figure.axes if axes.images]
+
+
+def titles(figure):
+    return [axes.get_title() for axes in panels(figure)]
+
+
+def bar_labels(figure):
+    return [axes.get_xlabel() or axes.get_ylabel() for axes in figure.axes if not axes.images]
+
+
+def shaded(axes):
+    return axes.images[0].get_array()
+
+
+@pytest.mark.parametrize(
+    ("grid", "centre"), [(EUROPE, (52, 0)), (PACIFIC, (44, 180)), (globe(0.5), (-50, 1))]
+)
+def test_a_low_is_marked_at_its_place_with_its_depth_among_labelled_isobars(grid, centre):
+    (figure,) = cv.plot(storm([centre], grid, 4300, size=600), variables="msl").values()
+    (axes,) = panels(figure)
+    texts = {text.get_text(): text.get_position() for text in axes.texts}
+    assert "967" in texts
+    assert {"1000", "1005"} & texts.keys()
+    view = View(Grid(*grid), Box.of(Grid(*grid)), coasts=False)
+    expected = view.project(*np.array(centre, float)[:, None])[0]
+    assert np.hypot(*(texts["L"] - expected)) < 60
+
+
+def test_channels_are_combined_and_shown_in_a_forecasters_units(forecast):
+    figures = cv.plot(forecast, leads="12h")
+    assert {name: bar_labels(figure)[0].split(" every")[0] for name, figure in figures.items()} == {
+        "forecast-z500": "500 hPa geopotential height (dam); contours",
+        "forecast-t850": "850 hPa temperature (°C); contours",
+        "forecast-msl": "Mean sea level pressure (hPa); isobars",
+        "forecast-t2m": "2 m temperature (°C); isobars",
+    }
+    assert titles(figures["forecast-msl"]) == [
+        "Valid Wed 2020-01-01 12 UTC\nStart 2020-01-01 00 UTC, +12 h"
+    ]
+    for name, in_units in ("z500", lambda z: z / 98.0665), ("t2m", lambda t: t - 273.15):
+        values, drawn = in_units(forecast[name][0, 1]), shaded(panels(figures[f"forecast-{name}"])[0])
+        assert drawn.mean() == pytest.approx(float(values.mean()), abs=0.1 * float(np.ptp(values.values)))
+
+
+def test_dry_is_clear_missing_is_grey_and_a_deluge_is_marked():
+    rain = (0 * atmosphere(("t2m",), times=1).t2m).assign_attrs(units="m")
+    rain[0, 5, 6], rain[0, 0, 0] = 0.2, np.nan
+    (figure,) = cv.plot(rain.to_dataset(name="tp6h")).values()
+    image = panels(figure)[0].images[0]
+    assert bar_labels(figure) == ["Total precipitation over 6 h (mm)"]
+    assert image.get_array().max() == pytest.approx(200, rel=0.1)
+    dry, missing, wet, deluge = map(tuple, image.to_rgba(np.ma.masked_invalid([0, np.nan, 99, 200])))
+    assert dry == (1, 1, 1, 1)
+    assert len({dry, missing, wet, deluge}) == 4
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_barbs_follow_the_meridians_and_flip_in_the_south(side):
+    fields = storm([(0, 0)], (np.sort(side * EUROPE[0]), EUROPE[1]))
+    fields["u10"][:], fields["v10"][:] = 0, 10 * side
+    (figure,) = cv.plot(fields, variables="wind10m").values()
+    (barbs,) = (each for each in panels(figure)[0].collections if isinstance(each, Barbs))
+    np.testing.assert_allclose(np.hypot(barbs.u, barbs.v), 19.44, atol=0.01)
+    # A wind towards the pole leans inwards on a conic map.
+    assert np.corrcoef(barbs.x, barbs.u)[0, 1] < -0.9
+    assert (side * barbs.v > 0).all()
+    assert (barbs.flip == (side < 0)).all()
+
+
+@pytest.mark.parametrize(
+    ("region", "kind"),
+    [
+        ("-90,90,0,360", "robin"),
+        ("europe", "lcc"),
+        ("north-pacific", "lcc"),
+        ("ausnz", "lcc"),
+        ("arctic", "stere"),
+        ("southern-hemisphere", "stere"),
+        ("tropics", "merc"),
+        ("15,20,77,82", "merc"),
+        ("-60,70,-100,20", "eqc"),
+    ],
+)
+def test_each_domain_has_its_projection_and_shows_the_right_values(region, kind):
+    grid = Grid(*globe(2))
+    view = View(grid, Box.of(grid, parse_region(region, "")), coasts=True)
+
+    def field(latitude, longitude):
+        return np.cos(np.radians(latitude)) * np.sin(np.radians(longitude + 30)) + latitude / 90
+
+    mesh = view.resampled(grid, field(grid.latitude[:, None], grid.longitude), smooth=True)
+    box = view.box
+    latitude = np.linspace(box.south, box.north, 7)[1:-1]
+    longitude = np.linspace(box.west, box.east, 7)[1:-1]
+    x, y = view.project(latitude, longitude).T
+    drawn = xr.DataArray(mesh, {"y": view.y, "x": view.x}).interp(x=("n", x), y=("n", y))
+    np.testing.assert_allclose(drawn, field(latitude, longitude), atol=0.005)
+    assert view.kind == kind
+    # No coast is drawn from one side of the map to the other.
+    assert np.nanmax(np.abs(np.diff(view.coasts[:, 0]))) < np.ptp(view.x) / 4
+
+
+@pytest.mark.parametrize("grid", [REGION, GLOBE, (np.array([45.0]), REGION[1])])
+def test_an_unknown_constant_or_empty_field_is_still_drawn(grid):
+    fields = atmosphere(("msl",), grid, times=2)
+    fields["odd$name"] = (0 * fields.msl + 3).assign_attrs(units="widgets")
+    fields["msl"][1] = np.nan
+    figures = cv.plot(fields, valid="2020")
+    assert bar_labels(figures["analysis-odd_name"]) == ["odd$name (widgets)"]
+    assert shaded(panels(figures["analysis-msl"])[1]).mask.all()
+
+
+def test_several_starts_for_one_time_stand_beside_the_truth(forecast, weather):
+    (figure,) = cv.plot(forecast, variables="t2m", valid="2020-01-01T18", truth=weather).values()
+    *starts, truth = titles(figure)
+    assert [title.split(", ")[-1] for title in starts] == ["+18 h", "+12 h", "+6 h"]
+    assert truth == "Truth, Wed 2020-01-01 18 UTC"
+    np.testing.assert_allclose(shaded(panels(figure)[0]) - shaded(panels(figure)[3]), 2, atol=1e-3)
+
+
+def test_the_error_is_forecast_less_truth_even_where_the_truth_is_larger(forecast, weather):
+    part = forecast.isel(latitude=slice(2, None))
+    (figure,) = cv.plot(part, variables="t2m", leads=["6h"], truth=weather).values()
+    assert np.ma.median(shaded(panels(figure)[2])) == pytest.approx(2, abs=0.01)
+
+
+def test_an_ensemble_has_its_members_and_odds_on_both_sides(forecast):
+    one = forecast[["t2m"]].isel(time=[0]) * 0
+    members = xr.concat([one + t for t in (270, 275, 280, 285)], pd.Index(range(4), name="number"))
+    limits = ["t2m<0degC", "t2m>278"]
+    figures = cv.plot(members, leads="24h", members=[3, 1], thresholds=limits)
+    stamps, odds = figures["forecast-t2m-members-24h"], figures["forecast-t2m-odds"]
+    assert [title[:8] for title in titles(stamps)] == ["Member 3", "Member 1"]
+    assert [shaded(axes).mean() for axes in panels(stamps)] == pytest.approx([11.85, 1.85], abs=1e-3)
+    assert [shaded(axes).mean() for axes in panels(odds)] == pytest.approx([6.455, 25, 50], 1e-3)
+    assert bar_labels(odds)[1] == "Below 0 °C (% of members)"
+
+
+def test_the_command_animates_every_lead_and_keeps_other_files(command, forecast, tmp_path):
+    path, out = saved(forecast, tmp_path / "f.nc"), tmp_path / "p"
+    arguments = ("plot", path, "--variables", "z500", "--region", "42,48,-5,5", "--out", out)
+    assert command(*arguments).status == 0
+    assert {file.name for file in out.iterdir()} == {f"forecast-z500.{e}" for e in ("png", "pdf", "gif")}
+    with Image.open(out / "forecast-z500.gif") as film:
+        assert film.n_frames == 4
+    (out / "notes.txt").touch()
+    assert "other files" in command(*arguments, "--overwrite").err
+
+
+def test_a_disk_that_fills_during_a_figure_leaves_nothing(command, weather_file, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fail)
+    result = command("plot", weather_file, "--variables", "t2m", "--out", tmp_path / "p")
+    assert (result.status, "disk is full" in result.err) == (2, True)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"leads": "7h"}, "`leads`.* Choose from 6h, 12h, 18h, 24h"),
+        ({"valid": "2021"}, "valid at 2020-01-01T06, 2020-01-01T12"),
+        ({"valid": "2020-01-01"}, "several starts and several times"),
+        ({"start": "2021"}, "starts at 2020-01-01T00, 2020-01-01T06, 2020-01-01T12"),
+        ({"variables": "wind10m"}, "Choose from msl, t2m, t850, z500"),
+        ({"region": "ausnz"}, "outside the grid, 11x13"),
+        ({"region": "extra-tropics"}, "two parts"),
+        ({"thresholds": "t2m>280"}, "needs an ensemble"),
+        ({"members": [0]}, "needs an ensemble"),
+        ({"truth": atmosphere(start="2030-01-01")}, "none of the valid times"),
+        ({"truth": atmosphere(("sst",))}, "It has sst"),
+    ],
+)
+def test_bad_input_says_what_there_is(forecast, arguments, message):
+    with pytest.raises(cv.InputError, match=message):
+        cv.plot(forecast, **arguments)
+
+
+def test_attention_maps_each_layer(command, run, weather_file, tmp_path):
+    arguments = ("attention", run, weather_file, "--out", tmp_path / "a", "--at")
+    assert "outside the model's grid" in command(*arguments, "-45,3").err
+    assert command(*arguments, "45,357").status == 0
+    maps = xr.load_dataset(tmp_path / "a" / "attention.nc")
+    np.testing.assert_allclose(maps.attention.sum(["latitude", "longitude"]), np.ones((2, 2)), 1e-5)
+    assert maps.rollup.sel(latitude=45, longitude=-3) > maps.rollup.mean()
+    assert len(list((tmp_path / "a").glob("*.png"))) == 3
