@@ -21,7 +21,7 @@ def great_circle_km(lat_a, lon_a, lat_b, lon_b):
 
 
 def storm(path, grid, depths=3000.0, size=450.0, freq="6h"):
-    """A round low at each (latitude, longitude) in turn, with its strongest wind, 30 m/s, at `size`."""
+    """A round low at each (latitude, longitude) in turn, with 30 m/s of wind at `size` km."""
     centres = np.array(path, dtype=float)[:, :, None, None]
     distance = great_circle_km(centres[:, 0], centres[:, 1], grid[0][:, None], grid[1]) / size
     bell = np.exp(-(distance**2) / 2)

@@ -10,6 +10,7 @@ from climate_vit.synoptic.places import (
     EARTH_RADIUS_KM,
     Place,
     bearing_and_distance,
+    distance_km,
     travelled,
 )
 from climate_vit.synoptic.sampling import Sampler, Spline, reaches_poles
@@ -56,11 +57,15 @@ def lows_near(grid: Grid, pressure: np.ndarray, place: Place, radius: float) -> 
 
     is_core = rise(_CORE_KM).min(1).filled(0) >= 0
     is_deep = rise(surroundings).mean(1).filled(np.inf) >= LEAST_DEPTH
-    spline, lows = Spline(grid, pressure), []
+    spline = Spline(grid, pressure)
+    lows: list[Low] = []
     for n in np.flatnonzero(is_core & is_deep):
         cell = Low(Place(float(latitude[n]), float(longitude[n])), float(central[n]), at_edge=True)
-        lows.append(cell if at_edge[n] else _refined(grid, spline, cell.place, spacing))
-    distances = [float(bearing_and_distance(place, *low.place)[1]) for low in lows]
+        low = cell if at_edge[n] else _refined(grid, spline, cell.place, spacing)
+        # Two cells of equal pressure lead to the same centre.
+        if low.at_edge or all(distance_km(low.place, other.place) > _CORE_KM for other in lows if not other.at_edge):
+            lows.append(low)
+    distances = [distance_km(place, low.place) for low in lows]
     return [lows[n] for n in np.argsort(distances) if distances[n] <= radius]
 
 

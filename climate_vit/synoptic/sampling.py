@@ -49,6 +49,11 @@ class Sampler:
         first, *others = (maps[..., row, column] * weight for row, column, weight in self._corners)
         return sum(others, first)
 
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        """The value of a (row, column) map in each place's own cell."""
+        row, column = self.rows.round().astype(int), self.columns.round().astype(int)
+        return values[row, column % self.grid.shape[1]]
+
 
 def _within(values: np.ndarray, axis: np.ndarray) -> np.ndarray:
     return (values >= axis[0] - TOLERANCE) & (values <= axis[-1] + TOLERANCE)
@@ -72,8 +77,7 @@ class Spline:
         rows = np.interp(places.latitude, self._latitude, np.arange(len(self._latitude)))
         indexes = [rows + _PADDING, places.columns + self._margin + _PADDING]
         values = ndimage.map_coordinates(self._coefficients, indexes, prefilter=False)
-        row, column = places.rows.round().astype(int), places.columns.round().astype(int)
-        return np.where(self._missing[row, column % self._missing.shape[1]], np.nan, values)
+        return np.where(places.nearest(self._missing), np.nan, values)
 
 
 def fill_missing(values: np.ndarray) -> np.ndarray:

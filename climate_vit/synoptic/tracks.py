@@ -11,14 +11,14 @@ from climate_vit.synoptic.sampling import Sampler
 from climate_vit.times import HOUR
 
 WIND_RADIUS_KM = 500.0
-FILLED, LEFT = "the low fills", "the low leaves the domain"
+FILLED, LEFT = "the low fills or merges", "the low leaves the domain"
 
 # In km/h: the fastest that a low moves over some hours, and over a day or more.
 _SPRINT, _PACE = 130.0, 70.0
 # How far a centre may stray from the line of its last move: a jump within the low, and km/h.
-_JUMP_KM, _STRAY = 250.0, 45.0
+_JUMP_KM, _STRAY = 250.0, 55.0
 # In choosing among lows, a change of pressure counts as this much distance.
-_KM_PER_PA = 0.15
+_KM_PER_PA = 0.12
 
 
 @dataclass(frozen=True)
@@ -54,15 +54,18 @@ class Track:
             self.ending = "a map is missing"
             return
         last = self.fixes[-1]
-        expected, radius = self._expected(time)
-        candidates = lows_near(self.grid, pressure, expected, radius)
+        seconds, expected = time - last.time, self._expected(time)
+        farthest = max(longest_move(seconds), _JUMP_KM)
+        allowed = _JUMP_KM + _STRAY * seconds / HOUR if len(self.fixes) > 1 else 1.2 * farthest
 
         def misfit(low: Low) -> float:
-            # A low that deepens is likelier ours than one that has filled by as much.
+            """In km, against going on or stalling. Filling counts for more than deepening."""
+            onward, stalled = (distance_km(each, low.place) for each in (expected, last.low.place))
             change = low.pressure - last.low.pressure
-            return distance_km(expected, low.place) + _KM_PER_PA * max(change, -change / 3)
+            return min(onward, stalled + _JUMP_KM / 2) + _KM_PER_PA * max(change, -change / 3)
 
-        best = min(candidates, key=misfit, default=None)
+        candidates = lows_near(self.grid, pressure, last.low.place, farthest)
+        best = min((low for low in candidates if misfit(low) <= allowed), key=misfit, default=None)
         if best and not best.at_edge:
             self.fixes.append(self._fix(time, best, wind))
         elif best or not self._has_data(expected, pressure):
@@ -70,19 +73,18 @@ class Track:
         else:
             self.ending = FILLED
 
-    def _expected(self, time: int) -> tuple[Place, float]:
-        """Where the low would be if it kept its course, and how far from there it may be."""
+    def _expected(self, time: int) -> Place:
+        """Where the low would be if it kept its course."""
         last = self.fixes[-1]
-        seconds = time - last.time
         if len(self.fixes) == 1:
-            return last.low.place, max(longest_move(seconds), _JUMP_KM)
+            return last.low.place
         # Over a short step the centre wobbles, so the course is taken from some hours back.
         earlier = [fix for fix in self.fixes if fix.time <= last.time - 6 * HOUR]
         before = earlier[-1] if earlier else self.fixes[0]
         back, distance = bearing_and_distance(last.low.place, *before.low.place)
-        onward = min(float(distance) * seconds / (last.time - before.time), longest_move(seconds))
+        onward = float(distance) * (time - last.time) / (last.time - before.time)
         latitude, longitude = travelled(*last.low.place, back + 180, onward)
-        return Place(float(latitude), float(longitude)), _JUMP_KM + _STRAY * seconds / HOUR
+        return Place(float(latitude), float(longitude))
 
     def _has_data(self, place: Place, pressure: np.ndarray) -> bool:
         at = Sampler(self.grid, np.array([place.latitude]), np.array([place.longitude]))

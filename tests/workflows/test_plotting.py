@@ -66,8 +66,13 @@ def test_channels_are_combined_and_shown_in_a_forecasters_units(forecast):
         "Valid Wed 2020-01-01 12 UTC\nStart 2020-01-01 00 UTC, +12 h"
     ]
     for name, in_units in ("z500", lambda z: z / 98.0665), ("t2m", lambda t: t - 273.15):
-        values, drawn = in_units(forecast[name][0, 1]), shaded(panels(figures[f"forecast-{name}"])[0])
-        assert drawn.mean() == pytest.approx(float(values.mean()), abs=0.1 * float(np.ptp(values.values)))
+        values, drawn = (
+            in_units(forecast[name][0, 1]),
+            shaded(panels(figures[f"forecast-{name}"])[0]),
+        )
+        assert drawn.mean() == pytest.approx(
+            float(values.mean()), abs=0.1 * float(np.ptp(values.values))
+        )
 
 
 def test_dry_is_clear_missing_is_grey_and_a_deluge_is_marked():
@@ -77,7 +82,9 @@ def test_dry_is_clear_missing_is_grey_and_a_deluge_is_marked():
     image = panels(figure)[0].images[0]
     assert bar_labels(figure) == ["Total precipitation over 6 h (mm)"]
     assert image.get_array().max() == pytest.approx(200, rel=0.1)
-    dry, missing, wet, deluge = map(tuple, image.to_rgba(np.ma.masked_invalid([0, np.nan, 99, 200])))
+    dry, missing, wet, deluge = map(
+        tuple, image.to_rgba(np.ma.masked_invalid([0, np.nan, 99, 200]))
+    )
     assert dry == (1, 1, 1, 1)
     assert len({dry, missing, wet, deluge}) == 4
 
@@ -159,7 +166,9 @@ def test_an_ensemble_has_its_members_and_odds_on_both_sides(forecast):
     figures = cv.plot(members, leads="24h", members=[3, 1], thresholds=limits)
     stamps, odds = figures["forecast-t2m-members-24h"], figures["forecast-t2m-odds"]
     assert [title[:8] for title in titles(stamps)] == ["Member 3", "Member 1"]
-    assert [shaded(axes).mean() for axes in panels(stamps)] == pytest.approx([11.85, 1.85], abs=1e-3)
+    assert [shaded(axes).mean() for axes in panels(stamps)] == pytest.approx(
+        [11.85, 1.85], abs=1e-3
+    )
     assert [shaded(axes).mean() for axes in panels(odds)] == pytest.approx([6.455, 25, 50], 1e-3)
     assert bar_labels(odds)[1] == "Below 0 °C (% of members)"
 
@@ -168,14 +177,18 @@ def test_the_command_animates_every_lead_and_keeps_other_files(command, forecast
     path, out = saved(forecast, tmp_path / "f.nc"), tmp_path / "p"
     arguments = ("plot", path, "--variables", "z500", "--region", "42,48,-5,5", "--out", out)
     assert command(*arguments).status == 0
-    assert {file.name for file in out.iterdir()} == {f"forecast-z500.{e}" for e in ("png", "pdf", "gif")}
+    assert {file.name for file in out.iterdir()} == {
+        f"forecast-z500.{e}" for e in ("png", "pdf", "gif")
+    }
     with Image.open(out / "forecast-z500.gif") as film:
         assert film.n_frames == 4
     (out / "notes.txt").touch()
     assert "other files" in command(*arguments, "--overwrite").err
 
 
-def test_a_disk_that_fills_during_a_figure_leaves_nothing(command, weather_file, tmp_path, monkeypatch):
+def test_a_disk_that_fills_during_a_figure_leaves_nothing(
+    command, weather_file, tmp_path, monkeypatch
+):
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 

@@ -18,7 +18,9 @@ def test_values_equal_xarrays_interpolation(weather):
     one = forecast_of(weather, slice(0, 2))
     forecast = xr.concat([one, one * 1.001], pd.Index([1, 2], name="number"))
     table = cv.points(forecast, PLACES).table
-    values = table.set_index(["name", "variable", "start", "lead_hours", "member"]).value.to_xarray()
+    values = table.set_index(
+        ["name", "variable", "start", "lead_hours", "member"]
+    ).value.to_xarray()
     assert values.member.values.tolist() == [1, 2]
     for name, (latitude, longitude) in PLACES.items():
         expected = forecast.astype(float).interp(latitude=latitude, longitude=longitude)
@@ -90,7 +92,9 @@ def test_a_meteogram_has_the_plume_and_the_truth_in_a_forecasters_units():
     lines = {line.get_label(): line.get_ydata() for line in temperature.lines}
     np.testing.assert_allclose(lines["Truth"], np.arange(281, 285) - 273.15, atol=1e-4)
     np.testing.assert_allclose(lines["Median"], 1.01 * np.arange(281, 285) - 273.15, atol=1e-4)
-    np.testing.assert_allclose([bar.get_height() for bar in rain.patches], [1.01, 2.02, 3.03, 4.04], 1e-5)
+    np.testing.assert_allclose(
+        [bar.get_height() for bar in rain.patches], [1.01, 2.02, 3.03, 4.04], 1e-5
+    )
 
 
 def test_bad_places_are_refused(weather):

@@ -41,7 +41,7 @@ def no_figures(monkeypatch):
 def test_the_track_ends_when_the_low_fills(no_figures):
     result = cv.track(storm(EASTWARD, EUROPE, [3000, 1500, 600, 40, 0]), EASTWARD[0])
     assert len(result.table) == 3
-    assert result.endings.cause.item() == "the low fills"
+    assert result.endings.cause.item() == "the low fills or merges"
 
 
 @pytest.mark.parametrize("rim", [0, 3])

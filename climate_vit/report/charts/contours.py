@@ -51,7 +51,7 @@ def find_centres(view: View, mesh: np.ndarray, places: Sampler, values: np.ndarr
     filled = fill_missing(mesh)
     relief = filled - ndimage.uniform_filter(filled, window, mode="nearest")
     # Smoothing may have moved a centre by so many cells.
-    cells = int(np.ceil(3 * np.ptp(places.rows) / len(view.y)))
+    cells = int(np.ceil(max(4 * np.ptp(places.rows) / len(view.y), 1.5)))
     nearby = np.arange(-cells, cells + 1)
     centres = []
     for letter, sign in (("L", -1), ("H", 1)):
@@ -118,7 +118,10 @@ def _mark_centres(atlas: Atlas, axes: Axes, centres: Sequence[Centre]) -> list[n
             colour = _CENTRE_COLOURS[centre.letter]
             style = {"ha": "center", "color": colour}
             # Bold by a stroke: a second font would double the time that a PDF takes.
-            bold = [Stroke(linewidth=2.6, foreground="white"), Stroke(linewidth=0.7, foreground=colour)]
+            bold = [
+                Stroke(linewidth=2.6, foreground="white"),
+                Stroke(linewidth=0.7, foreground=colour),
+            ]
             axes.text(x, y, centre.letter, style, va="center", size=size, path_effects=bold)
             below = y - 0.5 * size / 72 * inch
             value = number_text(round(centre.value))

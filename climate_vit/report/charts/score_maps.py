@@ -117,7 +117,10 @@ class ScoreMaps:
             self.view,
             self.grid,
             channel,
-            [panel_title(self.calendar, start, round(h * HOUR)) for h in maps.map_lead_hours.values],
+            [
+                panel_title(self.calendar, start, round(h * HOUR))
+                for h in maps.map_lead_hours.values
+            ],
             list(maps.example_spread.values),
             [(threshold, list(maps.example_probability.values))],
             self.origin.titled(title_of(channel)),

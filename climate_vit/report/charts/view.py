@@ -14,7 +14,7 @@ from climate_vit.grid import Grid, cell_edges
 from climate_vit.regions import Region
 from climate_vit.resources import COASTLINES
 from climate_vit.synoptic.places import EARTH_RADIUS_KM, signed_longitude
-from climate_vit.synoptic.sampling import Sampler, Spline, reaches_poles
+from climate_vit.synoptic.sampling import Sampler, Spline, fill_missing, reaches_poles
 
 # Points along the longer side of the mesh that maps are drawn from.
 _COARSEST_MESH, _FINEST_MESH = 140, 560
@@ -188,7 +188,9 @@ class View:
         if smooth and self.points_per_cell > 1.5 and min(grid.shape) > 3:
             mesh = Spline(grid, values).at(places)
         else:
-            mesh = places.bilinear(values)
+            mesh = places.bilinear(fill_missing(values))
+            if (missing := np.isnan(values)).any():
+                mesh[places.nearest(missing)] = np.nan
         if not any(reaches_poles(grid)):
             mesh[self.inside & ~places.inside] = np.nan
         return mesh.astype(np.float32)

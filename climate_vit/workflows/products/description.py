@@ -32,7 +32,10 @@ def describe_forecast(data: Data, reading: Reading) -> dict[str, Any]:
         caveats.append("It uses future information.")
     times = forecast.starts[:, None] + forecast.leads
     for name, text in forecast.periods.items():
-        if name.split()[-1:] in (["train"], ["val"]) and calendar.period(text, name).holds(times).any():
+        if (
+            name.split()[-1:] in (["train"], ["val"])
+            and calendar.period(text, name).holds(times).any()
+        ):
             caveats.append(f"It is valid in its model's {name} period, so its skill may flatter.")
     for name, mask in forecast.masks.items():
         caveats.append(f"{name} is never forecast in {mask.mean():.0%} of the cells.")

@@ -174,7 +174,9 @@ class _Studio:
         scenes = self._scenes(self.truth, chart, moments)
         for moment, scene in scenes.items():
             state = "Truth" if moment.valid in self.truth.starts else "No truth"
-            scenes[moment] = replace(scene, title=truth_title(self.truth.calendar, moment.valid, state))
+            scenes[moment] = replace(
+                scene, title=truth_title(self.truth.calendar, moment.valid, state)
+            )
         return scenes
 
     def _sheet(self, chart: Chart, scenes: dict[Moment, Scene]) -> Figure:

@@ -215,11 +215,14 @@ def _no_low(weather: Weather, moment: Moment, sighting: _Sighting) -> InputError
     offer = (
         f"The nearest are {listing(lows)}." if lows else f"Nor is one within {_OFFERED_KM:g} km."
     )
-    later = "--valid" if weather.is_forecast else "--start"
+    hint = ""
+    if moment.lead == weather.leads[0]:
+        flag = "--valid" if weather.is_forecast else "--start"
+        hint = f" For a low that forms or arrives later, give its time with {flag}."
     return InputError(
         f"{sighting.flag} {sighting.place}: {weather.label} has no low within "
         f"{sighting.radius(moment.valid):.0f} km at {weather.calendar.format(moment.valid)}. "
-        f"{offer} For a low that forms or arrives later, give its time with {later}."
+        f"{offer}{hint}"
     )
 
 
