@@ -63,7 +63,9 @@ def lows_near(grid: Grid, pressure: np.ndarray, place: Place, radius: float) -> 
         cell = Low(Place(float(latitude[n]), float(longitude[n])), float(central[n]), at_edge=True)
         low = cell if at_edge[n] else _refined(grid, spline, cell.place, spacing)
         # Two cells of equal pressure lead to the same centre.
-        if low.at_edge or all(distance_km(low.place, other.place) > _CORE_KM for other in lows if not other.at_edge):
+        if low.at_edge or all(
+            distance_km(low.place, other.place) > _CORE_KM for other in lows if not other.at_edge
+        ):
             lows.append(low)
     distances = [distance_km(place, low.place) for low in lows]
     return [lows[n] for n in np.argsort(distances) if distances[n] <= radius]

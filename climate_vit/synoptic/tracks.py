@@ -16,7 +16,7 @@ FILLED, LEFT = "the low fills or merges", "the low leaves the domain"
 # In km/h: the fastest that a low moves over some hours, and over a day or more.
 _SPRINT, _PACE = 130.0, 70.0
 # How far a centre may stray from the line of its last move: a jump within the low, and km/h.
-_JUMP_KM, _STRAY = 250.0, 55.0
+_JUMP_KM, _STRAY = 250.0, 62.0
 # In choosing among lows, a change of pressure counts as this much distance.
 _KM_PER_PA = 0.12
 

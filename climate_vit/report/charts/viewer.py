@@ -17,6 +17,10 @@ from climate_vit.report.style import file_stem
 
 MAP_STEMS = ("maps-", "bias-", "odds-")
 
+# The most that all frames may take in the page, and the ever rougher encodings that keep to it.
+_VIEWER_BYTES = 6_000_000
+_QUALITIES = (70, 45, 25, 10, 0)
+
 
 def map_figures(scores: xr.Dataset) -> Iterator[tuple[str, str, Figure | None]]:
     """The report's section, the stem of the files, and the figure."""
@@ -43,16 +47,17 @@ def viewer_of(scores: xr.Dataset) -> dict[str, Any] | None:
     # A start that is also the best or the worst comes once, under that name.
     examples = list({each.start: each for each in (maps.example, *maps.extremes)}.values())
     hours = min((example.hours for example in examples), key=len)
+    room = _VIEWER_BYTES // (len(channels) * len(examples) * len(hours))
     return {
         "channels": [channel.name for channel in channels],
         "starts": [f"{example.name}: {example.start}" for example in examples],
         "hours": hours.tolist(),
-        "frames": [_frames(maps, channel, examples, hours) for channel in channels],
+        "frames": [_frames(maps, channel, examples, hours, room) for channel in channels],
     }
 
 
 def _frames(
-    maps: ScoreMaps, channel: Channel, examples: list[Example], hours: np.ndarray
+    maps: ScoreMaps, channel: Channel, examples: list[Example], hours: np.ndarray, room: int
 ) -> list[list[str]]:
     chart = maps.chart(channel)
     comparisons = [
@@ -61,11 +66,15 @@ def _frames(
         for lead in np.flatnonzero(np.isin(example.hours, hours)).tolist()
     ]
     pictures = comparison_frames(chart, maps.view, comparisons, maps.heading(chart))
-    return [[_data_uri(next(pictures)) for _ in hours] for _ in examples]
+    return [[_data_uri(next(pictures), room) for _ in hours] for _ in examples]
 
 
-def _data_uri(picture: Image.Image) -> str:
-    """Lossy, since the viewer holds up to 120 of them."""
-    buffer = io.BytesIO()
-    picture.save(buffer, "webp", quality=70, method=1)
-    return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+def _data_uri(picture: Image.Image, room: int) -> str:
+    """At the best quality that fits into `room` characters."""
+    for quality in _QUALITIES:
+        buffer = io.BytesIO()
+        picture.save(buffer, "webp", quality=quality, method=2)
+        uri = f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+        if len(uri) <= room:
+            break
+    return uri
