@@ -37,7 +37,6 @@ def run_demo(out: Path, time: str, overwrite: bool) -> Demo:
         "Report": out / "scores" / "report.html",
         "Scores": out / "scores" / "scores.csv",
         "Error curves": out / "scores" / "rmse.png",
-        "Maps": out / "scores" / "maps-z500.png",
         "Loss curve": out / "run" / "loss.png",
         "Animation": out / "pictures" / "forecast-t850.gif",
         "Weather chart": out / "pictures" / "forecast-t850.png",
