@@ -7,7 +7,7 @@ FUTURE_ATTRIBUTE = "uses_future_information"
 
 
 class Origin(NamedTuple):
-    """`future`: reanalysis later than the start went into the forecast."""
+    """Whether numbers come from simulated data, and from reanalysis later than their start."""
 
     simulated: bool = False
     future: bool = False

@@ -73,7 +73,9 @@ class StartAudit:
         found = {}
         for (label, finding), (names, times) in self._findings.items():
             first = self.calendar.format(min(times))
-            when = f"{len(times):,} starts from {first} on" if len(times) > 1 else f"the start {first}"
+            when = (
+                f"{len(times):,} starts from {first} on" if len(times) > 1 else f"the start {first}"
+            )
             found[finding] = 0, f"{label}: at {when}, {listing(names, 6)} {finding}"
         return found
 
@@ -147,8 +149,12 @@ class StartAudit:
         converted = [conversion(maps) for conversion in conversions]
         misfits = np.stack([self._likeness.size(each - usual) / std for each in converted])
         with np.errstate(divide="ignore"):
-            sizes = np.abs(np.log(np.stack([self._likeness.size(each) / expected for each in converted])))
-        fitting = (misfit > np.array(least)[:, None]) & (misfits < np.fmin(_BETTER_UNITS * misfit, 6))
+            sizes = np.abs(
+                np.log(np.stack([self._likeness.size(each) / expected for each in converted]))
+            )
+        fitting = (misfit > np.array(least)[:, None]) & (
+            misfits < np.fmin(_BETTER_UNITS * misfit, 6)
+        )
         best = np.where(fitting, sizes, np.inf).argmin(0)
         for number, conversion in enumerate(conversions):
             finding = (

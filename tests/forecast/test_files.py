@@ -209,3 +209,14 @@ def test_the_cf_checker_finds_no_error(tmp_path, members):
         "Coordinate variable 'time' should have standard_name='time', found: "
         "'forecast_reference_time'"
     }
+
+
+def test_lead_0_of_a_rollout_is_the_state_that_it_began_from(
+    command, run, weather, weather_file, tmp_path
+):
+    when = ("--start", "2020-01-25T12", "--lead", "12h", "--layout", "valid-time")
+    assert command("rollout", run, weather_file, *when, "--out", tmp_path / "f.nc").status == 0
+    stored, start = xr.load_dataset(tmp_path / "f.nc"), weather.sel(time="2020-01-25T12")
+    np.testing.assert_array_equal(stored.z.sel(time="2020-01-25T12", level=500), start.z500)
+    later = cv.Forecaster.load(run).rollout(weather, "2020-01-25T12", "12h")
+    np.testing.assert_array_equal(stored.msl[1:], later.msl[0])

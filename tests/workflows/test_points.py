@@ -111,3 +111,11 @@ def test_bad_places_are_refused(weather):
             cv.points(forecast, at)
     with pytest.raises(cv.InputError, match="farther from the edge"):
         cv.points(forecast.where(forecast.latitude > 42), "41,0")
+
+
+def test_a_longer_total_is_summed_from_a_forecast_and_from_its_truth():
+    truth = rainy("tp6h")
+    forecast = forecast_of(truth, slice(0, 1), steps=5)
+    result = cv.points(forecast, "45,0", variables="tp24h", truth=truth)
+    np.testing.assert_allclose(result.table.value, [np.nan, np.nan, np.nan, 0.010, 0.014], 1e-6)
+    np.testing.assert_allclose(result.truth.value[-2:], [0.010, 0.014], 1e-6)

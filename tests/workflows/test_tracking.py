@@ -35,7 +35,7 @@ def test_a_low_is_followed_to_a_fraction_of_a_cell(name, spacing, poles, no_figu
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("climate_vit.workflows.products.tracking.track_map", lambda *_: None)
+    monkeypatch.setattr("climate_vit.workflows.products.track_tables.track_map", lambda *_: None)
 
 
 def test_the_track_ends_when_the_low_fills(no_figures):

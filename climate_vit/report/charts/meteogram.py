@@ -12,7 +12,7 @@ from climate_vit.channels import Channel
 from climate_vit.data.conventions.totals import accumulation_period
 from climate_vit.report.charts.styles import style_of, title_of
 from climate_vit.report.charts.weather import time_text
-from climate_vit.times import DAY, HOUR, Calendar
+from climate_vit.times import DAY, HOUR, Calendar, commonest_spacing
 
 FORECAST_COLOUR = "#0072B2"
 _MOST_MARKERS, _MOST_TICKS = 45, 8
@@ -31,13 +31,15 @@ def meteogram(
     figure = Figure(figsize=(9, 1.75 * len(series) + 1.3), dpi=110, layout="constrained")
     panels = figure.subplots(len(series), sharex=True, squeeze=False)[:, 0]
     hours = (times - times[0]) / HOUR
+    gaps = np.flatnonzero(np.diff(times) > max(DAY, 1.5 * (commonest_spacing(times) or 0))) + 1
     marker = "o" if len(times) <= _MOST_MARKERS else ""
     for axes, (channel, values) in zip(panels, series.items(), strict=True):
         style, period = style_of(channel), accumulation_period(channel)
         if period:
             _bars(axes, hours, style.shown(values), period / HOUR, name)
         else:
-            _lines(axes, hours, style.shown(values), name, marker)
+            broken = np.insert(style.shown(values), gaps, np.nan, axis=0)
+            _lines(axes, np.insert(hours, gaps, np.nan), broken, name, marker)
         if channel in truth:
             middles = hours - (period or 0) / HOUR / 2
             line: dict[str, Any] = {

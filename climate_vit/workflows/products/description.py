@@ -41,7 +41,7 @@ def describe_forecast(data: Data, reading: Reading) -> dict[str, Any]:
         caveats.append(f"{name} is never forecast in {mask.mean():.0%} of the cells.")
     return {
         "label": forecast.label,
-        "model": getattr(forecast, "source", "") or None,
+        "model": forecast.source or None,
         "periods": dict(forecast.periods),
         "settings": dict(forecast.settings),
         "grid": str(forecast.grid),

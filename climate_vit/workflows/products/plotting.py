@@ -25,7 +25,12 @@ from climate_vit.synoptic.winds import winds_of
 from climate_vit.times import HOUR
 from climate_vit.verify.exceedance import Threshold, Thresholds, read_thresholds
 from climate_vit.verify.maps import default_threshold, probability_of, spread_of
-from climate_vit.workflows.products.choices import Duration, headline_channels, named_channels
+from climate_vit.workflows.products.choices import (
+    Duration,
+    headline_channels,
+    listed,
+    named_channels,
+)
 from climate_vit.workflows.products.folders import staged_folder, vacant_folder
 from climate_vit.workflows.products.panels import Panels, choose_members, choose_panels
 from climate_vit.workflows.products.weather import Moment, Weather, open_truth, open_weather
@@ -57,10 +62,10 @@ def plot(
     """
     folder = vacant_folder(out, overwrite, _OWN_FILES)
     keys = Reading.parse(dict(reading or {}))
-    order = _Order(variables, thresholds)
-    weather = open_weather(data, keys, order.needs)
-    if len(weather.members) == 1 and (order.thresholds or members is not None):
-        flag = "--threshold" if order.thresholds else "--members"
+    request = _Request(variables, thresholds)
+    weather = open_weather(data, keys, request.needs, listed(variables or ()))
+    if len(weather.members) == 1 and (request.thresholds or members is not None):
+        flag = "--threshold" if request.thresholds else "--members"
         raise InputError(f"{flag} needs an ensemble, and {weather.label} is none.")
     panels = choose_panels(weather, start, leads, valid, beside_truth=truth is not None)
     times = np.array([moment.valid for moment in panels.shown])
@@ -68,18 +73,18 @@ def plot(
     text = region if region is None or isinstance(region, str) else ",".join(map(str, region))
     box = Box.of(weather.grid, None if text is None else parse_region(text, "--region"))
     view = View(weather.grid, box, coasts=not weather.origin.simulated)
-    studio = _Studio(weather, analysis, view, panels, choose_members(weather, members))
+    charts = _ChartFigures(weather, analysis, view, panels, choose_members(weather, members))
     with styled():
         if folder is None:
-            figures = dict(studio.figures(order, None))
+            figures = dict(charts.figures(request, None))
         else:
             with staged_folder(folder) as stage:
-                figures = dict(studio.figures(order, stage))
+                figures = dict(charts.figures(request, stage))
     close_files()
     return figures
 
 
-class _Order:
+class _Request:
     """The charts and thresholds that are asked for, known once `needs` has seen the channels."""
 
     def __init__(self, variables: str | Sequence[str] | None, thresholds: Thresholds) -> None:
@@ -106,7 +111,7 @@ class _Order:
 
 
 @dataclass(frozen=True)
-class _Studio:
+class _ChartFigures:
     """Draws each chart's figures. `members` are the places of those shown side by side."""
 
     weather: Weather
@@ -115,18 +120,18 @@ class _Studio:
     panels: Panels
     members: list[int]
 
-    def figures(self, order: _Order, folder: Path | None) -> Iterator[tuple[str, Figure]]:
+    def figures(self, request: _Request, folder: Path | None) -> Iterator[tuple[str, Figure]]:
         """With a folder, each is also written there, and so is an animation."""
         prefix = "forecast" if self.weather.is_forecast else "analysis"
-        with progress("Drawing", len(order.charts)) as show:
-            for done, chart in enumerate(order.charts):
+        with progress("Drawing", len(request.charts)) as show:
+            for done, chart in enumerate(request.charts):
                 show(done)
                 stem = f"{prefix}-{file_stem(chart.shaded.name)}"
                 moments = self.panels.animated if folder else self.panels.shown
                 scenes = self._scenes(self.weather, chart, sorted({*moments, *self.panels.shown}))
                 figures = {stem: self._sheet(chart, scenes)}
                 if len(self.weather.members) > 1:
-                    asked = [each for each in order.thresholds if each.channel == chart.shaded]
+                    asked = [each for each in request.thresholds if each.channel == chart.shaded]
                     figures[f"{stem}-odds"] = self._exceedance(chart.shaded, asked)
                     for moment in self.panels.of_members:
                         name = f"{stem}-members-{moment.lead / HOUR:g}h"

@@ -71,7 +71,7 @@ def points(
         aloft = [speed for speed in winds_of(offered) if speed.level is not None]
         return [channel for channel in offered if channel not in aloft]
 
-    weather = open_weather(data, keys, needs)
+    weather = open_weather(data, keys, needs, choices.listed(variables or ()))
     starts = choices.starts_in(weather, start)
     rows = len(starts) * len(weather.leads) * len(weather.members) * len(weather.channels)
     if rows * len(places) > _MOST_ROWS:

@@ -1,5 +1,6 @@
 """A forecast or reanalysis, read by start and lead alike."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -11,6 +12,7 @@ from climate_vit.channels import Channel
 from climate_vit.console import log
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.regrid import wanted_grid
+from climate_vit.data.conventions.totals import total_named
 from climate_vit.data.forecasts.base import Forecast, Regridded
 from climate_vit.data.forecasts.stored import StoredForecast
 from climate_vit.data.readers.catalogue import Data, open_catalogue
@@ -46,7 +48,15 @@ def _with_winds(channels: Sequence[Channel]) -> list[Channel]:
     return [*channels, *(speed for speed in winds_of(channels) if speed.name not in names)]
 
 
-class Weather:
+def _other_totals(stored: Sequence[Channel], names: Sequence[str]) -> list[Channel]:
+    """The named totals that are stored only over other periods."""
+    units = {total.quantity: c.units for c in stored if (total := total_named(c.name))}
+    totals = dict.fromkeys(filter(None, map(total_named, names)))
+    channels = [Channel(t.name, None, units[t.quantity]) for t in totals if t.quantity in units]
+    return [channel for channel in channels if channel not in stored]
+
+
+class Weather(ABC):
     """What forecasts and reanalysis have in common.
 
     channels: those that were needed; wind speeds are made from their components
@@ -73,9 +83,9 @@ class Weather:
         parts = (part for channel in channels for part in self._winds.get(channel, [channel]))
         return list(dict.fromkeys(parts))
 
+    @abstractmethod
     def _read(self, moments: Sequence[Moment], channels: list[Channel]) -> Iterator[np.ndarray]:
         """For each moment, (member, channel, row, column)."""
-        raise NotImplementedError
 
     def maps(
         self,
@@ -105,10 +115,17 @@ class Weather:
 
 
 class ForecastWeather(Weather):
+    """A forecast file, with the `data.*` keys applied to its grid, leads and members."""
+
     is_forecast = True
 
-    def __init__(self, stored: StoredForecast, reading: Reading, needs: Needs) -> None:
-        super().__init__(stored.channels, needs)
+    def __init__(
+        self, stored: StoredForecast, reading: Reading, needs: Needs, also: Sequence[str]
+    ) -> None:
+        totals = [
+            c for c in _other_totals(stored.channels, also) if stored.covers(c, stored.leads).any()
+        ]
+        super().__init__([*stored.channels, *totals], needs)
         self.label, self.calendar, self.reading = stored.label, stored.calendar, stored.reading
         self.origin = Origin(stored.simulated, stored.future)
         self.grid = wanted_grid(stored.grid, reading, stored.label)
@@ -139,15 +156,16 @@ class ForecastWeather(Weather):
 
 
 class Analysis(Weather):
+    """Reanalysis, as a single member at lead 0 of each of its times."""
+
     is_forecast = False
 
-    def __init__(self, data: Data, reading: Reading, needs: Needs, also: Sequence[Channel]) -> None:
-        """`also` are channels to offer if they follow from the stored ones, as longer totals do."""
+    def __init__(self, data: Data, reading: Reading, needs: Needs, also: Sequence[str]) -> None:
         catalogue = open_catalogue(data, reading)
-        stored = {channel.name: channel for channel in catalogue.pick(None, "--variables")}
-        stored |= {c.name: c for c in also if c.name not in stored and catalogue.holds(c.name)}
+        stored = catalogue.pick(None, "--variables")
+        totals = [c for c in _other_totals(stored, also) if catalogue.holds(c.name)]
         self.label = catalogue.label
-        super().__init__(list(stored.values()), needs)
+        super().__init__([*stored, *totals], needs)
         self._record = record = Record(catalogue, self._stored(self.channels))
         if not len(record.times):
             raise InputError(
@@ -167,16 +185,17 @@ class Analysis(Weather):
             yield from self._record.read(times[first : first + length], columns)[:, None]
 
 
-def open_weather(data: Data, reading: Reading, needs: Needs) -> Weather:
+def open_weather(data: Data, reading: Reading, needs: Needs, also: Sequence[str] = ()) -> Weather:
+    """Totals among the names in `also`, such as `tp24h`, are offered if the stored give them."""
     kind = kind_of(data, reading)
     if kind is Kind.REANALYSIS:
-        return Analysis(data, reading, needs, ())
+        return Analysis(data, reading, needs, also)
     if kind is Kind.MIXED:
         log.warning(
             "The files hold a forecast and reanalysis, and only the forecast is read. Name the "
             "reanalysis files alone, or after --truth."
         )
-    return ForecastWeather(StoredForecast(data, reading), reading, needs)
+    return ForecastWeather(StoredForecast(data, reading), reading, needs, also)
 
 
 def open_truth(data: Data, forecast: Weather, reading: Reading, times: np.ndarray) -> Weather:
@@ -196,7 +215,7 @@ def open_truth(data: Data, forecast: Weather, reading: Reading, times: np.ndarra
         return shared
 
     own = replace(forecast.reading, step=None).updated(replace(reading, step=None, member=None))
-    truth = Analysis(data, own, needs, forecast.channels)
+    truth = Analysis(data, own, needs, [channel.name for channel in forecast.channels])
     if truth.calendar != forecast.calendar:
         raise InputError(
             f"--truth has the {truth.calendar.name} calendar and {forecast.label} the "
