@@ -1,6 +1,5 @@
 """The tables and the figure of the tracks of a low."""
 
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
