@@ -10,6 +10,9 @@ CHOICES = {
     "positions": ("sincos", "learned", "latitude", "rotary"),
     "conditioning": ("clock", "added_lead", "interval", "fourier_lead"),
     "backbone": ("vit", "swin", "swin3d", "causal", "encoder_decoder"),
+    "windows": ("even", "padded"),
+    "codes": ("exact", "published"),
+    "first_row": ("south", "north"),
     "block": ("adaptive", "plain", "gated", "post"),
     "head": ("increment", "modulated", "deep", "levels"),
     "normalisation": ("cycle", "cell", "channel"),
@@ -21,6 +24,7 @@ _COUNTS = ("width", "depth", "heads", "patch_size", "window", "stages", "history
 TRANSFORMER_KEYS = (
     *("width", "depth", "heads", "embedding", "positions", "conditioning", "backbone", "block"),
     *("overlap", "window", "stages", "stage_depths", "mlp_ratio", "dropout", "drop_path"),
+    *("windows", "codes", "first_row", "adapter_steps"),
 )
 _MOST = {"width": 2**14, "depth": 2**9, "patch_size": 2**7, "history": 2**7, "context": 2**7}
 
@@ -48,6 +52,10 @@ class Architecture:
     accepts: tuple[str, ...] = ()
     overlap: int = 0
     window: int = 6
+    windows: str = "even"
+    codes: str = "exact"
+    first_row: str = "south"
+    adapter_steps: int = 0
     stages: int = 2
     stage_depths: tuple[int, ...] = ()
     mlp_ratio: float = 4
@@ -150,6 +158,22 @@ class Architecture:
                 not any(levels) or (self.patch_size > 1 and self.width % 4 == 0),
                 "Fourier codes need model.patch_size of 2 or more, and a model.width that is a "
                 "multiple of 4.",
+            ),
+            (
+                all(levels) or (self.windows, self.codes) == ("even", "exact"),
+                "model.windows=padded and model.codes=published are for model=aurora.",
+            ),
+            (
+                self.first_row == "south" or (all(levels) and not self.positions),
+                "model.first_row=north is for model=aurora, without model.positions.",
+            ),
+            (
+                self.windows == "even" or "rotary" not in self.positions,
+                "model.windows=padded takes no rotary positions.",
+            ),
+            (
+                self.adapter_steps == 0 or (self.adapter_steps > 0 and self.windows == "padded"),
+                "model.adapter_steps is for an imported Aurora with LoRA. Leave it out.",
             ),
             (
                 not self.accepts or self.normalisation == "channel",

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from climate_vit.console import log
 from climate_vit.data.assembly.splits import SPLITS
 from climate_vit.data.prepared.array import prepare
 from climate_vit.data.readers.catalogue import Data, PathLike, paths_of
+from climate_vit.forecast.binding import bind
 from climate_vit.errors import InputError, naming_arguments
 from climate_vit.forecast.forecaster import Forecaster
 from climate_vit.model.card import ModelCard
@@ -163,6 +165,10 @@ def _plan(
         Selection.of(each.data, each.keys, request, earlier)
         for each, earlier in zip(sets, before, strict=True)
     ]
+    record = selections[0].record
+    if request.frozen and not request.frozen.card.grid.matches(record.grid):
+        adapted, _ = bind([request.frozen], sets[0].data, record.catalogue.reading)
+        request = replace(request, sources=[adapted])
     plan = Plan(request, selections, trainer.strategy.root_device, process_group)
     announcement.warn_of_unused_keys(plan, config)
     return plan

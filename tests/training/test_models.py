@@ -140,7 +140,7 @@ def test_a_light_decoder_adds_a_channel_and_changes_no_other_bit(model, trained,
     wider = cv.train(data, [*keys, "train.batch_size=4"], out=tmp_path / "run")
     old = cv.Forecaster.load(trained(model)).rollout(globe, lead="2d")
     new = wider.rollout(globe, lead="2d")
-    xr.testing.assert_equal(new.drop_vars("t2m"), old)
+    xr.testing.assert_equal(new.drop_vars(["t2m", "height_2m"]), old)
     assert skill(wider, data).sel(variable="t2m") < 0.9
 
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from climate_vit.cli import flags
 
-SUMMARY = "turn a published ClimaX or Stormer checkpoint into a model"
+SUMMARY = "turn a published Aurora, ClimaX or Stormer checkpoint into a model"
 CLAIMS_ITS_OUTPUT = True
 
 
@@ -14,12 +14,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--preset",
         required=True,
-        help="climax-5.625, climax-1.40625, stormer-1.40625 or a YAML file",
+        help="aurora-0.25, aurora-0.25-small, aurora-0.25-finetuned, aurora-0.25-12h, aurora-0.1, "
+        "climax-5.625, climax-1.40625, stormer-1.40625 or a YAML file",
     )
-    add("--statistics", type=flags.path, required=True, metavar="DIR", help="holds normalize_*.npz")
-    add(
-        "--statics", nargs="+", default=[], metavar="DATA", help="static fields, which ClimaX takes"
-    )
+    statistics = "for ClimaX and Stormer: the folder with normalize_*.npz"
+    add("--statistics", type=flags.path, metavar="DIR", help=statistics)
+    statics = "static fields, which Aurora and ClimaX take"
+    add("--statics", nargs="+", default=[], metavar="DATA", help=statics)
     flags.add_output(parser, "MODEL", "a folder, or a file that ends in .safetensors")
 
 

@@ -25,11 +25,13 @@ class Frames:
     """The batch axis of the tokens holds `count` consecutive states of each sample.
 
     `carry` is what layers keep from one step to the next. `memory` is an encoder's output.
+    `without_adapters` marks the steps of a rollout that lie past `model.adapter_steps`.
     """
 
     count: int = 1
     carry: Carry = field(default_factory=dict)
     memory: Tensor | None = None
+    without_adapters: bool = False
 
 
 def plain_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:

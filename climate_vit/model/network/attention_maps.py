@@ -57,7 +57,7 @@ def attention_maps(network: Transformer, run: Callable[[], object], cell: int) -
         shares = (shares + _attended(kernel, arguments, token, shares).mean(0)) / 2
     if not gates:
         return AttentionMaps(layers, shares, None, [])
-    here = gates[0][-1, int(owner[cell])]
+    here = torch.cat(gates, 1)[-1, int(owner[cell])]
     over_items = here.reshape(len(here), -1, here.shape[-1]).mean(1)
     return AttentionMaps(layers, shares, over_items, list(network.embedding.labels))  # type: ignore[arg-type]
 
@@ -78,4 +78,6 @@ def _attended(
     with torch.enable_grad():
         total = (kernel(query, key, probe, mask)[-1, :, :, 0] * weights[:, None]).sum()
     by_token = torch.autograd.grad(total, probe)[0][-1, :, :, 0].unflatten(0, (-1, count)).sum(0)
+    # Attention that went to padding is left out.
+    by_token = by_token * (shares.sum() / by_token.sum(0))
     return (by_token.T / token.bincount())[:, token]

@@ -9,6 +9,7 @@ from climate_vit.model.architecture import Architecture
 from climate_vit.model.network.attention import Attention, AttentionKernel, Frames
 from climate_vit.model.network.blocks import Stack
 from climate_vit.model.network.layers import hidden_linear
+from climate_vit.model.network.padded_windows import PaddedAttention, PaddedKernel
 from climate_vit.model.network.patches import Lattice, Patches
 from climate_vit.model.network.positions import rotary_for
 from climate_vit.model.network.windows import Windows
@@ -24,10 +25,15 @@ def stack(
     """Width and heads double with each merging. Windows shift in the odd-numbered `blocks`."""
     width, heads = lattice.merged * architecture.width, lattice.merged * architecture.heads
     rotary = rotary_for(architecture, lattice)
-    kernels = [
-        AttentionKernel(lattice, window and Windows(lattice, window, n % 2 == 1)) for n in blocks
-    ]
-    attentions: list[list[nn.Module]] = [[Attention(width, heads, rotary, m)] for m in kernels]
+
+    def attention(shifted: bool) -> nn.Module:
+        if window and architecture.windows == "padded":
+            padded = PaddedKernel(lattice, window, shifted)
+            return PaddedAttention(width, heads, padded, architecture.adapter_steps > 0)
+        kernel = AttentionKernel(lattice, window and Windows(lattice, window, shifted))
+        return Attention(width, heads, rotary, kernel)
+
+    attentions = [[attention(shifted=block % 2 == 1)] for block in blocks]
     return Stack(architecture, attentions, width, condition_width)
 
 
@@ -74,11 +80,20 @@ class Swin(nn.Module):
 
 
 class _Rescaling(nn.Module):
-    """Merges 2 x 2 tokens of each layer into one of twice the width, and splits them again."""
+    """Merges 2 x 2 tokens of each layer into one of twice the width, and splits them again.
 
-    def __init__(self, lattice: Lattice, width: int) -> None:
+    With `padded`, an odd side is completed by zeros, and not by the tokens at its edge.
+    """
+
+    outside: Tensor | None
+
+    def __init__(self, lattice: Lattice, width: int, padded: bool) -> None:
         super().__init__()
         self.patches, self.layers = Patches(lattice, 2), lattice.layers
+        outside = torch.ones(self.patches.tokens.size * 4, dtype=torch.bool)
+        outside[self.patches.scatter] = False
+        is_needed = padded and bool(outside.any())
+        self.register_buffer("outside", outside.view(-1, 4, 1) if is_needed else None, False)
         self.merge = nn.Sequential(
             nn.LayerNorm(4 * width), hidden_linear(4 * width, 2 * width, False)
         )
@@ -86,7 +101,10 @@ class _Rescaling(nn.Module):
         self.settle = nn.Sequential(nn.LayerNorm(width), hidden_linear(width, width, False))
 
     def down(self, tokens: Tensor) -> Tensor:
-        merged = self.merge(self.patches.cut(self._by_layer(tokens)).flatten(2))
+        fours = self.patches.cut(self._by_layer(tokens))
+        if self.outside is not None:
+            fours = fours.masked_fill(self.outside, 0.0)
+        merged = self.merge(fours.flatten(2))
         return torch.reshape(merged, (len(tokens), -1, merged.shape[-1])).to(tokens.dtype)
 
     def up(self, tokens: Tensor) -> Tensor:
@@ -106,12 +124,13 @@ class Swin3d(nn.Module):
         depths = architecture.stage_depths or (each,) * architecture.stages
         window = (2, architecture.window, 2 * architecture.window)
         self.down, self.up = nn.ModuleList(), nn.ModuleList()
-        rescalings = []
+        rescalings, padded = [], architecture.windows == "padded"
         for stage, depth in enumerate(depths):
             if stage:
-                rescalings.append(_Rescaling(lattice, lattice.merged * architecture.width))
+                rescalings.append(_Rescaling(lattice, lattice.merged * architecture.width, padded))
                 lattice = lattice.halved()
-            for side, blocks in ((self.down, range(depth)), (self.up, range(depth, 2 * depth))):
+            on_the_way_up = range(depth) if padded else range(depth, 2 * depth)
+            for side, blocks in ((self.down, range(depth)), (self.up, on_the_way_up)):
                 side.append(stack(architecture, lattice, condition_width, blocks, window))
         self.rescalings = nn.ModuleList(rescalings)
 

@@ -15,6 +15,7 @@ from climate_vit.model.architecture import Architecture
 from climate_vit.model.network.attention import Carry, Frames
 from climate_vit.model.network.layers import hidden_mlp
 from climate_vit.model.network.named import zeroed
+from climate_vit.model.network.pieces import in_pieces
 from climate_vit.model.traits import declare
 
 
@@ -93,8 +94,9 @@ class Block(nn.Module):
     def forward(self, tokens: Tensor, condition: Tensor, frames: Frames) -> Tensor:
         for attention in self.attentions:
             tokens = attention(tokens, condition, frames)
-        result: Tensor = self.mlp(tokens, condition)
-        return result
+        if self.training or torch.is_grad_enabled():
+            return self.mlp(tokens, condition)
+        return in_pieces(lambda piece: self.mlp(piece, condition), tokens)
 
     def recomputed(
         self, forward: Callable[..., Tensor], tokens: Tensor, condition: Tensor, frames: Frames

@@ -13,6 +13,7 @@ from climate_vit.model.network.clock import Moment
 from climate_vit.model.network.layers import hidden_linear, hidden_mlp
 from climate_vit.model.network.named import Named, small, uniform
 from climate_vit.model.network.patches import Patches
+from climate_vit.model.network.pieces import in_pieces
 from climate_vit.times import HOUR
 
 LATENT_LEVELS = 3
@@ -50,7 +51,10 @@ def latent_layers(card: ModelCard) -> int:
 
 
 class Perceiver(nn.Module):
-    """A few queries, the same at every patch, attend over the items of a column. Post-norm."""
+    """A few queries, the same at every patch, attend over the items of a column. Post-norm.
+
+    Keys are never made: constant queries fold into the matrix that would make them.
+    """
 
     def __init__(self, width: int, heads: int, mlp_ratio: float) -> None:
         super().__init__()
@@ -61,13 +65,28 @@ class Perceiver(nn.Module):
         self.mlp = hidden_mlp(width, int(mlp_ratio * width))
         self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
 
-    def forward(self, queries: Tensor, items: Tensor) -> Tensor:
-        """(query, width) and (batch, token, item, width) to (batch, token, query, width)."""
+    def projection(self, queries: Tensor) -> Tensor:
+        """(width, width + head x query): from an item to its value, and then its logits."""
+        to_key, to_value = self.key_value.weight.chunk(2)
         query = self.query(queries).unflatten(-1, (self.heads, -1))
-        key, value = self.key_value(items).unflatten(-1, (2, self.heads, -1)).unbind(-3)
-        gates = self.gate(torch.einsum("qhd,blihd->blhqi", query, key) * key.shape[-1] ** -0.5)
-        mixed = torch.einsum("blhqi,blihd->blqhd", gates, value).flatten(-2)
-        latents = queries + self.attention_norm(self.out(mixed))
+        to_logits = torch.einsum("qhd,hdw->hqw", query, to_key.unflatten(0, (self.heads, -1)))
+        return torch.cat([to_value, to_logits.flatten(0, 1) * query.shape[-1] ** -0.5]).T
+
+    def forward(self, queries: Tensor, projected: Tensor) -> Tensor:
+        """(query, width) and (batch, token, item, projection) to (..., query, width)."""
+        width = queries.shape[-1]
+        values, logits = (
+            part.unflatten(-1, (self.heads, -1)) for part in projected.tensor_split([width], -1)
+        )
+        gates = self.gate(logits.permute(0, 1, 3, 4, 2))
+        if self.training or len(queries) <= projected.shape[2]:
+            attended = self.out(torch.einsum("blhqi,blihd->blqhd", gates, values).flatten(-2))
+        else:
+            # With fewer items than queries it is quicker to project first, and holds more.
+            by_head = self.out.weight.unflatten(1, (self.heads, -1))
+            outputs = torch.einsum("blihd,whd->blhiw", values, by_head)
+            attended = torch.einsum("blhqi,blhiw->blqw", gates, outputs)
+        latents = queries + self.attention_norm(attended)
         result: Tensor = latents + self.mlp_norm(self.mlp(latents))
         return result
 
@@ -95,7 +114,9 @@ class LevelEmbedding(nn.Module):
         self.surface_bias, self.surface_vector = (nn.Parameter(small(width)) for _ in range(2))
         self.surface_mlp = nn.Sequential(hidden_mlp(width, 4 * width), nn.LayerNorm(width))
         self.position, self.scale, self.lead, self.time = (_quiet_linear(width) for _ in range(4))
-        codes = fourier.patch_codes(card.grid, architecture.patch_size, width)
+        is_published = architecture.codes == "published"
+        patch_codes = fourier.published_patch_codes if is_published else fourier.patch_codes
+        codes = patch_codes(card.grid, patches.rows, width)
         for name, code in zip(("position_code", "scale_code"), codes, strict=True):
             self.register_buffer(name, code, persistent=False)
         if columns.levels:
@@ -107,23 +128,41 @@ class LevelEmbedding(nn.Module):
 
     def forward(self, states: Tensor, statics: Tensor, moment: Moment) -> Tensor:
         columns, width = self.columns, len(self.surface_bias)
-        fixed = statics[None, ..., None].expand(len(states), -1, -1, -1, states.shape[-1])
-        flat = torch.cat([states[:, :, columns.surface_columns], fixed], 2)
-        surface = (self.surface_bias + self.surface_vector).expand(*states.shape[:2], -1)
-        if flat.shape[2]:
-            surface = surface + flat.flatten(2) @ self.kernels().flatten(0, 2)
-        layers = (surface + self.surface_mlp(surface))[:, None]
-        if columns.levels:
-            upper = nn.functional.pad(states, (0, 0, 0, 0, 0, 1))[:, :, columns.table]
-            upper = upper.unflatten(2, (len(columns.levels), -1))
-            items = torch.einsum("blcvpt,vptw->blcw", upper, self.upper_kernels())
-            items = items + self.upper_bias + self.pressure(columns.pressure_code)
-            layers = torch.cat([layers, self.perceiver(self.latents, items).transpose(1, 2)], 1)
         start = fourier.precise(moment.time - moment.interval) / HOUR
         when = self.lead(fourier.code(moment.hours, fourier.LEAD_HOURS, width).to(states))
         when = when + self.time(fourier.code(start, fourier.CLOCK_HOURS, width).to(states))
-        where = self.position(self.position_code) + self.scale(self.scale_code)
-        return torch.flatten(layers + where + when[:, None, None], 1, 2)
+        folded = self._folded() if columns.levels else None
+
+        def embed(states: Tensor, statics: Tensor, position: Tensor, scale: Tensor) -> Tensor:
+            layers = self._surface(states, statics)[:, :, None]
+            if folded:
+                layers = torch.cat([layers, self._upper_air(states, *folded)], 2)
+            where = self.position(position) + self.scale(scale)
+            return layers + where[:, :, None] + when[:, None, None]
+
+        by_token = statics[None], self.position_code[None], self.scale_code[None]
+        vectors = max(len(columns.levels) // 4, 1)
+        layers = in_pieces(embed, states, *by_token, vectors=vectors, training=self.training)
+        return layers.transpose(1, 2).flatten(1, 2)
+
+    def _surface(self, states: Tensor, statics: Tensor) -> Tensor:
+        fixed = statics[..., None].expand(len(states), -1, -1, -1, states.shape[-1])
+        flat = torch.cat([states[:, :, self.columns.surface_columns], fixed], 2)
+        surface = (self.surface_bias + self.surface_vector).expand(*states.shape[:2], -1)
+        if flat.shape[2]:
+            surface = surface + flat.flatten(2) @ self.kernels().flatten(0, 2)
+        return surface + self.surface_mlp(surface)
+
+    def _folded(self) -> tuple[Tensor, Tensor]:
+        """The kernel, and each level's bias, that give an item's projection from its cells."""
+        projection = self.perceiver.projection(self.latents)
+        biases = self.upper_bias + self.pressure(self.columns.pressure_code)
+        return self.upper_kernels().flatten(0, 2) @ projection, biases @ projection
+
+    def _upper_air(self, states: Tensor, kernel: Tensor, biases: Tensor) -> Tensor:
+        upper = nn.functional.pad(states, (0, 0, 0, 0, 0, 1))[:, :, self.columns.table]
+        by_level = upper.unflatten(2, (len(self.columns.levels), -1)).flatten(3)
+        return self.perceiver(self.latents, by_level @ kernel + biases)
 
 
 class LevelHead(nn.Module):
@@ -145,17 +184,25 @@ class LevelHead(nn.Module):
             self.upper_biases = Named(columns.variables, lambda _: torch.zeros(owned))
 
     def forward(self, tokens: Tensor, *_: Tensor) -> Tensor:
-        layers, parts = tokens.unflatten(1, (self.layers, -1)), []
-        if self.columns.surface:
-            parts.append(
-                torch.einsum("blw,woc->bloc", layers[:, 0], self.weights(2)) + self.biases(1)
-            )
-        if self.columns.levels:
-            queries = self.pressure(self.columns.pressure_code)
-            levels = self.perceiver(queries, layers[:, 1:].transpose(1, 2))
-            upper = torch.einsum("blcw,wov->blocv", levels, self.upper_weights(2))
-            parts.append((upper + self.upper_biases(1)[:, None]).flatten(3))
-        return torch.cat(parts, -1)[..., self.columns.order]
+        columns = self.columns
+        if columns.levels:
+            queries = self.pressure(columns.pressure_code)
+            projection = self.perceiver.projection(queries)
+
+        def decode(layers: Tensor) -> Tensor:
+            parts = []
+            if columns.surface:
+                surface = torch.einsum("blw,woc->bloc", layers[:, :, 0], self.weights(2))
+                parts.append(surface + self.biases(1))
+            if columns.levels:
+                levels = self.perceiver(queries, layers[:, :, 1:] @ projection)
+                upper = torch.einsum("blcw,wov->blocv", levels, self.upper_weights(2))
+                parts.append((upper + self.upper_biases(1)[:, None]).flatten(3))
+            return torch.cat(parts, -1)[..., columns.order]
+
+        by_token = tokens.unflatten(1, (self.layers, -1)).transpose(1, 2)
+        vectors = max(len(columns.levels), 1)
+        return in_pieces(decode, by_token, vectors=vectors, training=self.training)
 
 
 def _quiet_linear(width: int) -> nn.Linear:

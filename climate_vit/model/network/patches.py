@@ -40,25 +40,35 @@ class Patches(nn.Module):
     """Square patches that cover a lattice, each seen with a rim of `overlap` cells.
 
     Beyond an edge the outermost cell repeats, except round a globe, where columns wrap.
+    `from_north` counts rows as Aurora does: a single row that is left over in the south is not
+    seen, and is given the values of its neighbour.
     """
 
     gather: Tensor
     scatter: Tensor
 
-    def __init__(self, cells: Lattice, size: int, overlap: int = 0) -> None:
+    def __init__(
+        self, cells: Lattice, size: int, overlap: int = 0, from_north: bool = False
+    ) -> None:
         super().__init__()
-        self.cells, self.tokens = cells, cells.coarsened(size)
+        used = cells.rows
+        if from_north and used > size and used % size == 1:
+            used -= 1
+        self.cells, self.tokens = cells, replace(cells, rows=used).coarsened(size)
         self.seen, self.owned = (size + 2 * overlap) ** 2, size**2
         offsets = torch.arange(-overlap, size + overlap)
-        rows = (torch.arange(self.tokens.rows)[:, None] * size + offsets).clamp(0, cells.rows - 1)
+        rows = (torch.arange(self.tokens.rows)[:, None] * size + offsets).clamp(0, used - 1)
         columns = torch.arange(self.tokens.columns)[:, None] * size + offsets
         if cells.circumference:
             columns = columns % cells.columns
         else:
             columns = columns.clamp(0, cells.columns - 1)
-        gather = rows[:, None, :, None] * cells.columns + columns[None, :, None, :]
-
         row, column = torch.arange(cells.rows)[:, None], torch.arange(cells.columns)
+        if from_north:
+            rows, row = cells.rows - 1 - rows, row.flip(0).clamp(max=used - 1)
+        # The (token row, row within it) of the map, without the overlap.
+        self.rows = rows[:, overlap : overlap + size]
+        gather = rows[:, None, :, None] * cells.columns + columns[None, :, None, :]
         token = row // size * self.tokens.columns + column // size
         scatter = token * size**2 + row % size * size + column % size
         self.register_buffer("gather", gather.flatten(), persistent=False)

@@ -49,7 +49,9 @@ class Transformer(nn.Module):
         super().__init__()
         architecture, (rows, columns) = card.architecture, card.grid.shape
         cells = Lattice(rows, columns, columns if card.grid.periodic else None)
-        self.patches = patches = Patches(cells, architecture.patch_size, architecture.overlap)
+        from_north = architecture.first_row == "north"
+        patches = Patches(cells, architecture.patch_size, architecture.overlap, from_north)
+        self.patches = patches
         tokens, latent_width = patches.tokens, architecture.width
         if architecture.embedding == "levels":
             tokens = replace(tokens, layers=latent_layers(card))

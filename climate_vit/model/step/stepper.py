@@ -32,6 +32,7 @@ class RolloutInputs:
     drive: corrects each new (batch, channel, row, column) state from outside
     limited: whether the spectral limiter acts, if the model has one
     training: whether gradients pass the physical bounds
+    step: its number in the rollout, which sets it
     """
 
     noise: Tensor | None = None
@@ -40,6 +41,7 @@ class RolloutInputs:
     drive: Callable[[Tensor], Tensor] | None = None
     limited: bool = True
     training: bool = False
+    step: int = 1
 
 
 UNDISTURBED = RolloutInputs()
@@ -156,6 +158,7 @@ class Stepper(nn.Module):
         for step in range(1, steps + 1):
             time = start + step * interval
             first_unseen = -self.card.architecture.history if carry else 0
+            inputs = replace(inputs, step=step)
             state = self(history[:, first_unseen:], time, interval, calendar, inputs, carry)[:, -1]
             if limited and step > FREE_STEPS:
                 allowed = self.limiter.allowed(initial_power, step * interval)
@@ -192,10 +195,12 @@ class Stepper(nn.Module):
             noise=None if inputs.noise is None else inputs.noise.repeat_interleave(frames),
             shift=inputs.shift,
         )
-        statics = self.normaliser.statics
-        return self.network(
-            normalised, statics, moment, Frames(frames, {} if carry is None else carry)
+        layout = Frames(
+            count=frames,
+            carry={} if carry is None else carry,
+            without_adapters=0 < self.card.architecture.adapter_steps < inputs.step,
         )
+        return self.network(normalised, self.normaliser.statics, moment, layout)
 
     def _constrained(self, states: Tensor, inputs: RolloutInputs) -> Tensor:
         states = self.bounds(states, inputs.training)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 from torch import Tensor
 
 from climate_vit.errors import InputError
@@ -52,7 +52,13 @@ def save_model(steppers: Sequence[Stepper], path: Path) -> None:
         "metadata_sha256": _metadata_digest(cards, tensors),
     }
     with staged(path) as stage:
-        stage.write_bytes(save(tensors, metadata))
+        stage.touch()
+        usual_mode = stage.stat().st_mode  # safetensors lets the owner alone read its file
+        try:
+            save_file(tensors, stage, metadata)
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+        stage.chmod(usual_mode)
 
 
 def load_model(model: Path) -> list[Stepper]:
@@ -114,11 +120,13 @@ def _read(model: Path) -> tuple[list[ModelCard], dict[str, Tensor]]:
                 )
             if "cards" not in metadata:
                 raise InputError(
-                    f"{path} holds tensors, but is not a climate-vit model. For a ClimaX or "
-                    "Stormer checkpoint, see `climate-vit import`."
+                    f"{path} holds tensors, but is not a climate-vit model. For a published "
+                    "checkpoint, see `climate-vit import`."
                 )
-            # Copies, since a mapped file that is replaced in place would change under the model.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        # A mapped file that is replaced in place would change under the model. Weights are copied
+        # into the network, and the rest here.
+        tensors |= {name: each.clone() for name, each in tensors.items() if "network." not in name}
         if tensors_digest(tensors) != metadata["sha256"]:
             raise ValueError("its tensors do not match their checksum")
         cards = json.loads(metadata["cards"])

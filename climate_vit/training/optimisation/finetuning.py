@@ -28,6 +28,11 @@ def initialise(stepper: Stepper, sources: Sequence[Stepper], recipe: Recipe) -> 
             "had others. Its first and last layers must learn them anew."
         )
     account = carry_weights(sources, stepper, skip)
+    if card.architecture.embedding == "levels":
+        # Its inputs are summed, so a new one can begin without an effect on what was learnt.
+        for name, parameter in stepper.network.embedding.named_parameters("embedding"):
+            if name in account.new and name.startswith("embedding.kernels."):
+                parameter.detach().zero_()
     if recipe.tune != "all":
         for name, parameter in stepper.network.named_parameters():
             parameter.requires_grad_(name not in account.kept)

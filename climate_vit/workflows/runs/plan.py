@@ -11,7 +11,7 @@ from climate_vit.channels import Channel, pick
 from climate_vit.data.conventions.bounds import is_skewed, limits_of
 from climate_vit.errors import InputError, listing
 from climate_vit.model.architecture import Architecture
-from climate_vit.model.card import ModelCard
+from climate_vit.model.card import ModelCard, surplus_row_notes
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.plugins import network_named
 from climate_vit.training.budget import Budget
@@ -165,6 +165,7 @@ class Plan:
             reading=record.catalogue.reading,
             periods={name: period.text for name, period in selection.periods.items()},
             calendar=record.calendar.name,
+            caveat=" ".join(surplus_row_notes(self.architecture, record.grid)),
             simulated=record.catalogue.simulated,
             objective=self.recipe.objective,
             trend=trend_of(times),
@@ -195,6 +196,7 @@ def _around_frozen(card: ModelCard, frozen: ModelCard) -> ModelCard:
     return replace(
         card,
         statics=frozen.statics,
+        caveat=frozen.caveat or card.caveat,
         decoded=(*frozen.decoded, *new),
         ranking=frozen.ranking,
         blend=frozen.blend,

@@ -13,6 +13,7 @@ from climate_vit.data.assembly.splits import SPLITS, split_record
 from climate_vit.data.assembly.windows import complete_starts, unbroken_runs
 from climate_vit.data.readers.catalogue import Catalogue, Data, open_catalogue
 from climate_vit.errors import InputError, listing
+from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
 from climate_vit.reading import Reading
 from climate_vit.times import Calendar, Period
@@ -60,7 +61,7 @@ class Selection:
             roles = _roles(catalogue, keys, source, known)
         record = Record(catalogue, [*roles.forecast, *roles.forcings])
         step = _step_of(record)
-        if frozen and not (record.grid.matches(frozen.grid) and step == frozen.step):
+        if frozen and not (_can_run_on(frozen, record.grid) and step == frozen.step):
             raise InputError(
                 f"A light decoder needs its model's grid, {frozen.grid}, and step, "
                 f"{Calendar(frozen.calendar).format_step(frozen.step)}. Set data.region, "
@@ -97,6 +98,12 @@ class Selection:
                 "values. Give a longer period, or lower model.history, model.context, "
                 f"model.horizon or {keys}."
             )
+
+
+def _can_run_on(frozen: ModelCard, grid: Grid) -> bool:
+    """Earlier light decoders know their own grid alone."""
+    takes_others = bool({"crop", "resolution"} & set(frozen.architecture.accepts))
+    return grid.matches(frozen.grid) or (takes_others and not frozen.decoded)
 
 
 def _names(value: object) -> list[str]:

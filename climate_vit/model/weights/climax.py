@@ -1,22 +1,17 @@
 """The weights of a published ClimaX or Stormer checkpoint, under our names."""
 
-import pickle
 import re
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
 from climate_vit.errors import InputError, listing
 from climate_vit.model.network.named import key_of
+from climate_vit.model.weights.checkpoint import read_checkpoint
 
 # Both projects have spelt their embedding in more than one way.
-_RESPELLINGS = ((r"^net\.", ""), (r"^embedding\.", ""), (r"^channel_", "var_"))
+_RESPELLINGS = ((r"^embedding\.", ""), (r"^channel_", "var_"))
 _BLOCK = "backbone.blocks.{}"
 _RENAMED = {
     r"blocks\.(\d+)\.attn\.qkv": f"{_BLOCK}.attentions.0.layer.qkv",
@@ -39,7 +34,7 @@ class Checkpoint:
 
     def __init__(self, path: Path) -> None:
         self.path, self.tensors = path, {}
-        for name, tensor in _read(path).items():
+        for name, tensor in read_checkpoint(path).items():
             for pattern, spelling in _RESPELLINGS:
                 name = re.sub(pattern, spelling, name)
             self.tensors[name] = tensor.float()
@@ -98,34 +93,3 @@ class Checkpoint:
         if name == "pos_embed":
             return {"embedding.position.table": tensor[0].unflatten(0, (rows, -1))}
         return {"embedding.query": tensor.flatten()} if name == "var_query" else {name: tensor}
-
-
-def _read(path: Path) -> dict[str, Tensor]:
-    if not path.is_file():
-        raise InputError(f"{path}: no such checkpoint. Check the path.")
-    try:
-        stored: Any = (
-            load_file(path)
-            if path.suffix == ".safetensors"
-            else torch.load(path, "cpu", weights_only=True)
-        )
-    except pickle.UnpicklingError as error:
-        raise InputError(
-            f"{path} is damaged, or is a pickle that would run code when loaded. It was not run. "
-            "Only checkpoints of plain tensors and numbers can be imported."
-        ) from error
-    except (
-        SafetensorError,
-        RuntimeError,
-        EOFError,
-        OSError,
-        KeyError,
-        zipfile.BadZipFile,
-    ) as error:
-        raise InputError(f"{path} is damaged or no checkpoint. Download it again.") from error
-    weights = stored.get("state_dict", stored) if isinstance(stored, dict) else None
-    if not isinstance(weights, dict) or not all(isinstance(t, Tensor) for t in weights.values()):
-        raise InputError(
-            f"{path} has no `state_dict` of tensors, so it is no Lightning checkpoint."
-        )
-    return {str(name): tensor for name, tensor in weights.items()}

@@ -1,37 +1,30 @@
-"""From a published ClimaX or Stormer checkpoint to a model file."""
+"""From a published ClimaX or Stormer checkpoint to a model."""
 
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from omegaconf import MISSING, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
 from climate_vit.channels import Channel
 from climate_vit.console import log
 from climate_vit.data.assembly.statics import read_statics
 from climate_vit.data.conventions.naming import channel_named, describe
 from climate_vit.data.conventions.spellings import GRAVITY, Kind
-from climate_vit.data.readers.catalogue import open_catalogue
+from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.errors import InputError, listing
-from climate_vit.grid import Grid
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.card import ModelCard
 from climate_vit.model.network.named import key_of
 from climate_vit.model.step.statistics import Statistics
 from climate_vit.model.step.stepper import Stepper
-from climate_vit.model.weights.file import save_model
-from climate_vit.model.weights.published import Checkpoint
-from climate_vit.outputs import MODEL_FILE, claimed, require_vacant
+from climate_vit.model.weights.checkpoint import misfits
+from climate_vit.model.weights.climax import Checkpoint
 from climate_vit.reading import Reading
-from climate_vit.resources import CONF
-from climate_vit.times import HOUR, Calendar, parse_duration
+from climate_vit.times import HOUR
 from climate_vit.workflows.configuration import compose_config
+from climate_vit.workflows.importing.presets import Preset
 
 _LATITUDE = Channel("latitude_map", units="degrees_north")
 _LATITUDE_NAMES = ("lattitude", "latitude")  # ClimaX spells it with two t
@@ -42,48 +35,16 @@ _CLIMAX_CAVEAT = (
 )
 
 
-@dataclass
-class Preset:
-    """What a checkpoint does not hold. A field is a name, or `{variable: [levels]}`."""
-
-    fields: list[Any] = MISSING
-    rows: int = MISSING
-    columns: int = MISSING
-    heads: int = 16
-    step: str = "6h"
-    periods: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def names(self) -> list[str]:
-        groups = [
-            [f"{name}_{level}" for name, levels in entry.items() for level in levels]
-            if isinstance(entry, dict)
-            else [str(entry)]
-            for entry in self.fields
-        ]
-        return [name for group in groups for name in group]
-
-    @property
-    def grid(self) -> Grid:
-        """WeatherBench's: from longitude 0, with rows at the poles only if their count is odd."""
-        edge = 90 if self.rows % 2 else 90 - 90 / self.rows
-        longitude = np.arange(self.columns) * 360 / self.columns
-        return Grid.ordered(np.linspace(-edge, edge, self.rows), longitude)[0]
-
-
-def import_checkpoint(
-    path: Path,
-    preset_name: str,
-    statistics: Path,
-    statics: Sequence[str],
-    out: Path,
-    overwrite: bool,
-) -> Path:
-    target = out if out.suffix == ".safetensors" else out / MODEL_FILE
-    require_vacant(target, overwrite, lambda _: False)
-    if target.resolve() == path.resolve():
-        raise InputError(f"--out {out} is the checkpoint itself. Choose another name.")
-    preset, checkpoint = _preset(preset_name), Checkpoint(path)
+def climax_stepper(
+    path: Path, preset: Preset, preset_name: str, statistics: Path | None, statics: Data
+) -> Stepper:
+    """Of Stormer too, which is built on ClimaX."""
+    checkpoint = Checkpoint(path)
+    if statistics is None:
+        raise InputError(
+            f"--preset {preset_name} needs --statistics, the folder with the project's own "
+            "normalize_*.npz files."
+        )
     fields = {name: _channel(name) for name in preset.names}
     rows, columns = (-(-size // checkpoint.patch_size) for size in (preset.rows, preset.columns))
     if (len(fields), rows * columns) != (checkpoint.fields, checkpoint.tokens):
@@ -93,43 +54,19 @@ def import_checkpoint(
         )
     fixed = {name: channel for name, channel in fields.items() if _is_static(channel)}
     varying = sorted(fields.keys() - fixed.keys(), key=lambda name: fields[name].order)
-    step = parse_duration(preset.step, "The preset's step")
+    step = preset.step_seconds
     card = ModelCard(
         _architecture(checkpoint, preset, step),
         preset.grid,
         tuple(fields[name] for name in varying),
         tuple(fixed.values()),
         step,
-        periods={name: Calendar().period(text, name).text for name, text in preset.periods.items()},
+        periods=preset.seen_periods,
         caveat=_CLIMAX_CAVEAT if checkpoint.kind == "climax" else "",
     )
     stepper = Stepper(card, _statistics(card, varying, list(fixed), statistics, statics))
     _load(stepper, checkpoint.renamed(list(fields.values()), rows), path)
-    with claimed(target):
-        require_vacant(target, overwrite, lambda _: False)
-        save_model([stepper], target)
-    if card.caveat:
-        log.warning(card.caveat)
-    return target
-
-
-def _preset(name: str) -> Preset:
-    shipped = {path.stem: path for path in sorted((CONF / "import").glob("*.yaml"))}
-    path = shipped.get(name, Path(name))
-    if not path.is_file():
-        raise InputError(f"--preset {name} is no file, and none of {listing(shipped)}.")
-    try:
-        preset = OmegaConf.to_object(
-            OmegaConf.merge(OmegaConf.structured(Preset), OmegaConf.load(path))
-        )
-        assert isinstance(preset, Preset)
-        if not (preset.names and 0 < preset.rows < 4000 and 2 < preset.columns < 8000):
-            raise ValueError("it needs fields, and the rows and columns of a global grid")
-    except (OmegaConfBaseException, YAMLError, ValueError, TypeError, OSError) as error:
-        raise InputError(
-            f"--preset {name} cannot be used: {' '.join(str(error).split())}"
-        ) from error
-    return preset
+    return stepper
 
 
 def _channel(name: str) -> Channel:
@@ -171,7 +108,7 @@ def _statistic(folder: Path, file: str, names: Sequence[str]) -> torch.Tensor:
 
 
 def _statistics(
-    card: ModelCard, varying: list[str], fixed: list[str], folder: Path, paths: Sequence[str]
+    card: ModelCard, varying: list[str], fixed: list[str], folder: Path, data: Data
 ) -> Statistics:
     mean, std = (_statistic(folder, f"normalize_{n}.npz", varying + fixed) for n in ("mean", "std"))
     count, changes = len(varying), [std[: len(varying)]]
@@ -179,8 +116,8 @@ def _statistics(
         hours = [stride * card.step // HOUR for stride in card.architecture.intervals]
         changes = [_statistic(folder, f"normalize_diff_std_{n}.npz", varying) for n in hours]
     maps = {_LATITUDE: np.broadcast_to(card.grid.latitude[:, None], card.grid.shape)}
-    if paths:
-        maps |= zip(*read_statics(open_catalogue(paths, Reading()), card.grid), strict=True)
+    if data:
+        maps |= zip(*read_statics(open_catalogue(data, Reading()), card.grid), strict=True)
     if lacking := [channel for channel in card.statics if channel not in maps]:
         raise InputError(
             f"The checkpoint takes the static fields {listing(lacking)}. Give a file with them, "
@@ -202,11 +139,9 @@ def _load(stepper: Stepper, weights: dict[str, torch.Tensor], path: Path) -> Non
     ]
     for name in ("embedding.to_key.bias", *outputs):
         weights.pop(name, None)
-    own = stepper.network.state_dict()
-    shapes = [{(name, tensor.shape) for name, tensor in each.items()} for each in (own, weights)]
-    if misfits := sorted({name for name, _ in shapes[0] ^ shapes[1]}):
+    if names := misfits(stepper.network, weights):
         raise InputError(
-            f"{path} is of another architecture than the published one: {listing(misfits, 4)} do "
+            f"{path} is of another architecture than the published one: {listing(names, 4)} do "
             "not fit."
         )
     stepper.network.load_state_dict(weights)

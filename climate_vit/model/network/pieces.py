@@ -1,0 +1,37 @@
+"""Working through many tokens a piece at a time, so that wide activations stay small."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+_CPU_VECTORS = 2**11  # enough for quick products, and few enough for the cache
+_DEVICE_VECTORS = 2**16
+
+
+def vectors_at_once(like: Tensor, training: bool) -> int:
+    """A piece must be computed twice in training, so there it is as large as on a GPU."""
+    return _CPU_VECTORS if like.is_cpu and not training else _DEVICE_VECTORS
+
+
+def in_pieces(
+    function: Callable[..., Tensor], *tensors: Tensor, vectors: int = 1, training: bool = False
+) -> Tensor:
+    """`function` of (batch, token, ...) tensors, where no token depends on another.
+
+    `vectors` counts those that it holds for each token, such as one for each level.
+    """
+    batch, count = tensors[0].shape[:2]
+    length = max(vectors_at_once(tensors[0], training) // (batch * vectors), 1)
+    if length >= count:
+        return function(*tensors)
+    pieces = zip(*(tensor.split(length, 1) for tensor in tensors), strict=True)
+    if torch.is_grad_enabled():
+        return torch.cat([checkpoint(function, *piece, use_reentrant=False) for piece in pieces], 1)
+    first = function(*next(pieces))
+    result = first.new_empty(batch, count, *first.shape[2:])
+    result[:, :length] = first
+    for place, piece in zip(result.split(length, 1)[1:], pieces, strict=True):
+        place.copy_(function(*piece))
+    return result

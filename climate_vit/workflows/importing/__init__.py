@@ -1,0 +1,43 @@
+"""From a published checkpoint to a model file."""
+
+from pathlib import Path
+
+import torch
+
+from climate_vit.console import log
+from climate_vit.data.readers.catalogue import Data
+from climate_vit.errors import InputError
+from climate_vit.model.weights.file import save_model
+from climate_vit.outputs import MODEL_FILE, claimed, require_vacant
+from climate_vit.workflows.importing.aurora import aurora_stepper
+from climate_vit.workflows.importing.climax import climax_stepper
+from climate_vit.workflows.importing.presets import preset_named
+
+
+def import_checkpoint(
+    path: Path,
+    preset_name: str,
+    statistics: Path | None,
+    statics: Data,
+    out: Path,
+    overwrite: bool,
+) -> Path:
+    target = out if out.suffix == ".safetensors" else out / MODEL_FILE
+    require_vacant(target, overwrite, lambda _: False)
+    if target.resolve() == path.resolve():
+        raise InputError(f"--out {out} is the checkpoint itself. Choose another name.")
+    preset = preset_named(preset_name)
+    # Building a network draws random weights, which must not disturb the caller's seed.
+    with torch.random.fork_rng(devices=[]):
+        if preset.aurora is None:
+            stepper = climax_stepper(path, preset, preset_name, statistics, statics)
+        elif statistics is None:
+            stepper = aurora_stepper(path, preset, preset_name, statics)
+        else:
+            raise InputError("Aurora's statistics come with its preset. Leave --statistics out.")
+    with claimed(target):
+        require_vacant(target, overwrite, lambda _: False)
+        save_model([stepper], target)
+    if stepper.card.caveat:
+        log.warning(stepper.card.caveat)
+    return target

@@ -1,0 +1,6 @@
+# For aurora-0.1-finetuned.ckpt.
+aurora: {patch_size: 10, stage_depths: [6, 8, 8], adapter_steps: 40}
+rows: 1801
+columns: 3600
+trained_on: many data sets and then fitted to IFS analyses, which they expect
+periods: {train: 1979/2022}

@@ -1,0 +1,7 @@
+# For aurora-0.25-12h-pretrained.ckpt.
+aurora: {}
+rows: 721
+columns: 1440
+step: 12h
+trained_on: ERA5 and other analyses, forecasts and climate runs
+periods: {train: 1979/2020}
