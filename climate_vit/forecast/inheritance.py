@@ -133,7 +133,7 @@ def statistics_without_data(source: Stepper, card: ModelCard, statics: Statics) 
             means[-1] = means[-1].masked_fill(moved[known.index(channel)].isnan(), torch.nan)
     return Statistics(
         torch.stack(means),
-        torch.stack(stds),
+        torch.stack(stds).float(),
         torch.stack(tendencies, 1),
         statics.maps,
         statics.moments,

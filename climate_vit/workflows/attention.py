@@ -19,7 +19,7 @@ from climate_vit.model.network.transformer import Transformer
 from climate_vit.origin import Origin
 from climate_vit.outputs import FORMAT_ATTRIBUTE, require_vacant, staged
 from climate_vit.reading import Reading
-from climate_vit.report.charts.forecast_pictures import save_attention_pictures, save_gate_picture
+from climate_vit.report.charts.attention_maps import save_attention_pictures, save_gate_picture
 from climate_vit.report.style import styled
 from climate_vit.times import format_duration
 

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,8 +15,8 @@ from climate_vit.console import log
 from climate_vit.data.assembly.splits import SPLITS
 from climate_vit.data.prepared.array import prepare
 from climate_vit.data.readers.catalogue import Data, PathLike, paths_of
-from climate_vit.forecast.binding import bind
 from climate_vit.errors import InputError, naming_arguments
+from climate_vit.forecast.binding import bind
 from climate_vit.forecast.forecaster import Forecaster
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.stepper import Stepper

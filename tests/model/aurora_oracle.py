@@ -47,6 +47,7 @@ def write_checkpoint(model, folder, rows, columns):
     }
     step = f"{model.timestep.total_seconds() / 3600:g}h"
     preset = {"aurora": keys, "rows": rows, "columns": columns, "step": step}
+    preset["periods"] = {"train": "1979/2020"}
     torch.save(model.state_dict(), folder / "aurora.ckpt")
     (folder / "preset.yaml").write_text(yaml.safe_dump(preset))
     return folder / "aurora.ckpt", folder / "preset.yaml"

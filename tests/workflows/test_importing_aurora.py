@@ -159,3 +159,12 @@ def test_a_light_decoder_adds_rain_to_an_imported_aurora(keys, tunable, tmp_path
     before = cv.Forecaster.load(path).rollout(same_cells, "2023-03-09T00", "12h")
     xr.testing.assert_equal(after.z, before.z)
     assert (after.tp6h >= 0).all()
+
+
+def test_an_imported_aurora_is_scored_and_shows_where_it_looks(tunable, command, tmp_path):
+    path, data = tunable
+    scores = cv.evaluate(path, data, start="2023-03-06/2023-03-07", lead="6h", metrics=[])
+    assert scores.rmse.sel(model="forecast").notnull().all()
+    data.to_netcdf(tmp_path / "data.nc")
+    flags = ["--start", "2023-03-06T00", "--at=-90,20", "--out", tmp_path / "maps"]
+    assert command("attention", path, tmp_path / "data.nc", *flags).status == 0

@@ -89,8 +89,8 @@ class _LikeWindows(nn.Module):
                 for part, of_zero in zip((key, value), blank, strict=True)
             )
         mask = None if self.mask is None else self.mask.to(query.dtype)
-        by_head = (part.transpose(1, 2) for part in (query, key, value))
-        attended = scaled_dot_product_attention(*by_head, attn_mask=mask).transpose(1, 2)  # type: ignore[misc]
+        query, key, value = (part.transpose(1, 2) for part in (query, key, value))
+        attended = scaled_dot_product_attention(query, key, value, mask).transpose(1, 2)
         return attended.reshape(batch, -1, *shape[2:])
 
 

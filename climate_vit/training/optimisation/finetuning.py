@@ -30,7 +30,7 @@ def initialise(stepper: Stepper, sources: Sequence[Stepper], recipe: Recipe) -> 
     account = carry_weights(sources, stepper, skip)
     if card.architecture.embedding == "levels":
         # Its inputs are summed, so a new one can begin without an effect on what was learnt.
-        for name, parameter in stepper.network.embedding.named_parameters("embedding"):
+        for name, parameter in stepper.network.named_parameters():
             if name in account.new and name.startswith("embedding.kernels."):
                 parameter.detach().zero_()
     if recipe.tune != "all":
