@@ -9,7 +9,9 @@ from typing import Any
 from climate_vit.errors import InputError
 from climate_vit.reading import TABLES, Reading
 
-_KEY = re.compile(r"\+{0,2}[A-Za-z_][\w.]*=")
+# A variable's name in a key may hold any character, as JRA-3Q's hold hyphens.
+_TABLES = "|".join(f"data\\.{table}" for table in TABLES)
+_KEY = re.compile(rf"\+{{0,2}}(?:(?:{_TABLES}|train\.weights)\.[^=]+|[A-Za-z_][\w.]*)=")
 
 
 def split_keys(arguments: list[str]) -> tuple[list[str], list[str]]:

@@ -1,20 +1,23 @@
-"""Where prepared arrays, unpacked zips, downloads and GRIB indexes are kept."""
+"""Where prepared arrays, downloads and whatever else can be made again are kept."""
 
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
 
-from climate_vit.errors import InputError
+from climate_vit.errors import InputError, listing
 from climate_vit.outputs import writing
 
 VARIABLE = "CLIMATE_VIT_CACHE"
-SECTIONS = ("prepared", "unpacked", "downloads", "grib-indexes", "climatology", "scratch")
+SECTIONS = (
+    *("prepared", "unpacked", "downloads", "grib-indexes", "climatology", "models", "opendata"),
+    "scratch",
+)
 MOVE_ADVICE = f"Empty the cache with `climate-vit cache --clear`, or move it by setting {VARIABLE}."
 
 
@@ -50,9 +53,11 @@ def sizes() -> dict[str, int]:
     }
 
 
-def clear() -> None:
+def clear(names: Sequence[str] = SECTIONS) -> None:
     """Only our own sections go: the cache may have been pointed at a folder with other files."""
-    for name in SECTIONS:
+    if unknown := [name for name in names if name not in SECTIONS]:
+        raise InputError(f"--clear: there is no section {unknown[0]}. Choose from {listing(SECTIONS)}.")
+    for name in names:
         folder = root() / name
         try:
             if folder.exists():

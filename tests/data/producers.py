@@ -8,30 +8,18 @@ import pytest
 import xarray as xr
 
 from tests.atmosphere import GLOBE, atmosphere, saved
+from tests.data.archives import (
+    arco,
+    as_height,
+    from_minus_180,
+    jra3q,
+    merra2,
+    north_first,
+    stacked,
+    weatherbench2_truth,
+)
 
-G = 9.80665
 SOURCE = atmosphere(("msl", "t2m", "z500", "z850", "t500", "t850"), GLOBE, times=8)
-
-
-def stacked(source):
-    """`z` and `t` on a level axis."""
-    level = xr.DataArray([500, 850], dims="level", name="level")
-    upper = {v: xr.concat([source[f"{v}500"], source[f"{v}850"]], level) for v in "zt"}
-    return xr.Dataset({"msl": source.msl, "t2m": source.t2m, **upper}).transpose(
-        "time", "level", ...
-    )
-
-
-def north_first(data):
-    return data.isel(latitude=slice(None, None, -1))
-
-
-def from_minus_180(data):
-    return data.assign_coords(longitude=(data.longitude + 180) % 360 - 180).sortby("longitude")
-
-
-def as_height(z, units):
-    return (z / G).assign_attrs(units=units)
 
 
 def packing(data):
@@ -97,8 +85,8 @@ def grib(source, folder):
                 write_message(codes, file, time, array.values, keys)
 
 
-def write_message(codes, file, time, values, keys):
-    message = codes.codes_grib_new_from_samples("regular_ll_sfc_grib1")
+def write_message(codes, file, time, values, keys, edition=1):
+    message = codes.codes_grib_new_from_samples(f"regular_ll_sfc_grib{edition}")
     geometry = {
         "Ni": 24,
         "Nj": 13,
@@ -128,21 +116,11 @@ def weatherbench1(source, folder):
 
 
 def weatherbench2_layout(source):
-    names = {"z": "geopotential", "t": "temperature", "t2m": "2m_temperature"}
-    data = stacked(source).rename(names | {"msl": "mean_sea_level_pressure"}).drop_attrs()
-    return data.transpose(..., "longitude", "latitude")
+    return weatherbench2_truth(source, extras=False)
 
 
 def weatherbench2(source, folder):
     weatherbench2_layout(source).chunk(time=3).to_zarr(folder / "wb2.zarr", zarr_format=2)
-
-
-def arco(source, folder):
-    days = source.time.to_index()[[0, -1]].strftime("%Y-%m-%dT%H")
-    data = north_first(weatherbench2_layout(source))
-    data = data.reindex(time=pd.date_range("2019-12-30", "2020-01-05", freq="6h", unit="ns"))
-    data.attrs = {"valid_time_start": days[0], "valid_time_stop": days[1]}
-    data.chunk(time=1).to_zarr(folder / "arco.zarr-v3", consolidated=False)
 
 
 def ncep(source, folder):
@@ -178,16 +156,6 @@ def cmip6(source, folder):
         saved(array.to_dataset(name=name).assign(lat_bnds=bounds), folder / f"{name}_6hr.nc")
 
 
-def merra2(source, folder):
-    data = from_minus_180(stacked(source))
-    data = data.assign(z=as_height(data.z, "m")).rename(z="H", t="T", msl="SLP", t2m="T2M")
-    data = data.rename(level="lev", latitude="lat", longitude="lon")
-    data = data.assign_coords(lat=data.lat - 1e-13, lon=data.lon - 5.9e-13)
-    for day, part in data.groupby(data.time.dt.strftime("%Y-%m-%d")):
-        encoding = {"time": {"units": f"minutes since {day} 00:00:00"}}
-        saved(part, folder / f"MERRA2_400.{day}.nc4", encoding=encoding)
-
-
 def jra(source, folder):
     data = north_first(stacked(source))
     data = data.assign(z=as_height(data.z, "gpm"))
@@ -221,13 +189,13 @@ def home_made(source, folder):
 
 PRODUCERS = [
     *(cds_old, cds_expver, cds_new, cds_zip, grib, weatherbench1, weatherbench2, arco),
-    *(ncep, cmip6, merra2, jra, home_made),
+    *(ncep, cmip6, merra2, jra, jra3q, home_made),
 ]
 
 
 def assert_is_source(fields, source=SOURCE):
     """To the precision of 16-bit packing."""
-    assert set(fields) == set(source)
+    assert {name for name in fields if "time" in fields[name].dims} == set(source)
     for axis in ("time", "latitude", "longitude"):
         np.testing.assert_array_equal(fields[axis], source[axis])
     for name, array in source.items():

@@ -13,13 +13,14 @@ import climate_vit as cv
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.splits import split_record
 from climate_vit.data.assembly.windows import complete_starts
-from climate_vit.data.prepared.array import prepare
-from climate_vit.data.prepared.summary import summarise
+from climate_vit.data.prepared.array import prepare, remaining
+from climate_vit.data.prepared.summary import summarise, summary_of
 from climate_vit.data.readers.catalogue import open_catalogue
 from climate_vit.data.readers.fields import Field
 from climate_vit.grid import area_weights
 from climate_vit.reading import Reading
 from tests.atmosphere import GLOBE, atmosphere, saved
+from tests.data import producers
 
 
 def record_of(data):
@@ -196,3 +197,95 @@ def test_few_files_are_open_while_reading_and_none_afterwards(tmp_path):
         assert open_files() == 8
     prepared_values(tmp_path)
     assert open_files() == 0
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLIMATE_VIT_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def zero_a_stretch(cache):
+    with next(cache.rglob("fields.f32")).open("r+b") as file:
+        file.seek(30_000)
+        file.write(bytes(2000))
+
+
+def test_a_zeroed_stretch_of_the_array_is_repaired(tmp_path, cache, capsys):
+    path = saved(atmosphere(), tmp_path / "a.nc")
+    sound = prepared_values(path)
+    zero_a_stretch(cache)
+    np.testing.assert_array_equal(prepared_values(path), sound)
+    assert "damaged" in capsys.readouterr().err
+
+
+def test_a_large_array_is_checked_as_it_is_read(tmp_path, cache, monkeypatch):
+    monkeypatch.setattr("climate_vit.data.prepared.array._CHECKED_AT_ONCE", 0)
+    path = saved(atmosphere(), tmp_path / "a.nc")
+    sound, record = prepared_values(path), record_of(path)
+    zero_a_stretch(cache)
+    with prepare(record, record.times) as prepared:
+        np.testing.assert_array_equal(prepared.read(np.array([[3, 1]]), [1]), sound[[[3, 1]], 1:])
+        with pytest.raises(cv.InputError, match="damaged"):
+            prepared.read(np.arange(80), [0, 1])
+    np.testing.assert_array_equal(prepared_values(path), sound)
+
+
+@pytest.mark.parametrize("producer", [producers.grib, producers.cds_zip])
+def test_any_truncated_cache_file_is_made_again(producer, tmp_path, cache):
+    producer(producers.SOURCE, tmp_path / "data")
+
+    def prepared_and_summed():
+        record = record_of(tmp_path / "data")
+        with prepare(record, record.times) as prepared:
+            statistics = summary_of(prepared, record, np.ones(8, bool)).statistics
+            return np.array(prepared.open()), statistics.std
+
+    sound = prepared_and_summed()
+    for path in [path for path in cache.rglob("*") if path.is_file() and path.stat().st_size]:
+        os.truncate(path, path.stat().st_size // 2 + 1)
+        np.testing.assert_equal(prepared_and_summed(), sound)
+
+
+def test_a_cache_that_cannot_be_emptied_gets_a_message(cache, command, monkeypatch):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied")
+
+    (cache / "prepared").mkdir(parents=True)
+    monkeypatch.setattr(shutil, "rmtree", refuse)
+    result = command("cache", "--clear")
+    assert (result.status, "Permission denied" in result.err) == (2, True)
+
+
+def test_what_remains_to_prepare_is_known_without_reading_or_writing(tmp_path, cache, reads):
+    record = record_of(saved(atmosphere(), tmp_path / "a.nc"))
+    size = 80 * 2 * 143 * 4
+    assert remaining(record, record.times) == (size, size, 0)
+    assert not reads
+    assert not cache.exists()
+    with prepare(record, record.times[:20]):
+        assert remaining(record, record.times) == (size, size * 3 // 4, 0)
+
+
+@pytest.mark.parametrize("name", ["a.nc", "a.zarr"])
+def test_a_file_that_is_rewritten_while_it_is_read_is_an_error(name, tmp_path):
+    data, path = atmosphere(), tmp_path / name
+    saved(data, path) if name == "a.nc" else data.chunk(time=10).to_zarr(path, zarr_format=2)
+    record = record_of(path)
+    if name == "a.nc":
+        saved(atmosphere(seed=1), path)
+    else:
+        shutil.copyfile(path / "msl/0.0.0", path / "msl/1.0.0")
+    with pytest.raises(cv.InputError, match=f"{name} was changed"):
+        record.read(record.times)
+
+
+def test_channels_that_are_summed_apart_give_the_same_summary(monkeypatch):
+    data = atmosphere(("msl", "t2m", "t500", "t850", "z500"), times=20)
+    data["t850"][:, :2], data["z500"][5, 3, 3] = np.nan, np.nan
+    together = summary(data)
+    monkeypatch.setattr("climate_vit.data.prepared.summary._GROUP_CELLS", 1)
+    apart = summary(data)
+    assert apart.findings == together.findings != []
+    np.testing.assert_array_equal(apart.holes, together.holes)
+    np.testing.assert_equal(vars(apart.statistics), vars(together.statistics))

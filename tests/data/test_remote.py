@@ -1,18 +1,27 @@
 """Against a store in the WeatherBench 2 layout, on a loopback server."""
 
+import base64
+import os
+import sys
 import threading
 from collections import Counter
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import fsspec
 import numpy as np
 import pytest
+import xarray as xr
+import zarr
+from fsspec.implementations.local import LocalFileSystem
 
 import climate_vit as cv
 from climate_vit.data.conventions import spellings
 from tests.atmosphere import GLOBE, atmosphere, saved
 from tests.conftest import TINY
+from tests.data import archives
 from tests.data.producers import assert_is_source, weatherbench2_layout
+from tests.data.test_preparation import prepared_values
 
 SOURCE = atmosphere(("msl", "t2m", "z500", "z850", "t500", "t850"), GLOBE, times=60)
 KEYS = [
@@ -24,6 +33,19 @@ KEYS = [
 
 
 class Handler(SimpleHTTPRequestHandler):
+    def send_head(self):
+        """It also serves as a proxy for itself, and asks for a password if it has one."""
+        if self.path.startswith("http://"):
+            self.server.proxied += 1
+            self.path = "/" + self.path.split("/", 3)[3]
+        if self.headers.get("Authorization") != self.server.password:
+            return self.send_error(401)
+        return super().send_head()
+
+    def do_CONNECT(self):
+        self.server.tunnels.append(self.path)
+        self.send_error(502)
+
     def do_GET(self):
         name = self.path.removeprefix("/era5.zarr/")
         self.server.requests[name] += 1
@@ -43,11 +65,15 @@ class Handler(SimpleHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     monkeypatch.setattr("climate_vit.data.readers.remote.FIRST_PAUSE", 0.001)
     monkeypatch.setattr("climate_vit.data.assembly.maps.BLOCK_CELLS", 1)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     root = tmp_path / "served"
     weatherbench2_layout(SOURCE).chunk(time=10).to_zarr(root / "era5.zarr", zarr_format=2)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=root)) as server:
         server.requests, server.drops, server.root = Counter(), Counter(), root
+        server.proxied, server.tunnels, server.password = 0, [], None
         server.url = f"http://127.0.0.1:{server.server_port}/era5.zarr"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -108,3 +134,128 @@ def test_a_single_file_behind_a_url(server):
 def test_an_address_without_a_store_is_refused(server):
     with pytest.raises(cv.InputError, match="Check the address"):
         cv.open_fields(server.url.replace("era5", "nothing"))
+
+
+def test_a_truncated_download_is_fetched_again(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLIMATE_VIT_CACHE", str(tmp_path / "cache"))
+    saved(SOURCE, server.root / "one.nc")
+    url = server.url.replace("era5.zarr", "one.nc")
+    cv.open_fields(url)
+    (copy,) = (tmp_path / "cache" / "downloads").glob("*.nc")
+    copy.write_bytes(copy.read_bytes()[:1000])
+    np.testing.assert_array_equal(cv.open_fields(url).msl, SOURCE.msl)
+
+
+def test_the_proxy_of_the_environment_is_used(server, monkeypatch):
+    here = f"127.0.0.1:{server.server_port}"
+    monkeypatch.setenv("HTTP_PROXY", f"http://{here}")
+    assert_is_source(cv.open_fields(server.url), SOURCE)
+    assert server.proxied
+    monkeypatch.setenv("HTTPS_PROXY", f"http://{here}")
+    with pytest.raises(cv.InputError, match="Check the address"):
+        cv.open_fields(f"https://{here}/era5.zarr")
+    assert set(server.tunnels) == {here}
+
+
+def test_a_private_server_gets_the_users_password(server, tmp_path):
+    server.password = f"Basic {base64.b64encode(b'me:word').decode()}"
+    with pytest.raises(cv.InputError, match=r"denied.*netrc"):
+        cv.open_fields(server.url)
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password word\n")
+    assert_is_source(cv.open_fields(server.url), SOURCE)
+
+
+@pytest.mark.parametrize(("bucket", "tokens"), [("public", {"anon"}), ("private", {"anon", None})])
+def test_a_bucket_gets_credentials_only_if_it_is_private(bucket, tokens, tmp_path, monkeypatch):
+    """A folder stands in for gcsfs, which finds the user's credentials when it has no token."""
+    weatherbench2_layout(SOURCE).to_zarr(tmp_path / bucket, zarr_format=2)
+    asked = set()
+
+    class Bucket(LocalFileSystem):
+        protocol, cachable = "gs", False
+
+        def __init__(self, token=None, **options):
+            super().__init__()
+            self.token = token
+            asked.add(token)
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return str(tmp_path / path.removeprefix("gs://"))
+
+        def info(self, path, **options):
+            if self.token == "anon" and "private" in path:
+                raise OSError(f"Forbidden: {path}")
+            return super().info(path, **options)
+
+    known = dict(fsspec.registry)
+    monkeypatch.setattr(sys.modules["fsspec.registry"], "registry", known | {"gs": Bucket})
+    assert_is_source(cv.open_fields(f"gs://{bucket}"), SOURCE)
+    assert asked == tokens
+
+
+def test_a_store_that_grows_keeps_its_prepared_array(server):
+    later = atmosphere(list(SOURCE), GLOBE, times=10, start="2020-01-16")
+    before = prepared_values(server.url)
+    store = server.root / "era5.zarr"
+    weatherbench2_layout(later).to_zarr(store, append_dim="time")
+    zarr.open_group(store).attrs["last_updated"] = "2020-01-19 03:00:00"
+    zarr.consolidate_metadata(store)
+    server.requests.clear()
+    after = prepared_values(server.url)
+    assert {name.split("/")[1][0] for name in chunks(server)} == {"6"}
+    np.testing.assert_array_equal(after[:60], before)
+    np.testing.assert_array_equal(after[60:, 0], later.msl)
+
+
+def test_a_store_that_is_rewritten_is_prepared_again(server):
+    prepared_values(server.url)
+    other = atmosphere(list(SOURCE), GLOBE, times=60, seed=1)
+    store = server.root / "era5.zarr"
+    weatherbench2_layout(other).chunk(time=10).to_zarr(store, zarr_format=2, mode="w")
+    for path in store.rglob("*"):
+        os.utime(path, (2e9, 2e9))
+    np.testing.assert_array_equal(prepared_values(server.url)[:, 0], other.msl)
+
+
+def test_the_operational_baseline_and_the_climatology_go_by_name(server, monkeypatch):
+    truth = archives.weatherbench2_truth(SOURCE)
+    stores = {
+        "wb2:era5-64x32": truth,
+        "wb2:hres-64x32": archives.weatherbench2_hres(truth),
+        "wb2:climatology-64x32": archives.weatherbench2_climatology(truth),
+    }
+    for name, data in stores.items():
+        assert name in spellings.STORES
+        data.to_zarr(server.root / name[4:], zarr_format=2)
+        monkeypatch.setitem(spellings.STORES, name, server.url.replace("era5.zarr", name[4:]))
+    scores = cv.evaluate(
+        "persistence",
+        "wb2:era5-64x32",
+        start="2020-01-03/2020-01-04",
+        lead="30h",
+        compare="wb2:hres-64x32",
+        climatology="wb2:climatology-64x32",
+        variables=["z500", "tp6h", "tp24h"],
+        metrics=["rmse", "acc"],
+    )
+    (name,) = [str(model) for model in scores.model.values if "hres" in model]
+    hres = scores.sel(model=name, region="all")
+    assert hres.rmse.max() < 1e-7
+    assert hres.rmse.sel(variable="tp24h").dropna("lead_hours").lead_hours.values.tolist() == [
+        24,
+        30,
+    ]
+    np.testing.assert_allclose(hres.acc.sel(variable="z500"), 1, 1e-6)
+
+
+def test_arco_by_name_gives_levels_and_the_true_mask(server, monkeypatch):
+    source = SOURCE.isel(time=slice(4))
+    archives.arco(source, server.root)
+    assert spellings.STORES["arco:era5"].endswith(archives.ARCO)
+    monkeypatch.setitem(
+        spellings.STORES, "arco:era5", server.url.replace("era5.zarr", archives.ARCO)
+    )
+    fields = cv.open_fields("arco:era5")
+    assert_is_source(fields, source)
+    xr.testing.assert_equal(fields.lsm, archives.land(source))

@@ -2,19 +2,19 @@
 
 from argparse import ArgumentParser, Namespace
 
-SUMMARY = "show or empty the cache of prepared data"
+SUMMARY = "show or empty the cache of prepared data, downloads and models"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--clear", action="store_true", help="empty it")
+    parser.add_argument("--clear", nargs="*", metavar="SECTION", help="empty it, or only these sections")
 
 
 def run(args: Namespace) -> None:
     from climate_vit.console import format_bytes
     from climate_vit.data import cache
 
-    if args.clear:
-        cache.clear()
+    if args.clear is not None:
+        cache.clear(args.clear or cache.SECTIONS)
     print(f"Cache: {cache.root()} (set {cache.VARIABLE} to move it)")
     for name, size in cache.sizes().items():
         print(f"  {name:<14}{format_bytes(size)}")

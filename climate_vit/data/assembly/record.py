@@ -15,13 +15,14 @@ from climate_vit.data.assembly.series import Interpolated
 from climate_vit.data.assembly.statics import read_statics
 from climate_vit.data.assembly.totals import Totals
 from climate_vit.data.readers.catalogue import Catalogue
-from climate_vit.data.readers.fields import Field
+from climate_vit.data.readers.fields import Field, remote_revision
 from climate_vit.data.readers.sources import Source
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
 from climate_vit.times import Calendar, among, commonest_spacing, format_duration
 
 MOST_TIMES = 5_000_000
+_PACKING = ("dtype", "scale_factor", "add_offset")
 
 
 class Record:
@@ -197,7 +198,17 @@ class Record:
             return None
         stamps = sorted({source.stamp for source in self._sources if source})
         grid = self.grid.latitude.tolist(), self.grid.longitude.tolist()
-        return cache.key(stamps, self.channels, grid, self.catalogue.reading, self.calendar)
+        meanings = [
+            (field.name, field.variable.attrs, [field.variable.encoding.get(n) for n in _PACKING])
+            for field in self.fields
+            if field.is_remote
+        ]
+        choices = self.channels, grid, self.catalogue.reading, self.calendar
+        return cache.key(stamps, meanings, choices)
+
+    def revision(self, time: int) -> str:
+        """Changes when a remote store rewrites its chunks of that time, unlike `fingerprint`."""
+        return remote_revision(self.fields, time)
 
     def require_unchanged(self) -> None:
         """Refuse to go on if one of its files has been rewritten since it was found."""

@@ -220,6 +220,8 @@ PACKING, STATED_PERIODS = "climate_vit_packing", "climate_vit_periods"
 
 # ARCO-ERA5 allocates its time axis in advance; these attributes bound the real data.
 VALID_RANGE_ATTRIBUTES = ("valid_time_start", "valid_time_stop")
+# What changes in a store that only grows.
+GROWING_ATTRIBUTES = (*VALID_RANGE_ATTRIBUTES, "valid_time_stop_era5t", "last_updated", "history")
 
 _GOOGLE = "https://storage.googleapis.com"
 _WEATHERBENCH = f"{_GOOGLE}/weatherbench2/datasets"

@@ -160,6 +160,7 @@ def prepare(
             yield Prepared(Path(process_group.gather(name)[first_on_node]), times, shape, True)
         return
     with cache.entry("prepared", _identity(record, times)) as folder:
+        _forget_if_rewritten(Prepared(folder, times, shape), record)
         checked = _fill(Prepared(folder, times, shape), record)
     yield Prepared(folder, times, shape, checked)
 
@@ -172,6 +173,23 @@ def _identity(record: Record, times: np.ndarray) -> str:
     if np.array_equal(stored, times[: len(stored)]):
         return shared
     return cache.key(_LAYOUT, record.fingerprint, times.tobytes())
+
+
+def _forget_if_rewritten(prepared: Prepared, record: Record) -> None:
+    """Where a remote store has rewritten its chunks, its values must still be those prepared."""
+    revision, path = record.revision(int(prepared.times[0])).encode(), prepared.folder / "revision"
+    if not revision or (path.is_file() and path.read_bytes() == revision):
+        return
+    stored = _entries(prepared)[0]
+    columns = np.flatnonzero(stored != UNWRITTEN).tolist()
+    with writing(path):
+        if columns and np.any(
+            checksums(record.read(prepared.times[:1], columns)) != stored[columns]
+        ):
+            log.info(f"{record.label} holds other values than before, so it is read again.")
+            prepared.journal.path.unlink()
+        prepared.folder.mkdir(exist_ok=True)
+        path.write_bytes(revision)
 
 
 def _entries(prepared: Prepared) -> np.ndarray:

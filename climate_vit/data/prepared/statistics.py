@@ -22,14 +22,6 @@ class Statistics:
     std: np.ndarray
     tendency_std: np.ndarray
 
-    @property
-    def spread(self) -> np.ndarray:
-        return self.std
-
-    @property
-    def change(self) -> np.ndarray:
-        return self.tendency_std
-
 
 class Moments:
     """Takes maps in time order. Missing values, and changes across a gap, count for nothing."""

@@ -161,7 +161,11 @@ class Catalogue:
 
         kept = [c for name in prefer if self.total_of(name) and (c := self._find(name))]
         replaced = set(map(quantity, kept))
-        return _distinct([*kept, *(c for c in self.channels if quantity(c) not in replaced)])
+        others = {c.name: c for c in self.channels if quantity(c) not in replaced}
+        for naming in (field.naming for field in self.varying if field.naming.former):
+            pairs = zip(naming.channels, naming.former, strict=True)
+            others |= {now.name: former for now, former in pairs if former.name in prefer}
+        return _distinct([*kept, *others.values()])
 
     def require(self, channels: Iterable[Channel], needed_by: str) -> None:
         if lacking := [channel.name for channel in channels if not self.holds(channel.name)]:

@@ -37,11 +37,16 @@ def decoding(label: str) -> Iterator[None]:
         ) from error
     except Exception as error:
         cause = shortened((str(error).strip() or type(error).__name__).splitlines()[0], 200)
-        fix = (
-            "Check the address and the connection, then repeat the command: it continues."
-            if is_url(label)
-            else "It may be truncated or damaged: download it again, or remove it."
-        )
+        fix = "It may be truncated or damaged: download it again, or remove it."
+        if is_url(label):
+            from climate_vit.data.readers.remote import is_denial
+
+            fix = "Check the address and the connection, then repeat the command: it continues."
+            if is_denial(error) or is_denial(error.__cause__ or error):
+                fix = (
+                    "Access is denied. For gs://, run `gcloud auth application-default login` or "
+                    "set GOOGLE_APPLICATION_CREDENTIALS; for https://, add the host to ~/.netrc."
+                )
         raise InputError(f"Cannot read {label} ({cause}). {fix}") from error
 
 

@@ -104,6 +104,15 @@ def _expand(argument: str) -> Iterator[Source]:
     path = Path(os.path.expanduser(argument.removeprefix("file://")))
     if argument and os.path.exists(path):
         yield from _search(path, named=True)
+    elif argument.startswith("opendata:"):
+        raise InputError(
+            f"{argument} serves as DATA of rollout, attention and evaluate, and as a forecast for "
+            "--compare and --boundary. Give files here."
+        )
+    elif argument.startswith(("hub:", "hf:")):
+        raise InputError(
+            f"{argument} names a model, and data is needed here. Check the order of the arguments."
+        )
     elif is_url(argument) and not argument.startswith("file://"):
         if argument.startswith(STORE_PREFIXES) and argument not in STORES:
             raise InputError(f"{argument} is no known store. Choose from {listing(STORES)}.")
