@@ -56,7 +56,9 @@ def sizes() -> dict[str, int]:
 def clear(names: Sequence[str] = SECTIONS) -> None:
     """Only our own sections go: the cache may have been pointed at a folder with other files."""
     if unknown := [name for name in names if name not in SECTIONS]:
-        raise InputError(f"--clear: there is no section {unknown[0]}. Choose from {listing(SECTIONS)}.")
+        raise InputError(
+            f"--clear: there is no section {unknown[0]}. Choose from {listing(SECTIONS)}."
+        )
     for name in names:
         folder = root() / name
         try:

@@ -6,7 +6,9 @@ SUMMARY = "show or empty the cache of prepared data, downloads and models"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--clear", nargs="*", metavar="SECTION", help="empty it, or only these sections")
+    parser.add_argument(
+        "--clear", nargs="*", metavar="SECTION", help="empty it, or only these sections"
+    )
 
 
 def run(args: Namespace) -> None:

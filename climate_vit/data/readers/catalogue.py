@@ -152,8 +152,8 @@ class Catalogue:
 
     def _default(self, prefer: list[str]) -> list[Channel]:
         if not self.channels:
-            others = listing([*self.statics, *self.series, *self.stocks.values()])
-            raise InputError(f"{self.label} holds no map that varies in time, only {others}.")
+            held = listing([*self.statics, *self.series, *self.stocks.values()])
+            raise InputError(f"{self.label} holds no map that varies in time, only {held}.")
 
         def quantity(channel: Channel) -> str | None:
             total = self.total_of(channel.name)
