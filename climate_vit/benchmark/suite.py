@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -17,6 +18,7 @@ from unittest.mock import patch
 
 import torch
 
+from climate_vit.benchmark import published_aurora
 from climate_vit.benchmark.meters import matrix_peak, peak_memory, seconds
 from climate_vit.benchmark.probe import UNFOLDED, Probe
 from climate_vit.benchmark.workload import Workload
@@ -30,6 +32,7 @@ from climate_vit.times import Calendar
 from climate_vit.training.loop.fitting import seeded
 
 MODELS = ("auto", "vit", "swin", "climax", "stormer", "aurora", "causal", "encoder_decoder")
+ORIGINAL = "aurora_original"
 STANDARD = Workload()
 PUBLISHED = Workload(13, 128, 256, 2, 1024, 24, 16, 1)
 REGIONAL = Workload(0, 24, 32, 4, 128, 4, 4, 32)
@@ -46,11 +49,21 @@ def run_benchmark(
     published: bool,
     device: str,
     overwrite: bool,
+    full_size: bool = False,
 ) -> Figures:
     require_vacant(out, overwrite, lambda _: False)
     place = choose_device(device)
-    if unknown := set(models or ()) - set(MODELS):
-        raise InputError(f"--models: {listing(unknown)} is unknown. Choose from {listing(MODELS)}.")
+    choices = (*MODELS, ORIGINAL)
+    if unknown := set(models or ()) - set(choices):
+        raise InputError(
+            f"--models: {listing(unknown)} is unknown. Choose from {listing(choices, 9)}."
+        )
+    if published and models:
+        raise InputError("--published measures Stormer alone. Leave --models out.")
+    has_original = find_spec("aurora") is not None
+    if ORIGINAL in (models or ()) and not has_original:
+        raise InputError(f"--models {ORIGINAL} needs a package: pip install microsoft-aurora.")
+    chosen = ["stormer_published"] if published else list(models or choices)
     if repeats < 1:
         raise InputError(f"--repeats is {repeats}; it must be 1 or more.")
     if published and place.type != "cuda":
@@ -73,10 +86,18 @@ def run_benchmark(
     }
     with TemporaryDirectory(prefix="climate-vit-") as folder, seeded(0):
         bench = Bench(place, Path(folder), repeats, peak)
-        for name in ["stormer_published"] if published else models or MODELS:
+        for name in (name for name in chosen if name != ORIGINAL):
             log.info(f"Measuring {name}")
             with _apart(Path(folder)):
                 results["models"][name] = bench.model(name, PUBLISHED if published else STANDARD)
+        if ORIGINAL in chosen and has_original:
+            log.info("Measuring the small Aurora beside its authors' package")
+            results[ORIGINAL] = published_aurora.beside_the_original(place, repeats)
+        elif ORIGINAL in chosen:
+            log.info(f"{ORIGINAL} is left out: the package microsoft-aurora is not installed.")
+        if full_size:
+            log.info("Measuring Aurora at 0.25°")
+            results["aurora_full_size"] = published_aurora.at_full_size(place)
     with staged(out) as stage:
         stage.write_text(json.dumps(results, indent=1), encoding="utf-8")
     return results

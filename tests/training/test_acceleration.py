@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 import climate_vit as cv
-from climate_vit.benchmark import suite
+from climate_vit.benchmark import published_aurora, suite
 from climate_vit.benchmark.meters import operation_counter, peak_memory
 from climate_vit.benchmark.workload import Workload
 from climate_vit.model.network.attention import plain_attention
@@ -94,3 +94,19 @@ def test_the_benchmark_measures_a_model_beside_its_baselines(command, tmp_path, 
     assert all(value > 0 for value in figures["models"]["stormer"].values())
     assert figures["models"]["stormer"]["unfolded_memory_ratio"] > 1
     assert figures["models"]["stormer"]["tenfold_lead_memory_ratio"] < 1.2
+
+
+@pytest.mark.long
+def test_the_benchmark_sets_aurora_beside_its_authors_package(command, tmp_path, monkeypatch):
+    pytest.importorskip("aurora")
+    monkeypatch.setattr(published_aurora, "COMPARED_GRID", (33, 64))
+    monkeypatch.setattr(published_aurora, "FULL_GRID", (33, 64))
+    monkeypatch.setattr(published_aurora, "_STANDARD", "aurora-0.25-small")
+    flags = "--models=aurora_original", "--full-size", "--repeats=1", "--device=cpu"
+    result = command("benchmark", *flags, "--out", tmp_path / "b.json")
+    figures = json.loads((tmp_path / "b.json").read_text())
+    assert "of microsoft-aurora's" in result.out
+    assert 0 < figures["aurora_original"]["memory_ratio"] < 1.5
+    # The small size has 113 M weights, and bf16 adds a copy of half their size.
+    assert 452 < figures["aurora_full_size"]["small_float32_mb"] < 600
+    assert 452 < figures["aurora_full_size"]["standard_bf16_counted_mb"] < 800

@@ -119,6 +119,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_state(
         return original(*arguments) * (np.nan if calls[-1] and sum(calls) > 35 else 1)
 
     monkeypatch.setattr(SquaredError, "__call__", failing)
+    monkeypatch.setattr("climate_vit.training.budget._SAVES", 16)
     result = command("train", weather_file, *TINY, "train.steps=500", "--out", tmp_path / "run")
     assert result.status == 1
     assert "NaN" in result.err

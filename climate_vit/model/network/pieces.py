@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-_CPU_VECTORS = 2**11  # enough for quick products, and few enough for the cache
-_DEVICE_VECTORS = 2**16
+CPU_VECTORS = 2**11  # enough for quick products, and few enough for the cache
+DEVICE_VECTORS = 2**16
 
 
 def vectors_at_once(like: Tensor, training: bool) -> int:
     """A piece must be computed twice in training, so there it is as large as on a GPU."""
-    return _CPU_VECTORS if like.is_cpu and not training else _DEVICE_VECTORS
+    return CPU_VECTORS if like.is_cpu and not training else DEVICE_VECTORS
 
 
 def in_pieces(

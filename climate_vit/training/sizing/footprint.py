@@ -44,7 +44,7 @@ class Footprint:
     operations: float | None
 
 
-class _LiveBytes(TorchDispatchMode):
+class LiveBytes(TorchDispatchMode):
     """Counts each new tensor from the operation that makes it until its storage is freed."""
 
     def __init__(self) -> None:
@@ -83,7 +83,7 @@ def footprint(
             return 4 * (batch.history.numel() + batch.future.numel())
 
     accelerate(stepper, replace(objective.recipe, compile=False))
-    live, operations = _LiveBytes(), None
+    live, operations = LiveBytes(), None
     batch_bytes = update(draws.largest(0), live)
     if stepper.card.architecture.network:
         first, counter = draws.draw(BatchInfo()), FlopCounterMode(display=False)

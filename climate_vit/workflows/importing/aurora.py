@@ -34,9 +34,23 @@ def aurora_stepper(path: Path, preset: Preset, preset_name: str, static_data: Da
     architecture, weights = _architecture(preset, preset_name), read_checkpoint(path)
     _require_fit(aurora.sizes(weights, path), architecture, path, preset_name)
     _require_memory(weights, path)
+    stepper = untrained_aurora(preset, preset_name, *_static_maps(static_data, preset.grid))
+    renamed = aurora.renamed(weights)
+    if names := misfits(stepper.network, renamed):
+        raise InputError(
+            f"{path} is of another architecture than the published Aurora: {listing(names, 4)} do "
+            "not fit. Version 1.5 and the models of air pollution and waves cannot be imported."
+        )
+    stepper.network.load_state_dict(renamed)
+    aurora.merge_adapters(stepper.network)
+    log.info(f"Imported {sum(map(torch.numel, renamed.values())):,} weights.")
+    return stepper
+
+
+def untrained_aurora(preset: Preset, preset_name: str, grid: Grid, maps: Tensor) -> Stepper:
+    """`maps` are its (static, row, column) fields."""
     channels, moments = _channels()
-    statics = [channel_named(name) for name in aurora.STATICS.values()]
-    grid, maps = _static_maps(static_data, statics, preset.grid)
+    architecture, statics = _architecture(preset, preset_name), _statics()
     card = ModelCard(
         architecture,
         grid,
@@ -49,17 +63,11 @@ def aurora_stepper(path: Path, preset: Preset, preset_name: str, static_data: Da
     mean, std = torch.tensor([moments[channel.name] for channel in channels]).T
     static_moments = torch.tensor([moments[channel.name] for channel in statics]).T
     mean_maps = mean[:, None, None].expand(-1, *grid.shape)
-    stepper = Stepper(card, Statistics(mean_maps, std, std[None], maps, static_moments))
-    renamed = aurora.renamed(weights)
-    if names := misfits(stepper.network, renamed):
-        raise InputError(
-            f"{path} is of another architecture than the published Aurora: {listing(names, 4)} do "
-            "not fit. Version 1.5 and the models of air pollution and waves cannot be imported."
-        )
-    stepper.network.load_state_dict(renamed)
-    aurora.merge_adapters(stepper.network)
-    log.info(f"Imported {sum(map(torch.numel, renamed.values())):,} weights.")
-    return stepper
+    return Stepper(card, Statistics(mean_maps, std, std[None], maps, static_moments))
+
+
+def _statics() -> list[Channel]:
+    return [channel_named(name) for name in aurora.STATICS.values()]
 
 
 def _architecture(preset: Preset, name: str) -> Architecture:
@@ -98,10 +106,10 @@ def _channels() -> tuple[list[Channel], dict[str, Sequence[float]]]:
     return sorted(channels, key=lambda channel: channel.order), stored
 
 
-def _static_maps(data: Data, wanted: Sequence[Channel], own: Grid) -> tuple[Grid, Tensor]:
+def _static_maps(data: Data, own: Grid) -> tuple[Grid, Tensor]:
     """On the grid that they come on."""
     found: dict[Channel, np.ndarray] = {}
-    grid = own
+    grid, wanted = own, _statics()
     if data:
         catalogue = open_catalogue(data, Reading())
         grids = [field.axes.layout.grid for field in catalogue.fields if catalogue.is_static(field)]

@@ -1,0 +1,132 @@
+"""One step of the published Aurora network with random weights: ours, and its authors' package."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from statistics import median
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor, nn
+from torch._subclasses import FakeTensorMode
+
+from climate_vit.benchmark.meters import peak_memory, seconds
+from climate_vit.model.network import pieces
+from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.weights import aurora as names
+from climate_vit.times import Calendar
+from climate_vit.training.sizing.footprint import LiveBytes
+from climate_vit.workflows.importing.aurora import untrained_aurora
+from climate_vit.workflows.importing.presets import preset_named
+
+COMPARED_GRID = 181, 360
+FULL_GRID = 721, 1440
+_SMALL, _STANDARD = "aurora-0.25-small", "aurora-0.25"
+
+
+def _ours(preset_name: str, shape: tuple[int, int]) -> Stepper:
+    preset = replace(preset_named(preset_name), rows=shape[0], columns=shape[1])
+    statics = torch.rand(len(names.STATICS), *shape)
+    return untrained_aurora(preset, preset_name, preset.grid, statics).eval()
+
+
+def _history(stepper: Stepper) -> Tensor:
+    mean = stepper.climatology.mean
+    return (
+        torch.randn(1, 2, *mean.shape, device=mean.device)
+        .mul_(stepper.std[:, None, None])
+        .add_(mean)
+    )
+
+
+def _our_step(stepper: Stepper, history: Tensor) -> Callable[[], object]:
+    time = torch.zeros(1, dtype=torch.int64, device=stepper.device)
+    return lambda: stepper(history, time, time + stepper.card.step, Calendar())
+
+
+def _their_step(stepper: Stepper, history: Tensor) -> Callable[[], object]:
+    """On the same values as ours."""
+    from aurora import AuroraSmallPretrained, Batch, Metadata
+
+    card, device, from_north = stepper.card, stepper.device, history.flip(-2)
+    column_of = {(c.variable, c.level): n for n, c in enumerate(card.channels)}
+    levels = tuple(sorted({int(c.level) for c in card.channels if c.level}))
+    batch = Batch(
+        surf_vars={
+            theirs: from_north[:, :, column_of[ours, None]]
+            for theirs, ours in names.SURFACE.items()
+        },
+        static_vars=dict(zip(names.STATICS, stepper.statistics.statics, strict=True)),
+        atmos_vars={
+            name: from_north[:, :, [column_of[name, level] for level in levels]]
+            for name in names.UPPER_AIR
+        },
+        metadata=Metadata(
+            lat=torch.tensor(card.grid.latitude).flip(0),
+            lon=torch.tensor(card.grid.longitude),
+            time=(datetime(2020, 1, 1, tzinfo=UTC),),
+            atmos_levels=levels,
+        ),
+    ).to(device)
+    model = AuroraSmallPretrained().to(device).eval()
+    return lambda: model(batch)
+
+
+@torch.no_grad()
+def beside_the_original(device: torch.device, repeats: int) -> dict[str, Any]:
+    """The small size in float32, in turns. Working memory leaves out weights and inputs."""
+    stepper = _ours(_SMALL, COMPARED_GRID).to(device)
+    history = _history(stepper)
+    steps = {"ours": _our_step(stepper, history), "original": _their_step(stepper, history)}
+    working, times = {}, {name: list[float]() for name in steps}
+    for name, step in steps.items():
+        with peak_memory(device) as peak:
+            step()
+        working[name] = peak.size / 1e6
+    for _ in range(repeats):
+        for name, step in steps.items():
+            times[name].append(seconds(step, device))
+    taken = {name: median(each) for name, each in times.items()}
+    return {
+        "grid": COMPARED_GRID,
+        "step_seconds": taken,
+        "working_mb": working,
+        "time_ratio": taken["ours"] / taken["original"],
+        "memory_ratio": working["ours"] / working["original"],
+    }
+
+
+@torch.no_grad()
+def at_full_size(device: torch.device) -> dict[str, Any]:
+    """All tensors of a step: measured for the small size, and counted for the standard one."""
+    stepper = _ours(_SMALL, FULL_GRID).to(device)
+    history = _history(stepper)
+    with peak_memory(device) as peak:
+        taken = seconds(_our_step(stepper, history), device)
+    small = _held_bytes(stepper) + history.nbytes + peak.size
+    del stepper, history
+    return {
+        "grid": FULL_GRID,
+        "small_step_seconds": taken,
+        "small_float32_mb": small / 1e6,
+        "standard_bf16_counted_mb": counted_bytes(_ours(_STANDARD, FULL_GRID)) / 1e6,
+    }
+
+
+@torch.no_grad()
+def counted_bytes(stepper: Stepper) -> int:
+    """Of a step in bf16, on tensors without values, and in the pieces that a GPU takes."""
+    live = LiveBytes()
+    with (
+        patch.object(pieces, "CPU_VECTORS", pieces.DEVICE_VECTORS),
+        FakeTensorMode(allow_non_fake_inputs=True),
+        live,
+        torch.autocast("cpu", torch.bfloat16),
+    ):
+        _our_step(stepper, _history(stepper))()
+    return _held_bytes(stepper) + live.peak
+
+
+def _held_bytes(module: nn.Module) -> int:
+    return sum(tensor.nbytes for tensor in (*module.parameters(), *module.buffers()))
