@@ -89,10 +89,12 @@ class _Contest:
         return "; ".join(f"{self._names[place]} {self._at(places == place)}" for place in found)
 
     def told(self, rivals: str) -> str:
+        losses = [place for place, worse in enumerate(self._worse) if worse.any()]
+        losses.sort(key=lambda place: np.nanmean(self._theirs[place]))
         sentences = [
-            f"Loses to {name} {self._at(worse)}{self._margin(worse, theirs)}."
-            for name, worse, theirs in zip(self._names, self._worse, self._theirs, strict=True)
-            if worse.any()
+            f"Loses to {self._names[place]} {self._at(self._worse[place])}"
+            f"{self._margin(self._worse[place], self._theirs[place])}."
+            for place in losses
         ]
         if self._wins.any():
             sure = self._wins & self._sure.all(0)

@@ -115,11 +115,7 @@ def _shown_hours(view: View) -> list[float]:
 def _block(view: View, variable: str, hours: list[float], region: int, name: str) -> Block:
     own = view.data.isel(region=region).sel(variable=variable, lead_hours=hours)
     systems, values, stds = own.system.values.tolist(), own.value.values, own["std"].values
-    sizes = np.abs(view.data.value.sel(variable=variable, lead_hours=hours).values)
-    sizes = sizes[sizes > 0]
-    decimals = _DIGITS - 1
-    if len(sizes) and not view.metric.dimensionless:
-        decimals = int(np.clip(_DIGITS - 1 - np.floor(np.log10(np.median(sizes))), 0, 6))
+    decimals = _decimals(view, variable, hours)
     # Values that print alike are marked alike. The analysis is no rival: it knows the weather.
     distances = np.abs(
         np.vectorize(lambda value: round(value, decimals))(values) - view.metric.ideal
@@ -139,3 +135,13 @@ def _block(view: View, variable: str, hours: list[float], region: int, name: str
         if np.isfinite(row[0]).any()
     }
     return Block(name, str(own.units.item()), rows)
+
+
+def _decimals(view: View, variable: str, hours: list[float]) -> int:
+    """Four digits of the first forecast's typical error; for a ratio or a skill, three decimals."""
+    if view.metric.ideal:
+        return _DIGITS - 1
+    sizes = np.abs(view.data.value.sel(variable=variable, lead_hours=hours).values)
+    sizes = next((each[each > 0] for each in sizes if (each > 0).any()), np.ones(1))
+    digits = _DIGITS - 1 if view.metric.dimensionless else _DIGITS
+    return int(np.clip(digits - 1 - np.floor(np.log10(np.median(sizes))), 0, 6))

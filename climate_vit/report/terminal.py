@@ -16,7 +16,7 @@ def summary(scores: xr.Dataset) -> str:
     parts += [_table(table) for table in (*others, *tables.station_tables(scores))]
     if "station_counts" in scores:
         counts = scores.station_counts.to_series()
-        parts[-1] += "\n" + "; ".join(f"{count:,} {fate}" for fate, count in counts.items())
+        parts[-1] += "\n" + "; ".join(f"{fate}: {count:,}" for fate, count in counts.items())
     if scores.sizes["model"] > scores.is_baseline.sum() + 1:
         parts.append(
             "\n".join(line.split(";")[0] for line in scores.attrs["forecasts"].split("\n"))

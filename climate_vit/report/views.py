@@ -13,6 +13,7 @@ from climate_vit.verify.task import GROUPINGS
 
 DIMS = ("system", "variable", "region", "lead_hours")
 _SMALLEST_PLAIN = 0.01
+_SKILLS = ("crps_skill", "ets", "csi", "fss")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class View:
     @property
     def variables(self) -> list[str]:
         return self.data["variable"].values.tolist()
+
+    @property
+    def anchor(self) -> float:
+        """The level that a curve is read against: the ideal or, for a skill, none at all."""
+        return 0.0 if self.metric.name in _SKILLS else self.metric.ideal
 
     @property
     def whole(self) -> xr.Dataset:

@@ -86,12 +86,12 @@ class Cautions:
         if "station_counts" not in scores:
             return
         counts = scores.station_counts.to_series()
-        told = "; ".join(f"{count:,} {fate}" for fate, count in counts.items())
+        told = "; ".join(f"{fate} ({count:,})" for fate, count in counts.items())
         if not counts["values used"]:
             raise InputError(f"--stations has no usable row: {told}.")
         faults = counts.filter(regex="impossible|contradict|without a")
         if len(faults):
-            each = "; ".join(f"{count:,} {fate}" for fate, count in faults.items())
+            each = "; ".join(f"{fate} ({count:,})" for fate, count in faults.items())
             self.warn(f"Left out of the scores at stations: {each}.")
 
 

@@ -1,47 +1,38 @@
 """From a tally to labelled scores, with intervals for each and for paired differences."""
 
-import math
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 import xarray as xr
 
 from climate_vit.times import HOUR
-from climate_vit.verify.baselines import ClimatologyEnsemble, Constant
-from climate_vit.verify.bootstrap import Resampling, interval, resampling
+from climate_vit.verify.bootstrap import Resampling
+from climate_vit.verify.estimates import LeadDraws, by_group, by_lead
 from climate_vit.verify.events import PROBABILITY_BINS, Fss
 from climate_vit.verify.metrics import Metric
-from climate_vit.verify.scoring import TRUTH, Tally, TotalsKey
+from climate_vit.verify.scoring import TRUTH, Tally
 from climate_vit.verify.stations.scoring import ANALYSIS, StationScoring
-from climate_vit.verify.systems import Estimate
 from climate_vit.verify.task import EACH_START, NEIGHBOURS, Task
-
-PLACE = ("variable", "region", "lead_hours")
 
 
 def scores_of(tally: Tally) -> xr.Dataset:
     task = tally.task
-    draws = [_resampling(tally, lead) for lead in range(len(task.leads))]
-    scores = _frame(task, draws)
+    draws = [LeadDraws(tally, lead) for lead in range(len(task.leads))]
+    scores = _frame(task, [each.shared for each in draws])
     for metric in task.metrics:
         names = [variable.name for variable in metric.variables(task.record.channels)]
-        parts = _by_lead(tally, metric, list(task.forecasts), draws, compared=True)
-        parts |= _by_group(tally, metric)
+        parts = by_lead(draws, metric, list(task.forecasts), compared=True)
+        parts |= by_group(tally, metric)
         own = xr.Dataset(parts, {"variable": names}).reindex(variable=scores["variable"].values)
         _put(scores, own, metric.name, metric)
     for metric in task.event_metrics:
-        own = xr.Dataset(_by_lead(tally, metric, list(task.forecasts), draws))
+        own = xr.Dataset(by_lead(draws, metric, list(task.forecasts)))
         if isinstance(metric, Fss):
             scores.coords["scale"] = "scale", metric.scales, {"long_name": "cells across a square"}
             own = own.coarsen(variable=len(metric.scales)).construct(variable=("event", "scale"))
-        _put(
-            scores,
-            own if "event" in own.dims else own.rename(variable="event"),
-            metric.name,
-            metric,
-        )
+        else:
+            own = own.rename(variable="event")
+        _put(scores, own, metric.name, metric)
     if task.stations:
         _put_stations(scores, tally, task.stations, draws)
     _put_diagnostics(scores, tally)
@@ -105,116 +96,8 @@ def _put(scores: xr.Dataset, parts: xr.Dataset, name: str, metric: Metric) -> No
     scores[name].attrs = {"long_name": metric.title, "definition": metric.definition}
 
 
-def _resampling(tally: Tally, lead: int) -> Resampling:
-    """One set of draws serves every forecast, which is what pairs their differences."""
-    task = tally.task
-    series = [
-        tally.totals[TotalsKey(name, task.metrics[0].statistic)].series(lead)
-        for name, forecast in task.forecasts.items()
-        # These are only there at times, and must not move the intervals of the others.
-        if not isinstance(forecast, Constant | ClimatologyEnsemble)
-    ]
-    differences = [series[0] - other for other in series[1:]]
-    spacing = np.median(np.diff(task.starts)) if len(task.starts) > 1 else 1
-    bin_seconds = spacing * len(task.starts) / len(series[0])
-    overlap = max(math.ceil(task.leads[lead] / bin_seconds), 1)
-    return resampling(np.stack([series[0], *differences], axis=2), overlap)
-
-
-def _skill(scores: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    return 1 - scores / np.where(reference > 0, reference, np.nan)
-
-
-def _by_lead(
-    tally: Tally,
-    metric: Metric,
-    models: Sequence[str],
-    draws: list[Resampling],
-    compared: bool = False,
-) -> dict[str, xr.Variable]:
-    """Each model's score, interval and count of starts; if `compared`, also the differences."""
-    totals = {name: tally.totals[TotalsKey(name, metric.statistic)] for name in models}
-    leads = []
-    for lead, each in enumerate(draws):
-        weights = np.concatenate([np.ones((1, each.weights.shape[1])), each.weights])
-        values = {name: totals[name].value(metric, lead, weights) for name in models}
-        if metric.is_skill:
-            assert tally.task.skill_reference
-            reference = values[tally.task.skill_reference]
-            values = {name: _skill(values[name], reference) for name in models}
-        parts = _with_intervals("", list(values.values()))
-        counts = [totals[name].counts[lead].sum(0) for name in models]
-        parts["_starts"] = _variable(["model"], counts)
-        if compared:
-            first, *others = values.values()
-            differences = [np.full_like(first[:3], np.nan), *(first - other for other in others)]
-            parts |= _with_intervals("_difference", differences)
-            parts |= _of_systems(tally.task, values, each.blocks)
-        leads.append(parts)
-    return {
-        suffix: xr.Variable(
-            (*first.dims, "lead_hours"), np.stack([parts[suffix].values for parts in leads], -1)
-        )
-        for suffix, first in leads[0].items()
-    }
-
-
-def _variable(dims: list[str], values: Sequence[np.ndarray] | np.ndarray) -> xr.Variable:
-    return xr.Variable((*dims, "variable", "region"), np.asarray(values))
-
-
-def _with_intervals(stem: str, draws: list[np.ndarray]) -> dict[str, xr.Variable]:
-    """From each model's (1 + draw, variable, region)."""
-    low, high = np.stack([interval(each[1:]) for each in draws], 1)
-    parts = {stem: [each[0] for each in draws], f"{stem}_low": low, f"{stem}_high": high}
-    return {suffix: _variable(["model"], values) for suffix, values in parts.items()}
-
-
-def _of_systems(task: Task, values: dict[str, np.ndarray], blocks: float) -> dict[str, xr.Variable]:
-    """The mean of each system's seeds, and the interval of its score less each other's."""
-    seeds = [[values[name] for name in names] for names in task.systems.values()]
-    estimates = [Estimate.of(each) for each in seeds]
-    undefined = np.full_like(estimates[0].value, np.nan)
-    low, high = np.stack([each.interval(blocks) for each in estimates], 1)
-    stds = [
-        np.std([seed[0] for seed in each], axis=0, ddof=1) if len(each) > 1 else undefined
-        for each in seeds
-    ]
-    pairs = np.full((2, len(seeds), len(seeds), *undefined.shape), np.nan)
-    baseline = [task.is_baseline(names[0]) for names in task.systems.values()]
-    for one, other in combinations(range(len(seeds)), 2):
-        if not (baseline[one] and baseline[other]):
-            ends = (estimates[one] - estimates[other]).interval(blocks)
-            pairs[:, one, other], pairs[:, other, one] = ends, -ends[::-1]
-    return {
-        "_mean": _variable(["system"], [each.value for each in estimates]),
-        "_std": _variable(["system"], stds),
-        "_mean_low": _variable(["system"], low),
-        "_mean_high": _variable(["system"], high),
-        "_pair_low": _variable(["system", "reference"], pairs[0]),
-        "_pair_high": _variable(["system", "reference"], pairs[1]),
-    }
-
-
-def _by_group(tally: Tally, metric: Metric) -> dict[str, xr.Variable]:
-    task, parts = tally.task, {}
-    for by in task.by:
-        totals = {n: tally.totals[TotalsKey(n, metric.statistic, by)] for n in task.forecasts}
-        values = np.stack([each.value_by_bin(metric) for each in totals.values()])
-        if metric.is_skill:
-            assert task.skill_reference
-            values = _skill(values, totals[task.skill_reference].value_by_bin(metric))
-        found = {f"_by_{by}": values}
-        if by != EACH_START:
-            found[f"_starts_by_{by}"] = np.stack([each.counts for each in totals.values()])
-        for suffix, array in found.items():
-            dims = ("model", "lead_hours", by, "variable", "region")
-            parts[suffix] = xr.Variable(dims, array).transpose("model", *PLACE, by)
-    return parts
-
-
 def _put_stations(
-    scores: xr.Dataset, tally: Tally, stations: StationScoring, draws: list[Resampling]
+    scores: xr.Dataset, tally: Tally, stations: StationScoring, draws: list[LeadDraws]
 ) -> None:
     models, sites = [*tally.task.forecasts, TRUTH], stations.observations.sites
     variables = {v: None for each in stations.metrics for v in each.variables(stations.channels)}
@@ -232,7 +115,7 @@ def _put_stations(
     renamed = {dim: f"station_{dim}" for dim in ("model", "variable", "region")}
     for metric in stations.metrics:
         own = {"variable": [variable.name for variable in metric.variables(stations.channels)]}
-        parts = xr.Dataset(_by_lead(tally, metric, models, draws), own).reindex(variable=names)
+        parts = xr.Dataset(by_lead(draws, metric, models), own).reindex(variable=names)
         _put(scores, parts.rename(renamed), f"station_{metric.name}", metric)
     fates = stations.counts(tally.observations_used)
     scores["station_counts"] = xr.DataArray(list(fates.values()), {"station_fate": list(fates)})

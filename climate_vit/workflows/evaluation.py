@@ -37,6 +37,7 @@ from climate_vit.verify.stations.sources import Stations
 from climate_vit.verify.task import EACH_START, Task
 from climate_vit.workflows.evaluating.baselines import baselines_of, climate_of, rain_climates
 from climate_vit.workflows.evaluating.choices import Choices, binnings_of
+from climate_vit.workflows.evaluating.forecasts import batch_size_of, check_forecasts, covered_by_all, own_forecasts, with_baselines
 from climate_vit.workflows.evaluating.names import Lineup, lineup_of
 from climate_vit.workflows.evaluating.provenance import provenance
 from climate_vit.workflows.forecast_sources import ForecastSource, common_leads, common_starts
@@ -134,8 +135,8 @@ def evaluate(
         for note in truth.period_notes(int(steps.min())):
             cautions.warn(note)
         valid_times = np.intersect1d(starts[:, None] + leads, truth.all_times)
-        own = _own_forecasts(lineup, truth, starts, leads, running, cautions)
-        _check_forecasts(lineup, own, truth, valid_times, cautions)
+        own = own_forecasts(lineup, truth, starts, leads, running, cautions)
+        check_forecasts(lineup, own, truth, valid_times, cautions)
         ensemble = any(each.members > 1 for each in own.values())
         event_metrics = choices.event_metrics(events, areas, ensemble)
         observations = None
@@ -146,7 +147,7 @@ def evaluate(
         states = States(truth, np.union1d(starts, valid_times))
         probabilistic = ensemble and choices.wants("crps", "crps_skill", "brier")
         baselines = baselines_of(states, climate, starts, leads, probabilistic, cautions)
-        forecasts, systems = _with_baselines(lineup, own, baselines, cautions)
+        forecasts, systems = with_baselines(lineup, own, baselines, cautions)
         if climate.period and (climate.seasons or not climate.climatology):
             cautions.check_climatology(climate.period, valid_times)
         rain = rain_climates(climate, truth, cautions) if choices.wants("seeps") else {}
@@ -169,8 +170,8 @@ def evaluate(
             leads,
             areas,
             chosen,
-            _covered(own, truth, leads),
-            _batch_size(lineup, forecasts),
+            covered_by_all(own, truth, leads),
+            batch_size_of(lineup, forecasts),
             diagnostics=metrics is None,
             thresholds=events,
             event_metrics=event_metrics,
@@ -202,89 +203,6 @@ def evaluate(
         if folder:
             require_vacant(folder, overwrite, is_scores_folder)
         return on_devices(devices, job)
-
-
-def _own_forecasts(
-    lineup: Lineup,
-    truth: Record,
-    starts: np.ndarray,
-    leads: np.ndarray,
-    running: Running,
-    cautions: Cautions,
-) -> dict[str, Forecast]:
-    """The models and files among the sources, on the truth's grid."""
-    forecasts, firsts = {}, next(iter(lineup.systems.values()))
-    for name, source in lineup.sources.items():
-        forecast: Forecast | None = source.stored
-        if source.model:
-            forecast = running.rollout(source, starts, leads, name in firsts)
-        if forecast:
-            if forecast.caveat:
-                cautions.warn(f"'{name}': {forecast.caveat}")
-            forecast = in_periods_of(forecast, truth.channels)
-            on_grid = forecast.grid.matches(truth.grid)
-            forecasts[name] = forecast if on_grid else Regridded(forecast, truth.grid)
-    return forecasts
-
-
-def _check_forecasts(
-    lineup: Lineup,
-    own: dict[str, Forecast],
-    truth: Record,
-    valid_times: np.ndarray,
-    cautions: Cautions,
-) -> None:
-    trained = []
-    for name, forecast in own.items():
-        periods = lineup.sources[name].periods(truth.calendar, forecast.periods)
-        cautions.check_periods(name, periods, valid_times)
-        if "train" in periods:
-            trained.append(name)
-    lone = [name for name in trained if name in lineup.systems]
-    if lone and len(trained) > 1:
-        cautions.note(
-            f"There is one run each of {listing(lone)}. A significant difference is then one "
-            "between runs, which another seed may reverse. To compare models, give each as a "
-            "group of seeds: 'NAME=runs/NAME/*'."
-        )
-
-
-def _with_baselines(
-    lineup: Lineup, own: dict[str, Forecast], baselines: dict[str, Forecast], cautions: Cautions
-) -> tuple[dict[str, Forecast], dict[str, list[str]]]:
-    """All forecasts by name, and each system's names."""
-    forecasts = {}
-    for name, source in lineup.sources.items():
-        if name not in own and source.label not in baselines:
-            raise InputError(f"'{name}' is {source.label}, of which there is none: see above.")
-        forecasts[name] = own.get(name) or baselines[source.label]
-    systems = dict(lineup.systems)
-    for name, baseline in baselines.items():
-        if name in systems:
-            cautions.note(f"The baseline {name} is left out, since a forecast has its name.")
-        else:
-            forecasts[name], systems[name] = baseline, [name]
-    return forecasts, systems
-
-
-def _covered(own: dict[str, Forecast], truth: Record, leads: np.ndarray) -> np.ndarray:
-    """(lead, channel). A total is not scored where it reaches back before the start."""
-    periods = np.array([accumulation_period(channel) or 0 for channel in truth.channels])
-    covered = (leads[:, None] >= periods) | (periods == 0)
-    for forecast in own.values():
-        covered &= np.stack([forecast.covers(channel, leads) for channel in truth.channels], 1)
-    if not covered.any():
-        raise InputError(
-            f"No lead up to {format_duration(int(leads[-1]))} has {listing(truth.channels)}: a "
-            "total is scored only where its whole period follows the start. Give a longer --lead."
-        )
-    return covered
-
-
-def _batch_size(lineup: Lineup, forecasts: dict[str, Forecast]) -> int:
-    """Models have fitted theirs to their device."""
-    models = [name for name, source in lineup.sources.items() if source.model]
-    return min(forecasts[name].batch_size for name in models or lineup.sources)
 
 
 def _check_task(task: Task, cautions: Cautions) -> None:

@@ -100,6 +100,17 @@ def test_groups_differ_only_if_they_do_by_more_than_their_seeds(runs):
     assert (scores.rmse_pair_low.sel(system="poor", reference="swin") > 0).all()
 
 
+def test_a_slowly_drifting_lead_over_the_mean_is_not_called_significant():
+    drift = xr.DataArray(np.linspace(0, 60, 404), {"time": TRUTH.time})
+    truth = 0.01 * TRUTH + 260 + drift
+    forecast = forecast_of(truth, slice(0, 400), 1, 0.001 * WEATHER)
+    scores = cv.evaluate(forecast, truth, climatology="2020-01-01", metrics=[])
+    alone = cv.evaluate(forecast, truth, metrics=[])
+    xr.testing.assert_equal(scores.rmse_low[:2], alone.rmse_low)
+    assert scores.reliable_interval.all()
+    assert not significant(scores, "rmse").sel(system="forecast", reference="training_mean").any()
+
+
 def share_called_different(seed_spread, own_weather, gap=0.0, trials=2000):
     """Three seeds a side. The starts share their weather, which persists."""
     random = np.random.default_rng(0)

@@ -184,6 +184,16 @@ def test_the_baselines_of_the_europe_task(real_data):
     np.testing.assert_allclose(found.sel(model="climatology"), climatology, rtol=1e-3)
 
 
+def test_the_probabilistic_climatology_of_the_europe_task(real_data):
+    fields = cv.open_fields(real_data / "era5-europe" / "era5_2022.nc")[["msl"]]
+    ensemble = forecast_of(fields.load(), slice(4, 1440, 2), 1).expand_dims(number=range(2))
+    scores = cv.evaluate(
+        ensemble, real_data / "era5-europe", climatology="1950/2020", metrics=["crps"]
+    )
+    found = scores.crps.sel(model=["climatology_ensemble", "climatology"], region="all").squeeze()
+    np.testing.assert_allclose(found, [480, 700], rtol=0.02)
+
+
 def test_a_slow_channel_does_not_spoil_the_significance_of_another():
     truth = atmosphere(["msl", "t2m"], times=404)
     starts = {"time": truth.time[:400]}

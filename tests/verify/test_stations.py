@@ -137,7 +137,7 @@ def test_a_weather_services_export_with_its_list_of_stations(clean, tmp_path):
     assert_same(scores, clean)
     assert scores.station_counts.sel(station_fate="stations without a position") == 1
     assert scores.station_counts.sel(station_fate="values missing") == 2
-    assert "1 stations without a position" in scores.attrs["warnings"]
+    assert "stations without a position (1)" in scores.attrs["warnings"]
     assert "not scored: u, rr3" in scores.attrs["notes"]
 
 
@@ -197,7 +197,7 @@ REFUSALS = {
     "impossible for t2m.*one unit": csv(MIXED),
     "cannot be converted": csv(TABLE.rename(columns={"t2m": "t2m (mm)"})),
     "is no latitude": csv(TABLE.assign(latitude=120)),
-    "no usable row.*4 stations outside the grid": csv(TABLE.assign(longitude=100)),
+    r"no usable row.*stations outside the grid \(4\)": csv(TABLE.assign(longitude=100)),
     "no usable row.*observations are of 2021": csv().replace("2020-", "2021-"),
     "no usable row": csv(TABLE[:0]),
     "no latitude and longitude": csv(TABLE.drop(columns="latitude")),

@@ -50,7 +50,7 @@ def draw_by_lead(axes: Axes, scores: xr.Dataset, view: View, variable: str) -> N
             style, marker = style_of(scores, system), "o" if np.isfinite(values).sum() < 6 else ""
             axes.plot(hours, values, gid=system, marker=marker, markersize=3, **style)
             axes.fill_between(hours, low, high, color=style["color"], alpha=0.15, linewidth=0)
-    axes.axhline(view.metric.ideal, color="0.3", linewidth=0.6)
+    axes.axhline(view.anchor, color="0.3", linewidth=0.6)
     units = f" ({pretty_units(own.units.item())})" if own.units.item() else ""
     axes.set(title=variable, ylabel=view.title + units)
     lead_axis(axes, hours)

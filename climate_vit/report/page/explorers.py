@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from climate_vit.console import log
 from climate_vit.report import views
 from climate_vit.report.style import line_style, pretty_units
 from climate_vit.report.views import View
 
-# Float32 values beyond those of the whole grid: 2.7 MB of the file.
-_MOST_EXTRA_VALUES = 500_000
+# In float32 and base64, 4 MB of the file.
+_MOST_VALUES = 750_000
 _DASHES = {"-": "", "--": "6 4", ":": "2 3", "-.": "7 3 2 3"}
 
 
 def explorers_of(scores: xr.Dataset) -> dict[str, dict[str, Any]]:
     """By section. Intervals, then regions, are added metric by metric while there is room."""
-    families = {
-        "grid": views.grid_views(scores),
-        "events": views.event_views(scores),
-        "stations": views.station_views(scores),
-        **{by: views.group_views(scores, by) for by in views.groupings(scores)},
-    }
+    families = _families(scores)
+    if (every := -(-_size(families) // _MOST_VALUES)) > 1:
+        log.info(f"The report's curves show one lead in {every}; the files have all.")
+        scores = scores.isel(lead_hours=slice(None, None, every))
+        families = _families(scores)
     explorers, extras = {}, []
     for section, found in families.items():
         found = [view for view in found if view.variables]
@@ -36,11 +36,25 @@ def explorers_of(scores: xr.Dataset) -> dict[str, dict[str, Any]]:
             extras += [
                 ((not grouped, place, n), metric, *part) for n, part in enumerate(parts.items())
             ]
-    room = _MOST_EXTRA_VALUES
+    room = _MOST_VALUES - _size(families)
     for _, metric, part, values in sorted(extras, key=lambda extra: extra[0]):
         if values.size <= room:
             metric[part], room = _packed(values), room - values.size
     return explorers
+
+
+def _families(scores: xr.Dataset) -> dict[str, list[View]]:
+    return {
+        "grid": views.grid_views(scores),
+        "events": views.event_views(scores),
+        "stations": views.station_views(scores),
+        **{by: views.group_views(scores, by) for by in views.groupings(scores)},
+    }
+
+
+def _size(families: dict[str, list[View]]) -> int:
+    """The number of values over the whole grid."""
+    return sum(view.whole.value.size for found in families.values() for view in found)
 
 
 def _explorer(scores: xr.Dataset, found: list[View], regions: str) -> dict[str, Any]:
@@ -60,6 +74,7 @@ def _explorer(scores: xr.Dataset, found: list[View], regions: str) -> dict[str, 
                 "name": view.metric.name,
                 "title": view.title,
                 "ideal": view.metric.ideal,
+                "anchor": view.anchor,
                 "panels": view.variables,
                 "units": [pretty_units(each) if each else "" for each in view.data.units.values],
                 "values": _packed(view.whole.value.values),

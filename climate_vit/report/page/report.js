@@ -1,7 +1,7 @@
 // Draws the curves and the scorecard from `explorers`. Names only ever become text nodes.
 const SVG = "http://www.w3.org/2000/svg";
 const SVG_TAGS = new Set(["svg", "g", "path", "line", "text", "circle"]);
-const FIRST_PANELS = 6, FIRST_ROWS = 12, FULL_COLOUR = 50;
+const FIRST_PANELS = 6, FIRST_ROWS = 8, FULL_COLOUR = 50;
 const BOX = {width: 360, height: 250, left: 56, right: 10, top: 24, bottom: 36};
 
 function make(tag, attributes = {}, ...children) {
@@ -65,7 +65,7 @@ function curve(explorer, metric, panel, system, {region, reference, relative}) {
 }
 
 function ticks(low, high, steps) {
-  const rough = (high - low) / 5, power = 10 ** Math.floor(Math.log10(rough));
+  const rough = (high - low) / (steps ? 5 : 7), power = 10 ** Math.floor(Math.log10(rough));
   const step = (steps ?? [1, 2, 5, 10].map(each => each * power)).find(each => each >= rough) ?? rough;
   const found = [];
   for (let n = Math.ceil(low / step); n * step <= high; n++) found.push(n * step);
@@ -101,8 +101,12 @@ function panelOf(title, label, hours, lines, anchor, tip) {
     Number.isFinite(values[lead]) ? [[x(hour), y(values[lead])]] : []);
   for (const {system, values, band} of lines) {
     const group = svg.appendChild(make("g", {"data-system": system.name, fill: system.colour}));
-    const outline = band ? [...points(band[0]), ...points(band[1]).reverse()] : [];
-    if (outline.length) group.append(make("path", {d: `M${outline.join("L")}Z`, opacity: 0.14}));
+    // A piece between each two leads, so that a lead without an interval leaves a gap.
+    const pieces = (band ? hours.slice(1) : []).flatMap((_, n) => {
+      const corners = [[0, n], [0, n + 1], [1, n + 1], [1, n]].map(([end, lead]) => [x(hours[lead]), y(band[end][lead])]);
+      return corners.flat().every(Number.isFinite) ? [`M${corners.join("L")}Z`] : [];
+    });
+    group.append(make("path", {d: pieces.join(""), opacity: 0.14}));
     const own = points(values);
     group.append(make("path", {d: `M${own.join("L")}`, fill: "none", stroke: system.colour,
                                "stroke-width": 1.8, "stroke-dasharray": system.dash}));
@@ -183,7 +187,7 @@ function curves(root, explorer, tip) {
       banded ||= lines.some(line => line.band?.[0].some(Number.isFinite));
       const units = shown.relative ? "%" : metric.units[panel];
       const label = (reference < 0 ? metric.title : `Change in ${metric.title}`) + (units ? ` (${units})` : "");
-      return [panelOf(name, label, explorer.hours, lines, reference < 0 ? metric.ideal : 0, tip)];
+      return [panelOf(name, label, explorer.hours, lines, reference < 0 ? metric.anchor : 0, tip)];
     }));
     const bands = reference < 0 ? "Bands are 95 % intervals. " : "Bands are the 95 % intervals of paired differences, where reliable. ";
     const cut = explorer.regions.length > 1 && !metric.regional ? " The CSV files have this score's other rows." : "";

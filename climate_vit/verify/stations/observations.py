@@ -262,7 +262,7 @@ class _Reader:
 
     def _nothing_usable(self, label: str) -> InputError:
         calendar = self._truth.calendar
-        causes = [f"{count:,} {cause}" for cause, count in self._left_out().items()]
+        causes = [f"{cause} ({count:,})" for cause, count in self._left_out().items()]
         told = [f"Left out: {'; '.join(causes)}." if causes else "", *self._notes]
         if self._observed:
             span = calendar.between(min(self._observed), max(self._observed))

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from climate_vit.console import log
-from climate_vit.data.readers.sources import DATA_SUFFIXES, is_url
+from climate_vit.data.readers.sources import DATA_SUFFIXES, find_sources, is_url
 from climate_vit.errors import InputError, listing
 from climate_vit.outputs import MODEL_FILE, is_model
 from climate_vit.verify.baselines import BASELINES
@@ -100,7 +100,7 @@ def _open(name: str | None, given: Any, open_source: Opener) -> list[ForecastSou
     is_pattern = glob.has_magic(text) and not is_url(text) and _matches(text) != [text]
     parts = list(given) if isinstance(given, list | tuple) else []
     if is_pattern:
-        parts = [match for match in _matches(text) if _may_be_forecast(Path(match))]
+        parts = [match for match in _matches(text) if name is None or _is_forecast(Path(match))]
     runs = [p for p in parts if not isinstance(p, str | os.PathLike) or is_model(Path(p))]
     if name is None and runs:
         raise InputError(
@@ -111,20 +111,24 @@ def _open(name: str | None, given: Any, open_source: Opener) -> list[ForecastSou
         raise InputError(f"{name}={text}: the pattern matches nothing. Check the path.")
     if name is None or not parts:
         return [open_source(given)]
-    if len(parts) == 1:
+    if len(parts) == 1 and is_pattern:
         log.warning(f"'{name}' is a group of one, {parts[0]}, so it has no spread of seeds.")
-    elif not runs and not _are_rivals(parts[:2], open_source):
+    elif len(parts) > 1 and not runs and not _are_rivals(parts[:2], open_source):
         log.info(f"The files of '{name}' hold different parts of one forecast, and are no seeds.")
         return [open_source(given)]
     return [open_source(part) for part in parts]
 
 
-def _may_be_forecast(path: Path) -> bool:
-    """A pattern also finds the logs and notes that lie beside runs."""
-    usable = path.is_dir() or is_model(path) or path.suffix.lower() in (*DATA_SUFFIXES, "")
-    if not usable:
+def _is_forecast(path: Path) -> bool:
+    """A pattern also finds the logs beside runs. What looks like a forecast must open as one."""
+    if is_model(path) or path.suffix.lower() in (*DATA_SUFFIXES, ".zarr"):
+        return True
+    try:
+        find_sources([path])
+    except InputError:
         log.info(f"Passing over {path}: it is no model and no forecast.")
-    return usable
+        return False
+    return True
 
 
 def _are_rivals(pair: list[Any], open_source: Opener) -> bool:
