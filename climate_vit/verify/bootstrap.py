@@ -48,7 +48,8 @@ def resampling(series: np.ndarray, overlap: int = 1, seed: int = 0) -> Resamplin
     block = int(min(needed.max(), longest))
     firsts = np.random.default_rng(seed).integers(count, size=(DRAWS, -(-count // block), 1))
     taken = ((firsts + np.arange(block)) % count).reshape(DRAWS, -1)[:, :count]
-    np.add.at(weights, (np.arange(DRAWS)[:, None], used[taken]), 1)
+    places = used[taken] + len(series) * np.arange(DRAWS)[:, None]
+    weights += np.bincount(places.ravel(), minlength=weights.size).reshape(weights.shape)
     independent = count * (1 - typical) / (1 + typical)
     return Resampling(weights, block, fits & (independent >= FEWEST_INDEPENDENT))
 

@@ -10,11 +10,8 @@ import numpy as np
 import xarray as xr
 
 from climate_vit.console import format_bytes, log
-from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.states import States
-from climate_vit.data.conventions.totals import accumulation_period
-from climate_vit.data.forecasts.base import Forecast, Regridded, excursion_notes
-from climate_vit.data.forecasts.summed import in_periods_of
+from climate_vit.data.forecasts.base import excursion_notes
 from climate_vit.data.readers.catalogue import Data, PathLike
 from climate_vit.data.readers.fields import close_files
 from climate_vit.errors import InputError, listing, naming_arguments
@@ -24,7 +21,6 @@ from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices, require_devices
 from climate_vit.reading import Reading
 from climate_vit.report.folder import is_scores_folder, write_scores
-from climate_vit.times import format_duration
 from climate_vit.verify.areas import Areas, regions_for
 from climate_vit.verify.baselines import CLIMATOLOGY_ENSEMBLE
 from climate_vit.verify.exceedance import Thresholds
@@ -37,8 +33,14 @@ from climate_vit.verify.stations.sources import Stations
 from climate_vit.verify.task import EACH_START, Task
 from climate_vit.workflows.evaluating.baselines import baselines_of, climate_of, rain_climates
 from climate_vit.workflows.evaluating.choices import Choices, binnings_of
-from climate_vit.workflows.evaluating.forecasts import batch_size_of, check_forecasts, covered_by_all, own_forecasts, with_baselines
-from climate_vit.workflows.evaluating.names import Lineup, lineup_of
+from climate_vit.workflows.evaluating.forecasts import (
+    batch_size_of,
+    check_forecasts,
+    covered_by_all,
+    own_forecasts,
+    with_baselines,
+)
+from climate_vit.workflows.evaluating.names import lineup_of
 from climate_vit.workflows.evaluating.provenance import provenance
 from climate_vit.workflows.forecast_sources import ForecastSource, common_leads, common_starts
 from climate_vit.workflows.running import Running

@@ -4,6 +4,7 @@ import scores as oracle
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 import climate_vit as cv
 from climate_vit.grid import Grid, area_weights
@@ -122,10 +123,9 @@ def test_totals_of_separate_starts_add_up(cut):
 
 
 def autoregressive(random, count, correlation=0.7):
-    values = random.standard_normal(count)
-    for n in range(1, count):
-        values[n] = correlation * values[n - 1] + (1 - correlation**2) ** 0.5 * values[n]
-    return values
+    shocks = random.standard_normal(count)
+    shocks[1:] *= (1 - correlation**2) ** 0.5
+    return lfilter([1], [1, -correlation], shocks)
 
 
 def test_intervals_cover_the_true_value_of_correlated_errors():

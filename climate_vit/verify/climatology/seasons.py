@@ -70,4 +70,5 @@ def identity_of(record: Record, period: Period, *kind: object) -> str | None:
     if record.fingerprint is None:
         return None
     times = record.times[period.holds(record.times)]
-    return cache.key(_FORMAT, record.fingerprint, times.tobytes(), *kind)
+    revision = record.revision(int(times[0]))
+    return cache.key(_FORMAT, record.fingerprint, revision, times.tobytes(), *kind)

@@ -1,47 +1,17 @@
 """The forecasts of an evaluation, ready to be scored side by side."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
-
 import numpy as np
-import xarray as xr
 
-from climate_vit.console import format_bytes, log
 from climate_vit.data.assembly.record import Record
-from climate_vit.data.assembly.states import States
 from climate_vit.data.conventions.totals import accumulation_period
-from climate_vit.data.forecasts.base import Forecast, Regridded, excursion_notes
+from climate_vit.data.forecasts.base import Forecast, Regridded
 from climate_vit.data.forecasts.summed import in_periods_of
-from climate_vit.data.readers.catalogue import Data, PathLike
-from climate_vit.data.readers.fields import close_files
-from climate_vit.errors import InputError, listing, naming_arguments
-from climate_vit.outputs import claimed, require_vacant
-from climate_vit.parallel.cluster import is_rank_zero
-from climate_vit.parallel.group import ProcessGroup
-from climate_vit.parallel.launch import on_devices, require_devices
-from climate_vit.reading import Reading
-from climate_vit.report.folder import is_scores_folder, write_scores
+from climate_vit.errors import InputError, listing
 from climate_vit.times import format_duration
-from climate_vit.verify.areas import Areas, regions_for
-from climate_vit.verify.baselines import CLIMATOLOGY_ENSEMBLE
-from climate_vit.verify.exceedance import Thresholds
-from climate_vit.verify.guards import Cautions, scorable_starts
-from climate_vit.verify.results import scores_of
-from climate_vit.verify.scoring import Tally
-from climate_vit.verify.stations.observations import read_observations
-from climate_vit.verify.stations.scoring import ANALYSIS, StationScoring
-from climate_vit.verify.stations.sources import Stations
-from climate_vit.verify.task import EACH_START, Task
-from climate_vit.workflows.evaluating.baselines import baselines_of, climate_of, rain_climates
-from climate_vit.workflows.evaluating.choices import Choices, binnings_of
-from climate_vit.workflows.evaluating.names import Lineup, lineup_of
-from climate_vit.workflows.evaluating.provenance import provenance
-from climate_vit.workflows.forecast_sources import ForecastSource, common_leads, common_starts
+from climate_vit.verify.guards import Cautions
+from climate_vit.workflows.evaluating.names import Lineup
 from climate_vit.workflows.running import Running
-from climate_vit.workflows.truth import open_truth, truth_catalogue
+
 
 def own_forecasts(
     lineup: Lineup,
@@ -124,5 +94,3 @@ def batch_size_of(lineup: Lineup, forecasts: dict[str, Forecast]) -> int:
     """Models have fitted theirs to their device."""
     models = [name for name, source in lineup.sources.items() if source.model]
     return min(forecasts[name].batch_size for name in models or lineup.sources)
-
-
