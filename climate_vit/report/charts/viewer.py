@@ -14,11 +14,12 @@ from climate_vit.channels import Channel
 from climate_vit.report.charts.score_maps import Example, ScoreMaps
 from climate_vit.report.charts.sheets import comparison_frames
 from climate_vit.report.style import file_stem
+from climate_vit.verify.diagnostics import MOST_SHOWN
 
 MAP_STEMS = ("maps-", "bias-", "odds-")
 
 # The most that all frames may take in the page, and the ever rougher encodings that keep to it.
-_VIEWER_BYTES = 6_000_000
+_VIEWER_BYTES = 5_500_000
 _QUALITIES = (70, 45, 25, 10, 0)
 
 
@@ -27,7 +28,8 @@ def map_figures(scores: xr.Dataset) -> Iterator[tuple[str, str, Figure | None]]:
     if "map_variable" not in scores.coords:
         return
     maps = ScoreMaps(scores)
-    for channel in maps.channels:
+    # Those after them are only kept to complete a wind.
+    for channel in maps.channels[:MOST_SHOWN]:
         stem = file_stem(channel.name)
         yield "example", f"maps-{stem}", maps.example_sheet(channel)
         yield "bias", f"bias-{stem}", maps.averages(channel)
