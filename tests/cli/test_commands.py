@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from climate_vit.model.step.stepper import Stepper
 from tests.atmosphere import atmosphere, saved
 from tests.conftest import TINY
 from tests.data import producers
@@ -48,6 +50,7 @@ def inputs(weather, weather_file, run, tmp_path_factory):
         ("train {data} data.variables=msl,t2m", ["brackets"]),
         ("train {data} train.tim=1min", ["train.tim", "Did you mean train.time"]),
         ("train {data} +model.widht=4", ["model.widht"]),
+        ("train {data} data.variables=" + "[" * 2000 + "]" * 2000, ["data.variables"]),
         ("train {data} model=vitt", ["vitt", "swin"]),
         ("train {data} model.width=wide", ["model.width=wide"]),
         ("train {data} model.width=30 model.heads=4", ["model.width", "model.heads"]),
@@ -147,6 +150,35 @@ def test_help_imports_nothing_heavy():
     imported = python("-X", "importtime", "-m", "climate_vit", "--help").stderr
     assert "argparse" in imported
     assert not any(name in imported for name in ("torch", "xarray", "numpy"))
+
+
+@pytest.mark.long
+def test_a_closed_pipe_does_not_end_training(weather_file, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    arguments = ["train", weather_file, *TINY, "train.steps=3", "--out", tmp_path / "run"]
+    line = [sys.executable, "-m", "climate_vit", *map(str, arguments)]
+    status = subprocess.run(line, stdout=writing, stderr=writing).returncode
+    os.close(writing)
+    assert status == 0
+    assert pd.read_csv(tmp_path / "run" / "metrics.csv").step.max() == 3
+
+
+def test_a_file_that_is_rewritten_during_a_rollout_gives_no_forecast(
+    command, run, weather, tmp_path, monkeypatch
+):
+    data, step = saved(weather, tmp_path / "data.nc"), Stepper.forward
+
+    def meanwhile(*arguments):
+        saved(weather.assign(t2m=weather.t2m + 1), tmp_path / "new.nc").replace(data)
+        return step(*arguments)
+
+    monkeypatch.setattr(Stepper, "forward", meanwhile)
+    flags = ["--start", "2020-01-25T12", "--lead", "12h", "--out", tmp_path / "forecast.nc"]
+    result = command("rollout", run, data, *flags)
+    assert result.status == 2
+    assert "data.nc" in result.err
+    assert [path.name for path in tmp_path.iterdir()] == ["data.nc"]
 
 
 @pytest.mark.long

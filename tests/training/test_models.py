@@ -26,6 +26,7 @@ def trained(globe, tmp_path_factory):
     def call(model):
         if not (folder / model).exists():
             keys = [*TINY, *SPLIT, f"model={model}", "train.steps=100", "train.lr=0.02"]
+            keys += [] if model == "climax" else ["train.rollout=2"]
             cv.train(globe, [*keys, "model.patch_size=3", "model.width=32"], out=folder / model)
         return folder / model
 

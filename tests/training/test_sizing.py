@@ -124,6 +124,7 @@ def test_working_on_a_few_channels_at_a_time_changes_no_forecast(model, weather,
         ],
     ],
 )
+@pytest.mark.long
 def test_a_dry_run_reads_and_writes_nothing_and_counts_the_tensors_of_the_real_one(
     command, weather_file, tmp_path, monkeypatch, keys
 ):

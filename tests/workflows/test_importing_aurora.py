@@ -89,6 +89,7 @@ def test_the_older_layout_with_fused_variables_is_read_as_the_original_reads_it(
         ("aurora-0.1", "AuroraHighRes"),
     ],
 )
+@pytest.mark.long
 def test_each_preset_has_the_sizes_of_the_published_model(preset, name, monkeypatch):
     import aurora
 
@@ -138,6 +139,7 @@ REGION = "data.region=[-30,50,20,200]"
 
 
 @pytest.mark.parametrize("keys", [[], ["train.tune=lora"], [REGION]], ids=str)
+@pytest.mark.long
 def test_an_imported_aurora_is_fine_tuned(keys, tunable, tmp_path):
     path, data = tunable
     data = data.drop_vars("tp6h")
@@ -150,6 +152,7 @@ def test_an_imported_aurora_is_fine_tuned(keys, tunable, tmp_path):
 
 
 @pytest.mark.parametrize("keys", [[], [REGION]], ids=str)
+@pytest.mark.long
 def test_a_light_decoder_adds_rain_to_an_imported_aurora(keys, tunable, tmp_path):
     path, data = tunable
     decoder = [f"init={path}", "train.tune=decoder", "data.variables=[tp6h]"]
@@ -161,6 +164,7 @@ def test_a_light_decoder_adds_rain_to_an_imported_aurora(keys, tunable, tmp_path
     assert (after.tp6h >= 0).all()
 
 
+@pytest.mark.long
 def test_an_imported_aurora_is_scored_and_shows_where_it_looks(tunable, command, tmp_path):
     path, data = tunable
     scores = cv.evaluate(path, data, start="2023-03-06/2023-03-07", lead="6h", metrics=[])
