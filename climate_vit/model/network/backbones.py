@@ -92,7 +92,7 @@ class _Rescaling(nn.Module):
         self.patches, self.layers = Patches(lattice, 2), lattice.layers
         outside = torch.ones(self.patches.tokens.size * 4, dtype=torch.bool)
         outside[self.patches.scatter] = False
-        is_needed = padded and bool(outside.any())
+        is_needed = padded and 4 * self.patches.tokens.size > lattice.size
         self.register_buffer("outside", outside.view(-1, 4, 1) if is_needed else None, False)
         self.merge = nn.Sequential(
             nn.LayerNorm(4 * width), hidden_linear(4 * width, 2 * width, False)

@@ -42,13 +42,13 @@ def code(values: Tensor | np.ndarray, wavelengths: tuple[float, float], width: i
     return torch.cat([phases.sin(), phases.cos()], -1).float()
 
 
-def patch_codes(grid: Grid, rows: Tensor, width: int) -> tuple[Tensor, Tensor]:
+def patch_codes(grid: Grid, rows: np.ndarray, width: int) -> tuple[Tensor, Tensor]:
     """(token, width) codes of each patch's mean position, and of its size.
 
     `rows` is (token row, row within it), as `Patches` has it.
     """
     size = rows.shape[1]
-    latitudes = [grid.latitude[np.unique(own)] for own in rows.numpy()]
+    latitudes = [grid.latitude[np.unique(own)] for own in rows]
     longitudes = np.split(grid.longitude, range(size, len(grid.longitude), size))
     (south, latitude, north), (west, longitude, east) = (
         np.array([(patch[0], patch.mean(), patch[-1]) for patch in axis]).T
@@ -60,14 +60,14 @@ def patch_codes(grid: Grid, rows: Tensor, width: int) -> tuple[Tensor, Tensor]:
     return position, code(scale.ravel(), SCALE, width)
 
 
-def published_patch_codes(grid: Grid, rows: Tensor, width: int) -> tuple[Tensor, Tensor]:
+def published_patch_codes(grid: Grid, rows: np.ndarray, width: int) -> tuple[Tensor, Tensor]:
     """As `patch_codes`, rounded as the published Aurora rounds: in float32, in this order.
 
     The short waves of both codes depend on that rounding.
     """
     size, count = rows.shape[1], len(grid.longitude)
     columns = torch.arange(-(-count // size) * size).clamp(max=count - 1).view(-1, size)
-    latitude = torch.tensor(_evenly_spaced(grid.latitude))[rows].float()
+    latitude = torch.tensor(_evenly_spaced(grid.latitude)[rows]).float()
     longitude = torch.tensor(_evenly_spaced(grid.longitude))[columns]
     # A patch across the first meridian keeps its longitudes in order.
     longitude = (longitude - longitude[:, :1] // 360 * 360).float()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -56,6 +57,10 @@ class Patches(nn.Module):
             used -= 1
         self.cells, self.tokens = cells, replace(cells, rows=used).coarsened(size)
         self.seen, self.owned = (size + 2 * overlap) ** 2, size**2
+        # The map's row at each (row of tokens, row within it).
+        self.rows = np.arange(self.tokens.rows * size).reshape(-1, size).clip(max=used - 1)
+        if from_north:
+            self.rows = cells.rows - 1 - self.rows
         offsets = torch.arange(-overlap, size + overlap)
         rows = (torch.arange(self.tokens.rows)[:, None] * size + offsets).clamp(0, used - 1)
         columns = torch.arange(self.tokens.columns)[:, None] * size + offsets
@@ -66,8 +71,6 @@ class Patches(nn.Module):
         row, column = torch.arange(cells.rows)[:, None], torch.arange(cells.columns)
         if from_north:
             rows, row = cells.rows - 1 - rows, row.flip(0).clamp(max=used - 1)
-        # The (token row, row within it) of the map, without the overlap.
-        self.rows = rows[:, overlap : overlap + size]
         gather = rows[:, None, :, None] * cells.columns + columns[None, :, None, :]
         token = row // size * self.tokens.columns + column // size
         scatter = token * size**2 + row % size * size + column % size
