@@ -62,6 +62,12 @@ def format_duration(seconds: int) -> str:
     return f"{seconds // _SECONDS[unit]}{unit}"
 
 
+def distinct(times: np.ndarray) -> np.ndarray:
+    """As `np.unique`, whose hashing takes a hundred times as long on a nearly sorted axis."""
+    ordered = np.sort(times, axis=None, kind="stable")
+    return np.asarray(ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0])
+
+
 def among(times: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """As `np.isin`, but quick for a few times in a long, sorted axis."""
     if not len(ordered):
@@ -152,8 +158,8 @@ class Calendar:
         if other == self:
             return times
         months, into_month = self.months(times)
-        distinct, place = np.unique(months, return_inverse=True)
-        firsts = [other._second(1970 + n // 12, n % 12 + 1) for n in distinct.tolist()]
+        present, place = np.unique(months, return_inverse=True)
+        firsts = [other._second(1970 + n // 12, n % 12 + 1) for n in present.tolist()]
         return np.asarray(np.array(firsts, np.int64)[place] + into_month)
 
     def duration(self, text: object, name: str) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from climate_vit.data.readers.fields import Field, remote_revision
 from climate_vit.data.readers.sources import Source
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
-from climate_vit.times import Calendar, among, commonest_spacing, format_duration
+from climate_vit.times import Calendar, among, commonest_spacing, distinct, format_duration
 
 MOST_TIMES = 5_000_000
 _PACKING = ("dtype", "scale_factor", "add_offset")
@@ -113,12 +113,15 @@ class Record:
         return next(iter(by_calendar))
 
     def _find_times(self) -> None:
-        stored = [self._maps.keys_of(n) for n in range(len(self._plain))]
-        present = [np.unique(times) for times in {id(each): each for each in stored}.values()]
+        present = [self._maps.keys_of(n) for n in range(len(self._plain))]
+        present = list({id(times): times for times in present}.values())
         present += [self.times_of(self.channels[n]) for n in self._totals]
-        present = present or [series.hours() for series in self._series.values()]
-        self.all_times: np.ndarray = reduce(np.union1d, present)
-        self.times: np.ndarray = reduce(np.intersect1d, present)
+        first, *others = present or [series.hours() for series in self._series.values()]
+        self.times = self.all_times = distinct(first)
+        for times in others:
+            if not np.array_equal(times, first):
+                self.all_times = distinct(np.concatenate([self.all_times, times]))
+                self.times = self.times[among(self.times, times)]
         if self.fields and len(self.all_times) > MOST_TIMES:
             raise InputError(f"{self.label} has over {MOST_TIMES:,} times. Name fewer files.")
         self.step = commonest_spacing(self.times)
@@ -150,7 +153,7 @@ class Record:
         if column in self._totals:
             totals, period = self._totals[column]
             return totals.times(period)
-        return np.unique(self._maps.keys_of(self._plain.index(column)))
+        return distinct(self._maps.keys_of(self._plain.index(column)))
 
     def holds(self, times: np.ndarray) -> np.ndarray:
         """Whether every channel exists at each of these times."""
@@ -218,13 +221,13 @@ class Record:
     def read(self, times: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
         """(time, channel, row, column) in float32; NaN where a channel has no such time."""
         chosen = list(range(len(self.channels)) if columns is None else columns)
-        distinct, order = np.unique(times, return_inverse=True)
-        wanted = np.zeros((len(distinct), len(self.channels)), dtype=bool)
+        ordered, order = np.unique(times, return_inverse=True)
+        wanted = np.zeros((len(ordered), len(self.channels)), dtype=bool)
         wanted[:, chosen] = True
-        values = np.full((len(distinct), len(chosen), *self.grid.shape), np.nan, dtype=np.float32)
-        for block in self.blocks(distinct, wanted):
+        values = np.full((len(ordered), len(chosen), *self.grid.shape), np.nan, dtype=np.float32)
+        for block in self.blocks(ordered, wanted):
             values[block.rows[:, None], [chosen.index(c) for c in block.columns]] = block.values
-        return values if np.array_equal(distinct, times) else values[order]
+        return values if np.array_equal(ordered, times) else values[order]
 
     def blocks(self, times: np.ndarray, wanted: np.ndarray) -> Iterator[Block]:
         """The maps that `wanted` (time, channel) marks, in the order that is cheapest to read."""

@@ -9,7 +9,7 @@ from climate_vit.console import log
 from climate_vit.data.conventions.units import conversion
 from climate_vit.data.readers.series import Series
 from climate_vit.errors import InputError
-from climate_vit.times import DAY, HOUR, Calendar, format_duration
+from climate_vit.times import DAY, HOUR, Calendar, distinct, format_duration
 
 _UNEVEN = 1.11  # a month of 31 days beside one of 28
 
@@ -30,7 +30,7 @@ class Interpolated:
         """Its own times, and every hour that it reaches."""
         first, last = self.times[0] - self.spacing, self.times[-1] + self.spacing
         hours = np.arange(first // HOUR, last // HOUR + 1) * HOUR
-        return np.union1d(self.times, hours[self.reaches(hours)])
+        return distinct(np.concatenate([self.times, hours[self.reaches(hours)]]))
 
     def reaches(self, times: np.ndarray) -> np.ndarray:
         return np.isfinite(self._interpolated(self.times, np.zeros(len(self.times)), times))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from climate_vit.data.assembly.record import Record
+from climate_vit.times import among, distinct
 
 _AHEAD_BYTES = 16 * 2**20
 _MOST_BYTES = 2**30
@@ -15,7 +16,8 @@ class States:
 
     def __init__(self, record: Record, needed: np.ndarray) -> None:
         self.record = record
-        self._needed = np.intersect1d(needed, record.all_times)
+        needed = distinct(needed)
+        self._needed = needed[among(needed, record.all_times) | record.holds(needed)]
         self._held: dict[int, np.ndarray] = {}
         self._shape = (len(record.channels), *record.grid.shape)
         self._bytes = 4 * int(np.prod(self._shape))

@@ -15,7 +15,7 @@ from climate_vit.data.readers.fields import Field
 from climate_vit.data.readers.stock import Stock
 from climate_vit.errors import InputError
 from climate_vit.grid import Grid
-from climate_vit.times import DAY, HOUR, Calendar
+from climate_vit.times import DAY, HOUR, Calendar, distinct
 
 _FEWEST_PROBED = 12  # times; files with fewer are judged together
 _MOST_PROBED = 2000
@@ -76,14 +76,14 @@ class Totals:
         self._unproven = _unproven(pieces, keys)
 
     def times(self, period: int) -> np.ndarray:
-        ends = np.unique(self.intervals.ends)
+        ends = distinct(self.intervals.ends)
         return np.asarray(ends[self.intervals.derivable(ends, period)])
 
     def field_at(self, time: int) -> Field:
         return self.maps.field_at(0, time * len(self.intervals.lengths))
 
     def transfer_size(self, times: np.ndarray, period: int) -> int:
-        keys = self.intervals.keys[np.unique(self.intervals.weights(times, period).indices)]
+        keys = self.intervals.keys[distinct(self.intervals.weights(times, period).indices)]
         return self.maps.transfer_size(keys, np.ones((len(keys), 1), bool))
 
     def blocks(self, times: np.ndarray, period: int) -> Iterator[Block]:
@@ -174,7 +174,7 @@ def _unproven(pieces: list[Piece], keys: list[np.ndarray]) -> dict[Field, np.nda
     for piece, own in zip(pieces, keys, strict=True):
         parts.setdefault(piece.field, []).append(own)
     by_field = {
-        field: np.unique(np.concatenate(own)) for field, own in parts.items() if _doubtful(field)
+        field: distinct(np.concatenate(own)) for field, own in parts.items() if _doubtful(field)
     }
     short = [field for field, own in by_field.items() if len(own) < _FEWEST_PROBED]
     if short:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from climate_vit.errors import listing
-from climate_vit.times import DAY, among, format_duration
+from climate_vit.times import DAY, among, distinct, format_duration
 
 LONGEST_PERIOD = 366 * DAY
 _ROWS = 2**16
@@ -31,8 +31,8 @@ class Intervals:
     """
 
     def __init__(self, ends: np.ndarray, periods: np.ndarray) -> None:
-        self.lengths = np.unique(periods)
-        self.keys = np.unique(self.key(ends, periods))
+        self.lengths = distinct(periods)
+        self.keys = distinct(self.key(ends, periods))
         self.ends, ranks = np.divmod(self.keys, max(len(self.lengths), 1))
         self.periods = self.lengths[ranks]
 

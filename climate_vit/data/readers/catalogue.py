@@ -21,7 +21,7 @@ from climate_vit.data.readers.sources import find_sources
 from climate_vit.data.readers.stock import Stock, stocks_of, total_among
 from climate_vit.errors import InputError, listing
 from climate_vit.reading import Reading
-from climate_vit.times import commonest_spacing, format_duration
+from climate_vit.times import commonest_spacing, distinct, format_duration
 
 PathLike = str | os.PathLike[str]
 Data = xr.Dataset | PathLike | Sequence[PathLike]
@@ -102,7 +102,7 @@ class Catalogue:
         times = [
             (f.axes.labels["time"][:, None] + f.axes.lead_table)[usable_times(f)] for f in plain
         ]
-        return commonest_spacing(np.unique(np.concatenate(times, axis=None)))
+        return commonest_spacing(distinct(np.concatenate(times, axis=None)))
 
     def total_of(self, name: str) -> Total | None:
         """The total that a name stands for, if any period of its quantity is stored."""

@@ -11,7 +11,7 @@ from climate_vit.data.conventions.totals import Total, split_period, total_named
 from climate_vit.data.readers.coverage import Basis
 from climate_vit.data.readers.fields import Field, usable_times
 from climate_vit.errors import listing
-from climate_vit.times import Calendar, commonest_spacing, format_duration
+from climate_vit.times import Calendar, commonest_spacing, distinct, format_duration
 
 
 class Stock:
@@ -58,7 +58,7 @@ class Stock:
         return [field for field in self.fields if field.coverage and field.coverage.basis in bases]
 
     def _own_step(self) -> set[int]:
-        spacing = commonest_spacing(np.unique(self.intervals.ends))
+        spacing = commonest_spacing(distinct(self.intervals.ends))
         if spacing and self.gives(spacing):
             return {spacing}
         return set(self.intervals.lengths[:1].tolist())
