@@ -47,7 +47,7 @@ def foreign(forecast):
     data = producers.from_minus_180(producers.north_first(forecast)).isel(
         time=slice(None, None, -1)
     )
-    height = (data.z500.astype(float) / producers.G).assign_attrs(units="gpm")
+    height = (data.z500.astype(float) / 9.80665).assign_attrs(units="gpm")
     pressure = (data.msl.astype(float) / 100).assign_attrs(units="hPa")
     data = xr.Dataset(
         {"gh": height.expand_dims(isobaricInhPa=[500]), "mean_sea_level_pressure": pressure}
