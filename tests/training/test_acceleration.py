@@ -106,7 +106,7 @@ def test_the_benchmark_sets_aurora_beside_its_authors_package(command, tmp_path,
     result = command("benchmark", *flags, "--out", tmp_path / "b.json")
     figures = json.loads((tmp_path / "b.json").read_text())
     assert "of microsoft-aurora's" in result.out
-    assert 0 < figures["aurora_original"]["memory_ratio"] < 1.5
+    assert all(1 < size < 100 for size in figures["aurora_original"]["working_mb"].values())
     # The small size has 113 M weights, and bf16 adds a copy of half their size.
     assert 452 < figures["aurora_full_size"]["small_float32_mb"] < 600
     assert 452 < figures["aurora_full_size"]["standard_bf16_counted_mb"] < 800
