@@ -4,9 +4,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from climate_vit.errors import InputError
+
 DATA = "files, folders, patterns, Zarr stores or URLs, and any data.KEY=VALUE for reading them"
-
-
+MODEL = "a run folder, its model.safetensors, hub:NAME or hf:OWNER/REPO"
+START_DATA = f"opendata:ifs, or {DATA}"
 WHEN = "a time or period in UTC, such as 2022-02-16T12 or 2022-01-02/2022-12-26T12"
 
 
@@ -35,6 +37,26 @@ def add_plugin(parser: ArgumentParser) -> None:
     parser.add_argument("--plugin", metavar="FILE", action="append", default=[], help=text)
 
 
+def add_stand_in(parser: ArgumentParser) -> None:
+    text = "put another channel or `climatology` in a channel's place, as in sst=skt; repeatable"
+    parser.add_argument(
+        "--stand-in", metavar="CHANNEL=SOURCE", action="append", default=[], help=text
+    )
+
+
+def stand_ins(args: Namespace) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in args.stand_in:
+        channel, _, source = (part.strip() for part in text.partition("="))
+        if not (channel and source):
+            raise InputError(
+                f"--stand-in {text} is not CHANNEL=SOURCE, such as sst=skt or w850=climatology."
+            )
+        if found.setdefault(channel, source) != source:
+            raise InputError(f"--stand-in names two sources for {channel}. Keep one.")
+    return found
+
+
 def add_running(parser: ArgumentParser) -> None:
     add_plugin(parser)
     add = parser.add_argument
@@ -50,8 +72,8 @@ def add_running(parser: ArgumentParser) -> None:
     add(
         "--boundary",
         metavar="FORECAST",
-        help="drive a regional model by a forecast file, a model, or reanalysis files; the word "
-        "`reanalysis` takes DATA itself",
+        help="drive a regional model by a forecast file, opendata:ifs, opendata:aifs, a model, or "
+        "reanalysis files; the word `reanalysis` takes DATA itself",
     )
     add("--rim", type=int, metavar="CELLS", help="the width of that boundary (default: 3)")
     add(

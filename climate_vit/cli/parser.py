@@ -8,7 +8,7 @@ from types import ModuleType
 
 COMMANDS = (
     *("demo", "inspect", "train", "rollout", "evaluate", "plot", "points", "track"),
-    *("attention", "import", "benchmark", "cache"),
+    *("attention", "import", "fetch", "benchmark", "cache"),
 )
 # Their values may begin with a minus sign, which argparse would take for a flag.
 _SIGNED_FLAGS = ("--at", "--from", "--region")

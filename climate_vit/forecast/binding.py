@@ -1,7 +1,7 @@
 """Matching a model to data: as it was trained, or adapted to what it declares that it accepts."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import torch
@@ -9,18 +9,32 @@ import torch
 from climate_vit.channels import Channel, pick
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.regrid import covers, is_block
+from climate_vit.data.opendata.analyses import FetchedAnalyses
+from climate_vit.data.opendata.portal import CREDIT
 from climate_vit.data.readers.catalogue import Catalogue, Data, open_catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.forecast.inheritance import inherited_statics, statistics_without_data
+from climate_vit.forecast.starting.stand_ins import StartRecord, lack_of, sources_of, stand_ins_for
+from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.transfer import carry_weights
 from climate_vit.reading import Reading
 
+_NCEP = "kwbc"
+_OTHER_ANALYSIS = (
+    "A model that was trained on another analysis, such as ERA5, may do worse from this one than "
+    "its scores say."
+)
+
 
 def bind(
-    steppers: Sequence[Stepper], data: Data, reading: Reading, names: Sequence[str] | None = None
-) -> tuple[Stepper, Record]:
+    steppers: Sequence[Stepper],
+    data: Data,
+    reading: Reading,
+    names: Sequence[str] | None = None,
+    stand_ins: Mapping[str, str] | None = None,
+) -> tuple[Stepper, StartRecord]:
     """The stepper that suits the data, and the record of its prognostic channels.
 
     Of several data sets in pre-training, one that matches exactly comes first.
@@ -28,34 +42,79 @@ def bind(
     catalogues: dict[str, Catalogue] = {}
     matches, errors = [], []
     for stepper in steppers:
+        card, onto = stepper.card, None
         # The model's own step does the thinning.
-        own = replace(stepper.card.reading.updated(reading), step=None)
+        own = replace(card.reading.updated(reading), step=None)
+        if isinstance(data, FetchedAnalyses):
+            # The names, units and periods of the training files say nothing of these.
+            if not (reading.region or reading.resolution):
+                onto = card.grid
+            own = replace(reading, region=own.region, resolution=own.resolution, step=None)
         catalogue = catalogues.get(repr(own)) or open_catalogue(data, own)
+        if isinstance(data, FetchedAnalyses):
+            catalogue = replace(catalogue, label=data.label)
         catalogues[repr(own)] = catalogue
         catalogue.require_members(reading.member)
         try:
-            record = Record(catalogue, _channels(stepper.card, catalogue, names))
-            _require_grid(stepper.card, record)
+            record = _record(stepper, catalogue, names, stand_ins, onto)
+            _require_grid(card, record)
         except InputError as error:
             errors.append(error)
             continue
-        if record.channels == stepper.card.prognostic and record.grid.matches(stepper.card.grid):
+        record.note = _origin(data, record)
+        is_exact = record.channels == card.prognostic and record.grid.matches(card.grid)
+        if is_exact and not record.stand_ins:
             return stepper, record
-        matches.append((stepper, record))
+        matches.append((is_exact, len(record.channels), stepper, record))
     if not matches:
         raise errors[0]
-    stepper, record = max(matches, key=lambda match: len(match[1].channels))
-    return _adapted(stepper, record), record
+    is_exact, _, stepper, record = max(matches, key=lambda match: match[:2])
+    return stepper if is_exact else _adapted(stepper, record), record
 
 
-def _channels(card: ModelCard, catalogue: Catalogue, names: Sequence[str] | None) -> list[Channel]:
+def _record(
+    stepper: Stepper,
+    catalogue: Catalogue,
+    names: Sequence[str] | None,
+    named: Mapping[str, str] | None,
+    onto: Grid | None,
+) -> StartRecord:
+    card = stepper.card
+    stand_ins = stand_ins_for(card, named, lambda channel: catalogue.holds(channel.name))
+    have = {c.name for c in card.prognostic if c in stand_ins or catalogue.holds(c.name)}
+    channels = _channels(card, catalogue, names, have)
+    if lacking := [c for c in channels if c not in stand_ins and not catalogue.holds(c.name)]:
+        catalogue.ask_about(lacking[0].name)
+        raise lack_of(catalogue.label, lacking, [*catalogue.channels, *catalogue.series])
+    used = {c: each for c, each in stand_ins.items() if c in (*channels, *card.forcings)}
+    if idle := [c for c, each in stand_ins.items() if c not in used and not each.derived]:
+        raise InputError(f"--stand-in {idle[0]}: --variables leaves it out. Drop one of the two.")
+    if not sources_of(channels, used):
+        raise InputError("--stand-in leaves no channel to read from the data. Name fewer.")
+    return StartRecord(catalogue, channels, stepper, used, onto)
+
+
+def _origin(data: Data, record: Record) -> str:
+    """A sentence on a start that is known to come from a weather service's daily analysis."""
+    if isinstance(data, FetchedAnalyses):
+        regridded = ", regridded to the model's grid" if record.is_regridded else ""
+        return f"The start is the analysis of the IFS ({CREDIT}){regridded}. {_OTHER_ANALYSIS}"
+    if any(field.dataset.attrs.get("GRIB_centre") == _NCEP for field in record.fields):
+        return f"The start comes from NCEP, as the GFS does. {_OTHER_ANALYSIS}"
+    return ""
+
+
+def _channels(
+    card: ModelCard, catalogue: Catalogue, names: Sequence[str] | None, have: set[str]
+) -> list[Channel]:
+    """`have` names the model's own channels that are in the data, or have a stand-in."""
     accepts, usable = card.architecture.accepts, list(card.prognostic)
-    have = {channel.name for channel in usable if catalogue.holds(channel.name)}
     if "levels" in accepts and (names is not None or not {c.name for c in usable} <= have):
         # Statistics for a new level come from two that are known.
         counts = Counter(channel.variable for channel in card.prognostic if channel.level)
         others = [c for c in catalogue.channels if c.level and counts[c.variable] > 1]
         usable += [c for c in others if c.name not in {own.name for own in card.all_channels}]
+        have = have | {channel.name for channel in others}
     channels = usable
     if names is not None:
         named = pick([*usable, *card.diagnostics], names, "--variables: for this model")
@@ -69,7 +128,6 @@ def _channels(card: ModelCard, catalogue: Catalogue, names: Sequence[str] | None
             )
     elif "subset" in accepts:
         channels = [channel for channel in usable if channel.name in have] or usable
-    catalogue.require(channels, "the model")
     return channels
 
 

@@ -1,8 +1,8 @@
-"""What `--boundary` may name: a forecast file, a model, or reanalysis."""
+"""What `--boundary` may name: a forecast file, the open data, a model, or reanalysis."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.states import States
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.forecasts.stored import NoForecastError, StoredForecast
+from climate_vit.data.opendata.forecasts import open_boundary
+from climate_vit.data.opendata.portal import is_open_data
 from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
@@ -20,7 +22,9 @@ from climate_vit.forecast.boundary import Boundary
 from climate_vit.forecast.forcings import REANALYSIS
 from climate_vit.forecast.rim import Rim
 from climate_vit.forecast.rollout import Rollout
+from climate_vit.forecast.starting.open_data import with_open_analyses
 from climate_vit.forecast.starts import cadence_of
+from climate_vit.hub.store import model_path
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.file import load_model
 from climate_vit.outputs import is_model
@@ -79,7 +83,9 @@ def _driver(
 ) -> Forecast:
     if isinstance(given, str) and given == REANALYSIS:
         return Analyses(rollout.record, rollout.starts, steps)
-    if isinstance(given, str | os.PathLike) and is_model(path := Path(given).expanduser()):
+    if is_open_data(given):
+        return open_boundary(given, rollout.stepper.card.prognostic, rollout.starts, steps)
+    if isinstance(given, str | os.PathLike) and is_model(path := model_path(given)):
         return _run(load_model(path), str(given), rollout, data, reading)
     if not isinstance(given, xr.Dataset) and hasattr(given, "steppers"):
         return _run(given.steppers, given.label, rollout, data, reading)
@@ -95,6 +101,9 @@ def _run(
     steppers: Sequence[Stepper], label: str, rollout: Rollout, data: Data, reading: Reading
 ) -> Rollout:
     """From the driving model's latest possible start before each of ours."""
+    card, format_time = steppers[0].card, rollout.calendar.format
+    earlier = rollout.starts - (rollout.starts - card.offset) % math.gcd(card.step, DAY)
+    data = with_open_analyses(card, data, reading, map(format_time, np.unique(earlier)))
     stepper, record = bind(steppers, data, reading)
     cadence = cadence_of(stepper.card)
     around = record.calendar.between(rollout.starts[0] - DAY, rollout.starts[-1])

@@ -13,6 +13,7 @@ from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.states import States
 from climate_vit.data.readers.catalogue import Catalogue, open_catalogue
 from climate_vit.errors import InputError, listing
+from climate_vit.forecast.starting.stand_ins import StartRecord, lack_of
 from climate_vit.model.columns import columns_of
 from climate_vit.model.step.forcings import held
 from climate_vit.model.step.stepper import Forcings, Stepper
@@ -60,8 +61,7 @@ class RolloutForcings:
                 readers.append(_Reader(States(own, served), served))
                 lacking = past[~own.holds(past)]
             if len(lacking):
-                record.catalogue.require([channel], "the model, as a forcing,")
-                own = self._record(record.catalogue, channel)
+                own = self._from_data(record, channel)
                 self._require(channel, lacking[~own.holds(lacking)], own.label)
                 readers.append(_Reader(States(own, lacking), lacking))
             self._readers.append(readers)
@@ -113,6 +113,16 @@ class RolloutForcings:
                 if has.any():
                     values[has, column] = reader.at(flat[has])[:, 0]
         return torch.from_numpy(values).unflatten(0, times.shape).to(times.device)
+
+    def _from_data(self, data: Record, channel: Channel) -> Record:
+        catalogue = data.catalogue
+        if isinstance(data, StartRecord) and channel in data.stand_ins:
+            return data.of_forcing(channel, self.stepper.card.grid)
+        if not catalogue.holds(channel.name):
+            catalogue.ask_about(channel.name)
+            held = [*catalogue.channels, *catalogue.series]
+            raise lack_of(catalogue.label, [channel], held, "the model, as a forcing,")
+        return self._record(catalogue, channel)
 
     def _record(self, catalogue: Catalogue, channel: Channel) -> Record:
         record = Record(catalogue, [channel], onto=self.stepper.card.grid, calendar=self.calendar)

@@ -19,8 +19,10 @@ from climate_vit.forecast.files import check_destination, write_by_valid_time, w
 from climate_vit.forecast.layout import ForecastLayout
 from climate_vit.forecast.rollout import Rollout
 from climate_vit.forecast.sensitivity import DifferentiableForecast
-from climate_vit.forecast.starts import starts_and_leads
+from climate_vit.forecast.starting.open_data import with_open_analyses
+from climate_vit.forecast.starts import cadence_of, starts_and_leads
 from climate_vit.forecast.states import states_of
+from climate_vit.hub.store import model_path
 from climate_vit.model.devices import choose_device
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.file import load_model
@@ -52,6 +54,7 @@ class _Request:
     batch_size: int | None = None
     variables: Sequence[str] | None = None
     forcings: Data | None = None
+    stand_ins: Mapping[str, str] | None = None
     boundary: Any = None
     rim: int | None = None
 
@@ -73,8 +76,8 @@ class Forecaster:
     @classmethod
     @naming_arguments
     def load(cls, model: PathLike, device: str = "auto") -> "Forecaster":
-        """Load a run folder, or its `model.safetensors`."""
-        steppers, place = load_model(Path(model).expanduser()), choose_device(device)
+        """Load a run folder, its `model.safetensors`, "hub:NAME" or "hf:OWNER/REPO"."""
+        place, steppers = choose_device(device), load_model(model_path(model))
         return cls([stepper.to(place) for stepper in steppers], str(model))
 
     @property
@@ -129,6 +132,7 @@ class Forecaster:
         batch_size: int | None = None,
         variables: Sequence[str] | None = None,
         forcings: Data | None = None,
+        stand_ins: Mapping[str, str] | None = None,
         boundary: "Data | Forecaster | None" = None,
         rim: int | None = None,
         devices: int = 1,
@@ -142,8 +146,9 @@ class Forecaster:
     ) -> xr.Dataset:
         """Forecast into memory, at every step up to `lead`.
 
-        `fields` is a dataset or paths. `start` is a time, a period, or a list or index of them; by
-        default the newest time. The keywords up to `devices` are the flags of the command. The
+        `fields` is a dataset, paths or "opendata:ifs". `start` is a time, a period, or a list or
+        index of them; by default the newest time. `stand_ins` is such as `{"sst": "skt"}` or
+        `{"w850": "climatology"}`. The keywords up to `devices` are the flags of the command. The
         others are the `data.*` keys for reading, where they differ from those of training: `member`
         picks one of an ensemble of analyses, while `members` counts those to forecast.
         """
@@ -172,6 +177,7 @@ class Forecaster:
         batch_size: int | None = None,
         variables: Sequence[str] | None = None,
         forcings: Data | None = None,
+        stand_ins: Mapping[str, str] | None = None,
         boundary: "Data | Forecaster | None" = None,
         rim: int | None = None,
         devices: int = 1,
@@ -216,6 +222,7 @@ class Forecaster:
         precision: str = "float32",
         variables: Sequence[str] | None = None,
         forcings: Data | None = None,
+        stand_ins: Mapping[str, str] | None = None,
     ) -> Iterator[xr.Dataset]:
         """A generator of the states of `rollout`, each computed only when it is asked for.
 
@@ -235,6 +242,7 @@ class Forecaster:
         seed: int = 0,
         combine: str = "equal",
         forcings: Data | None = None,
+        stand_ins: Mapping[str, str] | None = None,
     ) -> DifferentiableForecast:
         """The forecast of one start as torch tensors, with gradients back to its initial states.
 
@@ -259,7 +267,21 @@ class Forecaster:
             close_files()
 
     def _plan(self, request: _Request) -> Rollout:
-        stepper, record = bind(self.steppers, request.fields, request.reading, request.variables)
+        if len(self.steppers) == 1:
+            cadence_of(self.stepper.card).leads(request.lead)  # refused before any download
+        data = with_open_analyses(
+            self.stepper.card,
+            request.fields,
+            request.reading,
+            request.start,
+            request.every,
+            request.variables,
+            request.stand_ins,
+            prescribed=request.forcings is not None,
+        )
+        stepper, record = bind(
+            self.steppers, data, request.reading, request.variables, request.stand_ins
+        )
         starts, leads = starts_and_leads(
             stepper.card, record, request.start, request.every, request.lead
         )

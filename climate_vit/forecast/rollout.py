@@ -22,7 +22,8 @@ from climate_vit.forecast.boundary import Boundary
 from climate_vit.forecast.driving import Driving
 from climate_vit.forecast.forcings import RolloutForcings
 from climate_vit.forecast.plausibility import Watch
-from climate_vit.forecast.starts import cadence_of as cadence_of
+from climate_vit.forecast.start_audit import StartAudit
+from climate_vit.forecast.starting.stand_ins import StartRecord, note_on
 from climate_vit.model.card import ModelCard
 from climate_vit.model.devices import with_tf32
 from climate_vit.model.network import noise
@@ -96,10 +97,31 @@ class Rollout(Forecast):
         }
         self._shifts = card.step * np.arange(1 - card.architecture.past, 1)
         self._states = States(record, (starts[:, None] + self._shifts).ravel())
+        self._stand_ins = record.stand_ins if isinstance(record, StartRecord) else {}
         self._first_hole, self._watch = "", Watch(stepper, record.calendar)
         self.boundary: Boundary | None = None
+        self._audit = self._start_audit()
         self._forcings = self._forcings_from(forcings)
+        if isinstance(record, StartRecord):
+            self._add_caveat(record.note)
+            self._add_caveat(note_on(record.stand_ins))
         self.settings = self._settings()
+
+    def _start_audit(self) -> StartAudit:
+        """Training leaves constant channels out. A stand-in is declared, and may be constant."""
+        channels = self.stepper.card.prognostic
+        std = self.stepper.std[self.stepper.prognostic_columns].cpu().numpy()
+        varied = np.array([channel not in self._stand_ins for channel in channels])
+        return StartAudit(channels, self.grid, std, varied, self.calendar)
+
+    def _audit_starts(self, states: np.ndarray, starts: np.ndarray) -> None:
+        """`states` is (start, prognostic channel, row, column)."""
+        stepper = self.stepper
+        times = torch.from_numpy(starts if stepper.climatology.groups else starts[:1])
+        usual = stepper.prognostic(stepper.normal(times.to(stepper.device), self.calendar))
+        if stepper.climatology.has_mask:
+            usual = torch.where(stepper.prognostic(stepper.valid), usual, torch.nan)
+        self._audit.check(states, usual.cpu().numpy(), starts, self.record.label)
 
     def _forcings_from(self, given: Any) -> RolloutForcings | None:
         if not self.stepper.card.forcings:
@@ -161,7 +183,9 @@ class Rollout(Forecast):
             "seed": str(self._seed),
             "precision": self._precision,
         }
-        return found | ({"forcings": self._forcings.setting} if self._forcings else {})
+        if self._forcings:
+            found["forcings"] = self._forcings.setting
+        return found | {f"stand-in {c}": str(each) for c, each in self._stand_ins.items()}
 
     @property
     def batch_size(self) -> int:
@@ -169,7 +193,7 @@ class Rollout(Forecast):
         return min(own, self.boundary.driver.batch_size) if self.boundary else own
 
     def excursions(self) -> dict[str, tuple[int, str]]:
-        return self._watch.found
+        return self._audit.found | self._watch.found
 
     def history(self, starts: np.ndarray) -> tuple[Tensor, np.ndarray]:
         """The (start, history, prognostic channel, row, column) states of those without holes.
@@ -193,6 +217,8 @@ class Rollout(Forecast):
             raise InputError(f"{self._first_hole} Repair the file, or choose another start.")
         whole = ~holes.any((1, 2))
         states = states if whole.all() else states[whole]
+        if whole.any():
+            self._audit_starts(states[:, -1], starts[whole])
         return torch.from_numpy(states).to(self.stepper.device), whole
 
     def initial(self, starts: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.windows import Cadence
 from climate_vit.errors import InputError
 from climate_vit.model.card import ModelCard
+from climate_vit.times import Calendar, Period
 
 
 def cadence_of(card: ModelCard) -> Cadence:
@@ -23,11 +24,16 @@ def starts_and_leads(
     leads = cadence.leads(lead)
     if start is None:
         return cadence.starts(record, cadence.newest(record), every), leads
-    if isinstance(start, xr.DataArray | np.ndarray):
-        start = np.asarray(start).ravel()
-    several = isinstance(start, Iterable) and not isinstance(start, str)
-    periods = [record.calendar.period(each, "--start") for each in (start if several else [start])]  # type: ignore[attr-defined]
-    if not periods:
-        raise InputError("--start is empty. Give a time, or leave it out for the newest.")
+    periods = start_periods(start, record.calendar)
     starts = np.concatenate([cadence.starts(record, period, every) for period in periods])
     return np.unique(starts), leads
+
+
+def start_periods(start: object, calendar: Calendar) -> list[Period]:
+    if isinstance(start, xr.DataArray | np.ndarray):
+        start = np.asarray(start).ravel()
+    given = start if isinstance(start, Iterable) and not isinstance(start, str) else [start]
+    periods = [calendar.period(each, "--start") for each in given]
+    if not periods:
+        raise InputError("--start is empty. Give a time, or leave it out for the newest.")
+    return periods

@@ -1,10 +1,12 @@
 """Maps of where a model looks from one place."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
+from climate_vit.console import log
 from climate_vit.data.assembly.canonical import grid_coordinates
 from climate_vit.data.assembly.regrid import covers
 from climate_vit.data.readers.catalogue import Data
@@ -12,6 +14,7 @@ from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
 from climate_vit.forecast.forecaster import Forecaster
 from climate_vit.forecast.rollout import Rollout
+from climate_vit.forecast.starting.open_data import with_open_analyses
 from climate_vit.forecast.starts import starts_and_leads
 from climate_vit.grid import Grid
 from climate_vit.model.network.attention_maps import attention_maps
@@ -32,6 +35,7 @@ def map_attention(
     out: Path,
     reading: Reading,
     overwrite: bool,
+    stand_ins: Mapping[str, str] | None = None,
 ) -> None:
     """For the first step from `start`. The numbers behind the pictures go to `attention.nc`."""
     require_vacant(out, overwrite, _is_ours)
@@ -40,13 +44,16 @@ def map_attention(
             f"Attention maps are for the built-in transformers, and {model.label} is the plug-in "
             f"'{plugin}'. `Forecaster.differentiable` gives gradient maps of any model."
         )
-    stepper, record = bind(model.steppers, data, reading)
+    data = with_open_analyses(model.stepper.card, data, reading, start, stand_ins=stand_ins)
+    stepper, record = bind(model.steppers, data, reading, stand_ins=stand_ins)
     grid = stepper.card.grid
     row, column = _nearest_cell(grid, at)
     step = format_duration(stepper.card.step)
     starts, leads = starts_and_leads(stepper.card, record, start, None, step)
     members = 1 if model.is_ensemble else None
     rollout = Rollout(stepper, record, starts, leads, model.label, members=members)
+    if rollout.caveat:
+        log.warning(rollout.caveat)
     history, _ = rollout.history(rollout.starts[:1])
     assert isinstance(stepper.network, Transformer)
     found = attention_maps(
@@ -65,6 +72,8 @@ def map_attention(
             stage, grid, layers, rolled_up, place, title, Origin(rollout.simulated)
         )
         dataset = _as_dataset(grid, layers, rolled_up).assign_attrs({"title": title})
+        if rollout.caveat:
+            dataset.attrs["climate_vit_caveat"] = rollout.caveat
         if found.gates is not None:
             gates = found.gates.cpu().numpy()
             save_gate_picture(stage, gates, found.labels, title, Origin(rollout.simulated))

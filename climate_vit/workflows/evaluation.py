@@ -41,10 +41,11 @@ from climate_vit.workflows.evaluating.forecasts import (
     with_baselines,
 )
 from climate_vit.workflows.evaluating.names import lineup_of
+from climate_vit.workflows.evaluating.opening import Opening
 from climate_vit.workflows.evaluating.provenance import provenance
-from climate_vit.workflows.forecast_sources import ForecastSource, common_leads, common_starts
+from climate_vit.workflows.forecast_sources import common_leads, common_starts
 from climate_vit.workflows.running import Running
-from climate_vit.workflows.truth import open_truth, truth_catalogue
+from climate_vit.workflows.truth import open_truth
 
 _MOST_PER_START_BYTES = 2 * 10**9
 
@@ -74,6 +75,7 @@ def evaluate(
     boundary: Any = None,
     rim: int | None = None,
     forcings: Data | None = None,
+    stand_ins: Mapping[str, str] | None = None,
     precision: str = "float32",
     batch_size: int | None = None,
     out: PathLike | None = None,
@@ -118,14 +120,14 @@ def evaluate(
     folder = None if out is None else Path(out).expanduser()
 
     def job(process_group: ProcessGroup) -> xr.Dataset:
-        lineup = lineup_of(
-            forecast,
-            compare,
-            lambda given: ForecastSource.of(given, fields, reading, device, process_group),
+        opening = Opening(
+            fields, reading, device, process_group, start, every, lead, variables, stand_ins or {}
         )
+        lineup = lineup_of(forecast, compare, opening.source)
+        opening.require_stand_ins_used()
         sources = list(lineup.sources.values())
         running.require_use(sources)
-        truth = open_truth(truth_catalogue(sources[0], fields, reading), sources, variables, regrid)
+        truth = open_truth(opening.truth(sources[0]), sources, variables, regrid)
         areas = Areas(truth.grid, regions_for(truth.grid, regions))
         events = choices.thresholds(thresholds, truth.channels)
 

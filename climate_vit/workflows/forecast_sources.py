@@ -1,10 +1,8 @@
 """What `evaluate` may be given as a forecast, and the starts and leads that all of them share."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,19 +13,15 @@ from climate_vit.console import log
 from climate_vit.data.assembly.record import Record
 from climate_vit.data.assembly.windows import Cadence
 from climate_vit.data.forecasts.stored import StoredForecast
-from climate_vit.data.readers.catalogue import Data
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
-from climate_vit.outputs import is_model
-from climate_vit.parallel.group import ProcessGroup
 from climate_vit.reading import Reading
 from climate_vit.times import DAY, Calendar, Period, format_duration
-from climate_vit.verify.baselines import BASELINES
 
 if TYPE_CHECKING:
     from climate_vit.model.step.stepper import Stepper
 
-_DEFAULT_LEAD = 5 * DAY
+DEFAULT_LEAD = 5 * DAY
 
 
 @dataclass(frozen=True)
@@ -41,23 +35,6 @@ class ForecastSource:
     model: "Stepper | None" = None
     inputs: Record | None = None
     stored: StoredForecast | None = None
-
-    @classmethod
-    def of(
-        cls, given: Any, data: Data, reading: Reading, device: str, process_group: ProcessGroup
-    ) -> "ForecastSource":
-        if isinstance(given, str) and given in BASELINES:
-            return cls(given)
-        if isinstance(given, str | os.PathLike) and is_model(Path(given).expanduser()):
-            from climate_vit.forecast.forecaster import Forecaster
-
-            given = Forecaster.load(given, device)
-        if not isinstance(given, xr.Dataset) and hasattr(given, "steppers"):
-            from climate_vit.forecast.binding import bind
-
-            return cls(given.label, *bind(given.on(process_group).steppers, data, reading))
-        stored = StoredForecast(given, reading.for_forecasts())
-        return cls(stored.label, stored=stored)
 
     @property
     def _facts(self) -> Any:
@@ -110,7 +87,7 @@ def common_leads(sources: list[ForecastSource], truth: Record, lead: object) -> 
         each.append(forecast.leads[forecast.leads <= (longest or forecast.leads[-1])])
     for source in running:
         cadence = source.cadence(truth)
-        default = min((int(f.leads[-1]) for f in stored), default=_DEFAULT_LEAD)
+        default = min((int(f.leads[-1]) for f in stored), default=DEFAULT_LEAD)
         if source.model and source.model.card.architecture.reach == "direct":
             default = min(default, source.model.card.architecture.horizon * cadence.step)
         whole = max(default // cadence.step, 1) * cadence.step
@@ -131,14 +108,14 @@ def common_starts(
     inputs = [source.inputs or truth for source in sources]
     first, calendar = sources[0], inputs[0].calendar
     stored = [source.stored for source in sources if source.stored]
-    periods = _start_periods(start, calendar)
+    periods = start_periods(start, calendar)
     if not periods and first.model:
         periods = [_test_period(first, inputs[0], int(leads[-1]))]
     each = []
     for forecast in stored:
         own_every = every if forecast is first.stored else None
         whens = periods or [forecast.calendar.between(*forecast.starts[[0, -1]])]
-        each.append(_union(_stored_starts(forecast, when, own_every) for when in whens))
+        each.append(_union(stored_starts(forecast, when, own_every) for when in whens))
     for source, record in zip(sources, inputs, strict=True):
         if source.model or (source is first and not source.stored):
             times = each[0] if stored else record.times
@@ -156,7 +133,7 @@ def common_starts(
     return starts
 
 
-def _start_periods(start: object, calendar: Calendar) -> list[Period]:
+def start_periods(start: object, calendar: Calendar) -> list[Period]:
     """From a time or period, or from a list, array or index of them."""
     if start is None:
         return []
@@ -188,7 +165,7 @@ def _test_period(source: ForecastSource, record: Record, lead: int) -> Period:
     return record.calendar.between(times[0], last)
 
 
-def _stored_starts(forecast: StoredForecast, when: Period, every: object) -> np.ndarray:
+def stored_starts(forecast: StoredForecast, when: Period, every: object) -> np.ndarray:
     starts = forecast.starts[when.holds(forecast.starts)]
     if not len(starts):
         raise InputError(

@@ -18,6 +18,7 @@ from climate_vit.data.readers.catalogue import Data, PathLike, paths_of
 from climate_vit.errors import InputError, naming_arguments
 from climate_vit.forecast.binding import bind
 from climate_vit.forecast.forecaster import Forecaster
+from climate_vit.hub.store import model_path
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.file import model_digest, tensors_digest
@@ -229,7 +230,7 @@ def _on_rank(
 
 def _digest(sets: Sequence[TrainingSet], init: str | None) -> str:
     """Of what a run starts from, wherever its files lie."""
-    source = model_digest(Path(init).expanduser()) if init else tensors_digest({})
+    source = model_digest(model_path(init)) if init else tensors_digest({})
     digest = hashlib.sha256(source.encode())
     for each in sets:
         each.add_to(digest)

@@ -8,10 +8,11 @@ SUMMARY = "map where a model looks from one place"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run folder or its model.safetensors")
-    parser.add_argument("data", nargs="+", metavar="DATA", help=flags.DATA)
+    parser.add_argument("model", metavar="MODEL", help=flags.MODEL)
+    parser.add_argument("data", nargs="+", metavar="DATA", help=flags.START_DATA)
     parser.add_argument("--start", metavar="WHEN", help="a time (default: the newest)")
     parser.add_argument("--at", metavar="LAT,LON", required=True, help="the place, in degrees")
+    flags.add_stand_in(parser)
     flags.add_plugin(parser)
     flags.add_device(parser)
     flags.add_output(parser, "DIR", "folder for the pictures", "attention")
@@ -24,6 +25,7 @@ def run(args: Namespace) -> None:
     from climate_vit.workflows.attention import map_attention
 
     paths, keys = split_reading(args.data)
+    reading, stand_ins = Reading(**keys), flags.stand_ins(args)
     model = Forecaster.load(args.model, args.device)
-    map_attention(model, paths, args.start, args.at, args.out, Reading(**keys), args.overwrite)
+    map_attention(model, paths, args.start, args.at, args.out, reading, args.overwrite, stand_ins)
     print(*sorted(args.out.iterdir()), sep="\n")

@@ -11,10 +11,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "forecast",
         metavar="[NAME=]FORECAST",
-        help="a model, a forecast file, persistence or climatology; a named pattern, such as "
-        "'swin=runs/swin/*', is a group of seeds",
+        help="a model, a forecast file, opendata:ifs, opendata:aifs, persistence or climatology; "
+        "a named pattern, such as 'swin=runs/swin/*', is a group of seeds",
     )
-    parser.add_argument("data", nargs="+", metavar="DATA", help=f"the truth: {flags.DATA}")
+    parser.add_argument("data", nargs="+", metavar="DATA", help=f"the truth: {flags.START_DATA}")
     add = parser.add_argument
     text = f"{flags.WHEN}; repeatable (default: the test period, or the file's)"
     add("--start", metavar="WHEN", action="append", help=text)
@@ -47,6 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     text = "also score the starts of each season, month or hour; repeatable"
     add("--by", metavar="season|month|hour", action="append", default=[], help=text)
     add("--per-start", action="store_true", help="keep each start's scores in scores.nc")
+    flags.add_stand_in(parser)
     flags.add_running(parser)
     flags.add_output(parser, "DIR", "folder for scores, figures and report")
 
@@ -80,6 +81,7 @@ def run(args: Namespace) -> None:
         forcings=args.forcings,
         precision=args.precision,
         batch_size=args.batch_size,
+        stand_ins=flags.stand_ins(args),
         **flags.running(args),
         **keys,
     )

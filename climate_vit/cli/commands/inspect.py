@@ -20,7 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    if _is_model(path := Path(args.data[0]).expanduser()):
+    from climate_vit.hub.store import model_path
+
+    if _is_model(path := model_path(args.data[0])):
         report, text = _model(path, args)
     else:
         report, text = _files(args)

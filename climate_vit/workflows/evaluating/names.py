@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import xarray as xr
 from climate_vit.console import log
 from climate_vit.data.readers.sources import DATA_SUFFIXES, find_sources, is_url
 from climate_vit.errors import InputError, listing
+from climate_vit.hub.names import is_model_name
 from climate_vit.outputs import MODEL_FILE, is_model
 from climate_vit.verify.baselines import BASELINES
 from climate_vit.verify.scoring import TRUTH
@@ -22,7 +24,7 @@ FIRST = "forecast"
 _RESERVED = (*BASELINES, TRUTH)
 _LONGEST_NAME = 200
 
-Opener = Callable[[Any], ForecastSource]
+Opener = Callable[..., ForecastSource]
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ def lineup_of(forecast: Any, compare: Any, open_source: Opener) -> Lineup:
         raise InputError("`forecast` must be one forecast, or one name for it. Use --compare.")
     given = [*firsts, *_compared(compare)]
     _require_distinct([name or FIRST for name, _ in firsts] + [n for n, _ in given[1:] if n])
-    opened = [(name, _open(name, each, open_source)) for name, each in given]
+    opened = [(name, _open(name, each, open_source)) for name, each in firsts]
+    beside_first = partial(open_source, first=opened[0][1][0])
+    opened += [(name, _open(name, each, beside_first)) for name, each in given[1:]]
     # The baselines are there anyway.
     opened[1:] = [(n, seeds) for n, seeds in opened[1:] if n or seeds[0].model or seeds[0].stored]
     everyone = [source for _, seeds in opened for source in seeds]
@@ -101,7 +105,7 @@ def _open(name: str | None, given: Any, open_source: Opener) -> list[ForecastSou
     parts = list(given) if isinstance(given, list | tuple) else []
     if is_pattern:
         parts = [match for match in _matches(text) if name is None or _is_forecast(Path(match))]
-    runs = [p for p in parts if not isinstance(p, str | os.PathLike) or is_model(Path(p))]
+    runs = [p for p in parts if not isinstance(p, str | os.PathLike) or _is_model(p)]
     if name is None and runs:
         raise InputError(
             f"{text or 'The list'} holds whole models or forecasts. Name it to score them as a "
@@ -117,6 +121,10 @@ def _open(name: str | None, given: Any, open_source: Opener) -> list[ForecastSou
         log.info(f"The files of '{name}' hold different parts of one forecast, and are no seeds.")
         return [open_source(given)]
     return [open_source(part) for part in parts]
+
+
+def _is_model(given: Any) -> bool:
+    return is_model_name(given) or is_model(Path(given))
 
 
 def _is_forecast(path: Path) -> bool:
@@ -155,7 +163,7 @@ def _path_parts(source: ForecastSource, suffix: bool = False) -> tuple[str, ...]
         path = Path(os.path.abspath(path))
     if path.name == MODEL_FILE:
         return path.resolve().parent.parts
-    whole = suffix or (path.is_dir() and path.suffix != ".zarr")
+    whole = suffix or is_model_name(source.label) or (path.is_dir() and path.suffix != ".zarr")
     return path.parts if whole else (*path.parent.parts, path.stem)
 
 

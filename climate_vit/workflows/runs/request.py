@@ -1,12 +1,12 @@
 """What a run is asked to be: its `model.*` and `train.*` keys, joined with those of `init=`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from climate_vit.console import log
 from climate_vit.data.assembly.record import Record
 from climate_vit.errors import InputError
+from climate_vit.hub.store import model_path
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.file import load_model
 from climate_vit.times import parse_duration
@@ -33,7 +33,7 @@ class Request:
             raise InputError(f"seed is {config['seed']}; it must be from 0 to 2^63.")
         model, train, sources = config["model"], config["train"], []
         if config["init"] is not None:
-            sources = load_model(Path(config["init"]).expanduser())
+            sources = load_model(model_path(config["init"]))
             if not continued:
                 model, train = _fine_tuning_keys(config, sources[0])
         elif train["tune"] in ("lora", "decoder"):

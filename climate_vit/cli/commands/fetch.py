@@ -1,0 +1,46 @@
+"""`climate-vit fetch`."""
+
+from argparse import ArgumentParser, Namespace
+
+from climate_vit.cli import flags
+from climate_vit.errors import InputError
+
+SUMMARY = "list the published models, or bring one into the cache for use offline"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("name", nargs="?", metavar="NAME", help="hub:NAME or hf:OWNER/REPO, with any @REVISION")
+    add("--statistics", type=flags.path, metavar="DIR", help="the folder of normalize_*.npz files")
+    add("--statics", nargs="+", default=[], metavar="DATA", help="files with the static fields")
+    add("--overwrite", action="store_true", help="fetch it anew, though it is in the cache")
+    add("--remove", action="store_true", help="take it out of the cache")
+
+
+def run(args: Namespace) -> None:
+    from climate_vit.hub import store
+
+    fetching = args.statistics or args.statics or args.overwrite
+    if args.name is None and (fetching or args.remove):
+        raise InputError("These flags need a NAME. Without any, the command lists the names.")
+    if args.remove and fetching:
+        raise InputError("--remove takes no other flag. Leave them out.")
+    if args.name is None:
+        print(_listing())
+    elif args.remove:
+        store.remove(args.name)
+        print(f"Removed: {args.name}")
+    else:
+        print(f"Model: {store.fetch(args.name, args.statistics, args.statics, args.overwrite)}")
+
+
+def _listing() -> str:
+    from climate_vit.hub.names import PUBLISHED
+    from climate_vit.hub.store import cached_models
+
+    published = [f"  {name:<28}{each.summary}" for name, each in PUBLISHED.items()]
+    cached = [
+        "  {name:<27} {size}, from {repository} at {commit}; licence: {licence}".format_map(model)
+        for model in cached_models()
+    ]
+    return "\n".join(["Published:", *published, "In the cache:", *(cached or ["  none"])])

@@ -1,0 +1,109 @@
+"""The open analyses that a model needs for its starts."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from climate_vit.channels import Channel, canonical_name
+from climate_vit.console import log
+from climate_vit.data.opendata.analyses import (
+    FetchedAnalyses,
+    fetch_analyses,
+    newest_start,
+    offered,
+    published_starts,
+    split_open_data,
+)
+from climate_vit.data.opendata.portal import IFS, RUN_SPACING, Portal
+from climate_vit.data.readers.catalogue import Data, open_catalogue
+from climate_vit.errors import InputError, listing
+from climate_vit.forecast.starting.stand_ins import lack_of, sources_of, stand_ins_for
+from climate_vit.forecast.starts import start_periods
+from climate_vit.model.card import ModelCard
+from climate_vit.reading import Reading
+from climate_vit.times import DAY, Calendar, format_duration
+
+_FINER_THAN_USUAL = 0.2  # degrees
+
+
+def with_open_analyses(
+    card: ModelCard,
+    data: Data,
+    reading: Reading,
+    start: object = None,
+    every: object = None,
+    names: Sequence[str] | None = None,
+    stand_ins: Mapping[str, str] | None = None,
+    prescribed: bool = False,
+) -> Data:
+    """`data`, with downloaded files in the place of `opendata:ifs`.
+
+    What its other files hold is not fetched. Forcings that are `prescribed` may be lacking.
+    """
+    is_named, others = split_open_data(data)
+    if not is_named:
+        return data
+    _require_hours(card)
+    source = Portal(IFS, fine=np.diff(card.grid.longitude[:2]).sum() < _FINER_THAN_USUAL)
+    history = card.step * np.arange(card.architecture.past)
+    starts = _starts(source, card, start, every, history)
+    has, own = offered(source, starts[0]), open_catalogue(others, reading) if others else None
+
+    def is_given(channel: Channel) -> bool:
+        return own is not None and own.holds(channel.name)
+
+    found = stand_ins_for(card, stand_ins, lambda channel: is_given(channel) or has(channel))
+    needed = [c for c in sources_of(_inputs(card, names), found) if not is_given(c)]
+    optional = [*(card.forcings if prescribed else ())]
+    if "subset" in card.architecture.accepts and names is None and any(map(has, needed)):
+        optional += card.prognostic
+    if lacking := [channel for channel in needed if not has(channel) and channel not in optional]:
+        held = dict.fromkeys(line["param"] for line in (source.fields(starts[0]) or {}).values())
+        raise lack_of(IFS, lacking, sorted(held))
+    times = np.unique(np.array(starts)[:, None] - history).tolist()
+    paths = fetch_analyses(source, [channel for channel in needed if has(channel)], times)
+    return FetchedAnalyses([*paths, *others], listing([IFS, *others], 3))
+
+
+def _inputs(card: ModelCard, names: Iterable[str] | None) -> Sequence[Channel]:
+    """A name that the model does not know is refused when it is bound to the data."""
+    chosen = {canonical_name(name).lower() for name in names or ()}
+    named = [channel for channel in card.prognostic if channel.name.lower() in chosen]
+    return [*named, *card.forcings] if named else card.inputs
+
+
+def _require_hours(card: ModelCard) -> None:
+    if not Calendar(card.calendar).is_real:
+        raise InputError(
+            f"{IFS} has states in the real calendar, and the model was trained in the "
+            f"{card.calendar} one. Give data of that kind."
+        )
+    if card.offset % math.gcd(card.step, RUN_SPACING) or (
+        card.step % RUN_SPACING and card.architecture.past > 1
+    ):
+        raise InputError(
+            f"{IFS} has analyses at 00, 06, 12 and 18 UTC only, and the model needs states at "
+            f"other hours: its step is {format_duration(card.step)}. Give files with those hours."
+        )
+
+
+def _starts(
+    source: Portal, card: ModelCard, start: object, every: object, history: np.ndarray
+) -> list[int]:
+    calendar, own_grain = Calendar(), math.gcd(card.step, DAY)
+    grain = math.lcm(own_grain, RUN_SPACING)
+    offset = next(n for n in range(0, DAY, RUN_SPACING) if (n - card.offset) % own_grain == 0)
+    if start is None:
+        newest = newest_start(source, grain, offset, history)
+        log.info(f"Starting from the newest analysis of {IFS}, {calendar.format(newest)}.")
+        return [newest]
+    spacing = math.lcm(grain, card.step if every is None else calendar.duration(every, "--every"))
+    starts = []
+    for when in start_periods(start, calendar):
+        first = when.first + (offset - when.first) % grain
+        if first > when.last:
+            hours = listing(f"{time // 3600:02}" for time in range(offset % grain, DAY, grain))
+            raise InputError(f"--start {when}: from {IFS}, this model starts at {hours} UTC.")
+        starts += published_starts(source, when, spacing, first, history)
+    return starts

@@ -1,0 +1,191 @@
+"""Named models in the cache: downloaded and converted once, and then used offline."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+import psutil
+
+from climate_vit.console import format_bytes, log
+from climate_vit.data import cache
+from climate_vit.data.readers.catalogue import Data, PathLike
+from climate_vit.errors import InputError
+from climate_vit.hub.names import Publication, is_model_name, publication_of
+from climate_vit.hub.pickled_statics import read_pickled_statics
+from climate_vit.outputs import MODEL_FILE, require_space, staged
+
+if TYPE_CHECKING:
+    from climate_vit.hub.repository import RemoteFile, Repository
+
+_SECTION, _ORIGIN = "models", "origin.json"
+_STATISTICS = ("mean", "std", "diff_std_6", "diff_std_12", "diff_std_24")
+# In sizes of the checkpoint: it and the converted model are on disk, and in memory, together.
+_COPIES = 2
+
+
+def model_path(model: PathLike) -> Path:
+    """The run folder or file of a model, which is fetched first if it goes by a name."""
+    if not is_model_name(model):
+        return Path(model).expanduser()
+    folder = cache.root() / _SECTION / _entry(str(model))
+    return folder if (folder / MODEL_FILE).is_file() else fetch(str(model))
+
+
+def _entry(name: str) -> str:
+    """A published name that is pinned anew gets a new entry."""
+    revision = publication_of(name).revision or "main"
+    return quote(f"{name.partition('@')[0]}@{revision}", safe="@")
+
+
+def cached_models() -> list[dict[str, str]]:
+    """The `name`, `repository`, `commit`, `licence` and `size` of each."""
+    return [
+        json.loads(origin.read_bytes()) | {"size": format_bytes(model.stat().st_size)}
+        for origin in sorted((cache.root() / _SECTION).glob(f"[!.]*/{_ORIGIN}"))
+        if (model := origin.with_name(MODEL_FILE)).is_file()
+    ]
+
+
+def remove(name: str) -> None:
+    with cache.entry(_SECTION, _entry(name)) as folder:
+        places = [place for place in (folder, _downloads(folder)) if place.exists()]
+        if not places:
+            raise InputError(f"{name} is not in the cache. `climate-vit fetch` lists what is.")
+        for place in places:
+            shutil.rmtree(place)
+
+
+def fetch(
+    name: str,
+    statistics: Path | None = None,
+    statics: Sequence[str] = (),
+    overwrite: bool = False,
+) -> Path:
+    """Its folder in the cache. `statistics` and `statics` take the place of the published ones."""
+    publication = publication_of(name)
+    with cache.entry(_SECTION, _entry(name)) as folder:
+        if (folder / MODEL_FILE).is_file() and not overwrite:
+            if statistics or statics:
+                raise InputError(f"{name} is in the cache already. Pass --overwrite to replace it.")
+            return folder
+        _require_flags(name, publication, statistics, statics)
+        from climate_vit.hub.repository import Repository
+
+        repository = Repository(publication.repository, name, _downloads(folder))
+        weights = repository.find(publication.file, publication.revision)
+        files = [weights]
+        if publication.statics and not statics:
+            files.append(repository.find(publication.statics, weights.commit))
+        licence = repository.licence(weights.commit) or "none stated on its card"
+        _announce(name, publication, files, licence)
+        _require_room(name, publication, repository, files)
+
+        # The small files come first, so that a fault in them costs no long download.
+        if publication.statistics and not statistics:
+            statistics = _fetch_statistics(name, publication.statistics, repository.folder)
+        fields: Data = statics
+        if files[1:]:
+            fields = read_pickled_statics(repository.download(files[1]))
+        checkpoint = repository.download(weights)
+        origin = {"name": name, "repository": publication.repository, "commit": weights.commit}
+        with staged(folder) as stage:
+            stage.mkdir()
+            _convert(name, publication, checkpoint, statistics, fields, stage / MODEL_FILE)
+            (stage / _ORIGIN).write_text(json.dumps(origin | {"licence": licence}), "utf-8")
+        shutil.rmtree(repository.folder, ignore_errors=True)
+    log.info(f"{name} is now in the cache, and needs no network from here on.")
+    return folder
+
+
+def _downloads(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.download")
+
+
+def _require_flags(
+    name: str, publication: Publication, statistics: Path | None, statics: Sequence[str]
+) -> None:
+    takes = {
+        "--statistics": publication.statistics or "--statistics" in publication.asks_for,
+        "--statics": publication.statics or "--statics" in publication.asks_for,
+    }
+    for flag, given in {"--statistics": statistics, "--statics": statics}.items():
+        if given and not takes[flag]:
+            raise InputError(f"{name} takes no {flag}. Leave it out.")
+        if flag in publication.asks_for and not given:
+            raise InputError(
+                f"{name} was published without its statistics and static fields. Give them once: "
+                f"`climate-vit fetch {name} --statistics DIR --statics FILE`, with the folder of "
+                "the normalize_mean.npz and normalize_std.npz that its preprocessing writes, and "
+                "a file with the land-sea mask and the orography."
+            )
+    if statistics and not statistics.is_dir():
+        raise InputError(f"--statistics {statistics} is no folder. Check the path.")
+
+
+def _announce(
+    name: str, publication: Publication, files: Sequence["RemoteFile"], licence: str
+) -> None:
+    size, commit = format_bytes(sum(file.size for file in files)), files[0].commit
+    log.info(
+        f"Downloading {name}: {size} from {publication.repository} at {commit}. Licence: {licence}."
+    )
+    if publication.revision != commit:
+        log.info(f"That is the newest today. {name.partition('@')[0]}@{commit} names it for good.")
+
+
+def _require_room(
+    name: str, publication: Publication, repository: "Repository", files: Sequence["RemoteFile"]
+) -> None:
+    size = files[0].size
+    lacking = sum(file.size for file in files if not (repository.folder / file.name).exists())
+    converted = size if publication.preset else 0
+    require_space(repository.folder, lacking + converted, f"Fetching {name}", cache.MOVE_ADVICE)
+    memory = psutil.virtual_memory().available
+    if _COPIES * size > memory:
+        raise InputError(
+            f"{name} needs about {format_bytes(_COPIES * size)} of memory to be made ready, and "
+            f"{format_bytes(memory)} is free. Close other programs, or use a larger machine or a "
+            "smaller model."
+        )
+
+
+def _fetch_statistics(name: str, url: str, folder: Path) -> Path:
+    from climate_vit.data.readers.remote import download
+
+    folder.mkdir(exist_ok=True)
+    for file in (f"normalize_{kind}.npz" for kind in _STATISTICS):
+        try:
+            shutil.copyfile(download(f"{url}/{file}"), folder / file)
+        except (OSError, InputError) as error:
+            raise InputError(
+                f"{name}: cannot get {url}/{file}. Check the connection, or give the folder of "
+                f"those files: `climate-vit fetch {name} --statistics DIR`."
+            ) from error
+    return folder
+
+
+def _convert(
+    name: str,
+    publication: Publication,
+    checkpoint: Path,
+    statistics: Path | None,
+    statics: Data,
+    target: Path,
+) -> None:
+    from climate_vit.model.weights.file import load_cards
+
+    if publication.preset:
+        from climate_vit.workflows.importing import import_checkpoint
+
+        log.info(f"Converting {name}.")
+        import_checkpoint(checkpoint, publication.preset, statistics, statics, target, False)
+        return
+    try:
+        load_cards(checkpoint)
+    except InputError as error:
+        shutil.rmtree(checkpoint.parent)
+        raise InputError(str(error).replace(str(checkpoint), f"{MODEL_FILE} of {name}")) from error
+    checkpoint.rename(target)
