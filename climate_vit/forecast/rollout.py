@@ -108,10 +108,14 @@ class Rollout(Forecast):
         self.settings = self._settings()
 
     def _start_audit(self) -> StartAudit:
-        """Training leaves constant channels out. A stand-in is declared, and may be constant."""
-        channels = self.stepper.card.prognostic
-        std = self.stepper.std[self.stepper.prognostic_columns].cpu().numpy()
+        """A stand-in may be the same everywhere, and so may a channel whose mean map is."""
+        stepper, channels = self.stepper, self.stepper.card.prognostic
+        std = stepper.std[stepper.prognostic_columns].cpu().numpy()
         varied = np.array([channel not in self._stand_ins for channel in channels])
+        if stepper.card.architecture.normalisation != "channel":
+            mean = stepper.climatology.masked_mean[stepper.forecast_columns]
+            maps = stepper.prognostic(mean).cpu().numpy()
+            varied &= np.nanmax(maps, (1, 2)) > np.nanmin(maps, (1, 2))
         return StartAudit(channels, self.grid, std, varied, self.calendar)
 
     def _audit_starts(self, states: np.ndarray, starts: np.ndarray) -> None:

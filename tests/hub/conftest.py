@@ -57,7 +57,6 @@ def hub(ecmwf, monkeypatch, tmp_path):
         }
         for name, value in constants.items():
             monkeypatch.setattr(huggingface_hub.constants, name, value)
-        huggingface_hub.close_session()  # it remembers the proxies
         yield server
 
 

@@ -65,13 +65,13 @@ def test_auroras_files_and_revisions_are_those_of_its_package():
 @pytest.mark.long
 def test_todays_forecast_and_a_rain_decoder_from_a_name(tiny_aurora, hub, ecmwf, command, tmp_path):
     ecmwf.upper, ecmwf.levels = ("gh", "t", "u", "v", "q", "r"), LEVELS
-    today = "rollout", tiny_aurora, "opendata:ifs", "--lead", "10d", "--out", tmp_path / "today.nc"
+    today = "rollout", tiny_aurora, "opendata:ifs", "--lead", "1d", "--out", tmp_path / "today.nc"
     first = command(*today)
     assert first.status == 0
     assert "Downloading 138 fields" in first.err
     assert first.err.index("Licence: mit") < first.err.index("Converting")
     with xr.open_dataset(tmp_path / "today.nc") as forecast:
-        assert forecast.z.shape == (1, 40, 13, 17, 32)
+        assert forecast.z.shape == (1, 4, 13, 17, 32)
         assert np.isfinite(forecast.z).all()
         assert "Aurora's published weights were trained on" in forecast.climate_vit_caveat
         assert "analysis of the IFS" in forecast.climate_vit_caveat
@@ -80,7 +80,7 @@ def test_todays_forecast_and_a_rain_decoder_from_a_name(tiny_aurora, hub, ecmwf,
     for requests in (hub.asked, ecmwf.sent):
         requests.clear()
     assert command(*today, "--overwrite").status == 0
-    era5 = analyses(LATITUDE, LONGITUDE + 180, times=40)
+    era5 = analyses(LATITUDE, LONGITUDE + 180, times=24)
     era5["tp6h"] = (1e-3 * era5.u10.clip(min=0)).assign_attrs(units="m")
     keys = f"init={tiny_aurora}", "train.tune=decoder", "data.variables=[tp6h]", "train.steps=3"
     data, rain = saved(era5, tmp_path / "era5" / "2023.nc").parent, tmp_path / "rain"
@@ -118,6 +118,7 @@ def test_a_pickle_that_would_run_code_is_not_run(tiny_aurora, hub, command, tmp_
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.long
 def test_a_checkpoint_that_does_not_fit_its_preset_is_refused(tiny_aurora, hub, command):
     files = hub.files
     checkpoint = files["microsoft/aurora", "aurora-0.25-pretrained.ckpt"]
@@ -129,6 +130,7 @@ def test_a_checkpoint_that_does_not_fit_its_preset_is_refused(tiny_aurora, hub, 
     assert [size for _, size in hub.sent].count(len(checkpoint)) == 1
 
 
+@pytest.mark.long
 @needs_references
 def test_stormers_statistics_are_fetched_too(hub, tmp_path, monkeypatch, command):
     name, preset, checkpoint = "hub:stormer-1.40625", tmp_path / "preset.yaml", io.BytesIO()

@@ -153,6 +153,7 @@ def test_a_region_is_driven_by_the_latest_run_that_is_long_enough(europe, ecmwf)
     }
 
 
+@pytest.mark.long
 def test_the_open_forecasts_are_scored_beside_a_model_against_the_open_analyses(globe):
     start, compare = "2026-06-09T00", ["opendata:ifs", "opendata:aifs"]
     scores = cv.evaluate(

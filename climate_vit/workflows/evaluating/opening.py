@@ -100,8 +100,8 @@ class Opening:
         if not is_named:
             return truth_catalogue(first, self.fields, self.reading)
         source, (starts, leads) = Portal(IFS), self._times(IFS, first)
-        times = np.union1d(starts, starts[:, None] + leads)
-        times = times[(times % RUN_SPACING == 0) & (times <= portal.now())].tolist()
+        valid = np.union1d(starts, starts[:, None] + leads)
+        times = valid[(valid % RUN_SPACING == 0) & (valid <= portal.now())].tolist()
         if times and portal.is_past(times[0]) and not source.fields(times[0]):
             raise source.absence(times[0])
         times = [time for time in times if source.fields(time)]
