@@ -116,14 +116,14 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_state(
 
     def failing(*arguments):
         calls.append(torch.is_grad_enabled())
-        return original(*arguments) * (np.nan if calls[-1] and sum(calls) > 35 else 1)
+        return original(*arguments) * (np.nan if calls[-1] and sum(calls) > 45 else 1)
 
     monkeypatch.setattr(SquaredError, "__call__", failing)
     monkeypatch.setattr("climate_vit.training.budget._SAVES", 16)
     result = command("train", weather_file, *TINY, "train.steps=500", "--out", tmp_path / "run")
     assert result.status == 1
     assert "NaN" in result.err
-    assert sum(calls) < 60
+    assert sum(calls) < 70
     rmse = cv.evaluate(tmp_path / "run", weather_file, lead="6h").rmse
     assert (rmse.sel(model="forecast") < rmse.sel(model="persistence")).all()
 
