@@ -1,214 +1,71 @@
-"""Simulate a dry, flat planet under Held-Suarez forcing and write it as packed NetCDF.
+"""Simulate a planet's weather, 6-hourly from 2001 on, and write it as NetCDF.
 
-Needs the `simulate` extra. The defaults make the demo's data:
+Needs the `simulate` extra. The defaults make the demo's data, on a dry and flat planet:
 
     python scripts/simulate.py data/simulated-held-suarez.nc
 
 A longer run with many levels:
 
     python scripts/simulate.py globe.nc --days 1500 --layers 12 --levels 250 500 700 850 925
+
+Four years of an Earth-like planet. The same command continues a run that was interrupted:
+
+    python scripts/simulate.py earth.nc --planet earth
 """
 
 import argparse
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-import jax
-import netCDF4
-import numpy as np
-from dinosaur import (
-    coordinate_systems,
-    held_suarez,
-    primitive_equations,
-    primitive_equations_states,
-    scales,
-    sigma_coordinates,
-    spherical_harmonic,
-    time_integration,
-    units,
-    xarray_utils,
-)
-
-SI = scales.units
-HOURS_PER_OUTPUT = 6
-OUTPUTS_PER_DAY = 24 // HOURS_PER_OUTPUT
-
-# Name, units and packing step. The steps are far below a 6 h forecast error, and keep files small.
-VARIABLES = {
-    "msl": ("Mean sea level pressure", "Pa", 2.0),
-    "z": ("Geopotential", "m**2 s**-2", 2.0),
-    "t": ("Temperature", "K", 0.01),
-    "u": ("U component of wind", "m s**-1", 0.01),
-    "v": ("V component of wind", "m s**-1", 0.01),
-}
-
-Channel = tuple[str, int | None]
+_EARTH_LEVELS = [250, 500, 700, 850, 925]
+_EARTH_LAYERS = 8
+_EARTH_RESOLUTION = 31
+# The pressure of the top layer, in hPa, and a limit for continuing the air below the ground.
+_HIGHEST_LEVEL, _LOWEST_LEVEL = 30, 1000
 
 
-class Planet:
-    """The dynamical core, its forcing, and the diagnosis of its state in SI units."""
-
-    def __init__(self, resolution: int, layers: int, minutes: float, seed: int) -> None:
-        # Quadratic truncation: 3 T + 1 points round a latitude circle, which has 4 n of them.
-        nodes = -(-(3 * resolution + 1) // 4)
-        self.grid = spherical_harmonic.Grid.construct(resolution, gaussian_nodes=nodes)
-        self.sigma = sigma_coordinates.SigmaCoordinates.equidistant(layers)
-        self.physics = units.SimUnits.from_si()
-        coordinates = coordinate_systems.CoordinateSystem(self.grid, self.sigma)
-        draw, features = primitive_equations_states.isothermal_rest_atmosphere(
-            coordinates, self.physics, p1=5e3 * SI.pascal
-        )
-        self.reference = features[xarray_utils.REF_TEMP_KEY]
-        self.ground = features[xarray_utils.OROGRAPHY]
-        self.state = draw(jax.random.PRNGKey(seed))
-        self.advance = self._integrator(coordinates, minutes)
-
-    def _integrator(self, coordinates: Any, minutes: float) -> Callable[[Any], Any]:
-        dynamics = primitive_equations.PrimitiveEquationsSigma(
-            self.reference, self.grid.to_modal(self.ground), coordinates, self.physics
-        )
-        forcing = held_suarez.HeldSuarezForcingSigma(coordinates, self.physics, self.reference)
-        dt = self.physics.nondimensionalize(minutes * SI.minute)
-        step = time_integration.imex_rk_sil3(
-            time_integration.compose_equations([dynamics, forcing]), dt
-        )
-        damping = time_integration.exponential_step_filter(
-            self.grid, dt, tau=self.physics.nondimensionalize(4 * SI.hour), order=4
-        )
-        step = time_integration.step_with_filters(step, [damping])
-        return jax.jit(time_integration.repeated(step, round(60 * HOURS_PER_OUTPUT / minutes)))
-
-    def run(self, outputs: int) -> Iterator[int]:
-        for index in range(outputs):
-            self.state = self.advance(self.state)
-            yield index
-
-    def fields(self) -> dict[str, np.ndarray]:
-        """Each variable as (layer, longitude, latitude); pressure has one layer."""
-        state, physics = self.state, self.physics
-        temperature = self.reference[:, None, None] + self.grid.to_nodal(
-            state.temperature_variation
-        )
-        geopotential = primitive_equations.get_geopotential_on_sigma(
-            temperature,
-            nodal_orography=self.ground,
-            sigma=self.sigma,
-            gravity_acceleration=physics.g,
-            ideal_gas_constant=physics.R,
-        )
-        u, v = spherical_harmonic.vor_div_to_uv_nodal(self.grid, state.vorticity, state.divergence)
-        pressure = np.exp(self.grid.to_nodal(state.log_surface_pressure))
-        speed = SI.meter / SI.second
-        scaled = {
-            "msl": (pressure, SI.pascal),
-            "z": (geopotential, speed**2),
-            "t": (temperature, SI.degK),
-            "u": (u, speed),
-            "v": (v, speed),
-        }
-        return {
-            name: physics.dimensionalize(np.asarray(values), unit).magnitude
-            for name, (values, unit) in scaled.items()
-        }
-
-
-def on_level(layers: np.ndarray, sigma: np.ndarray, surface: np.ndarray, hpa: int) -> np.ndarray:
-    """Interpolate linearly in log pressure, extrapolating beyond the outer layers."""
-    wanted, have = np.log(100 * hpa / surface), np.log(sigma)
-    above = np.clip(np.searchsorted(have, wanted) - 1, 0, len(have) - 2)
-    share = (wanted - have[above]) / (have[above + 1] - have[above])
-    upper, lower = (np.take_along_axis(layers, above + shift, 0) for shift in (0, 1))
-    return (upper + share * (lower - upper))[0]
-
-
-def maps(planet: Planet, channels: list[Channel]) -> Iterator[np.ndarray]:
-    """The planet's present state, one (latitude, longitude) map per channel."""
-    fields = planet.fields()
-    for name, level in channels:
-        if level is None:
-            yield fields[name][0].T
-        else:
-            yield on_level(fields[name], planet.sigma.centers, fields["msl"], level).T
-
-
-def define(
-    file: netCDF4.Dataset, planet: Planet, channels: list[Channel], outputs: int
-) -> list[Any]:
-    axes = {
-        "time": (np.arange(outputs) * HOURS_PER_OUTPUT, "hours since 2001-01-01"),
-        "latitude": (np.rad2deg(planet.grid.latitudes), "degrees_north"),
-        "longitude": (np.rad2deg(planet.grid.longitudes), "degrees_east"),
-    }
-    for name, (values, unit) in axes.items():
-        file.createDimension(name, len(values))
-        axis = file.createVariable(name, "f8", (name,))
-        axis.setncatts({"units": unit, "standard_name": name})
-        axis[:] = values
-    variables = []
-    for (name, level), first in zip(channels, maps(planet, channels), strict=True):
-        title, unit, precision = VARIABLES[name]
-        variable = file.createVariable(
-            f"{name}{level or ''}",
-            "i2",
-            tuple(axes),
-            compression="zlib",
-            complevel=9,
-            chunksizes=(min(outputs, 40), *first.shape),
-        )
-        variable.setncatts(
-            {
-                "long_name": f"{title} at {level} hPa" if level else title,
-                "units": unit,
-                "scale_factor": precision,
-                "add_offset": float(np.round(first.mean())),
-            }
-        )
-        variables.append(variable)
-    return variables
-
-
-def main() -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("out", type=Path)
-    parser.add_argument("--resolution", type=int, default=21, help="spectral truncation")
+    parser.add_argument("--planet", choices=["dry", "earth"], default="dry")
+    parser.add_argument("--resolution", type=int, help="spectral truncation (dry: 21, earth: 31)")
     parser.add_argument("--layers", type=int, default=8, help="sigma layers of the core")
     parser.add_argument(
         "--levels",
         type=int,
         nargs="+",
-        help="write msl, and z, t, u, v on these levels in hPa (default: msl, z500, t850 only)",
+        help="in hPa. Dry: write msl, and z, t, u, v on these (default: msl, z500, t850 only). "
+        f"Earth: {' '.join(map(str, _EARTH_LEVELS))}",
     )
-    parser.add_argument("--days", type=int, default=400)
+    parser.add_argument("--days", type=int, help="to write (dry: 400, earth: 1461)")
     parser.add_argument("--spin-up", type=int, default=200, help="days to run before writing")
     parser.add_argument("--seed", type=int, default=0)
+    return parser
+
+
+def main() -> None:
+    parser = _parser()
     args = parser.parse_args()
     if args.out.exists():
         parser.error(f"{args.out} exists")
+    if args.spin_up < 0 or (args.days is not None and args.days < 1):
+        parser.error("--days must be 1 or more, and --spin-up 0 or more")
+    if args.planet == "dry":
+        from planets import dry
 
-    channels: list[Channel] = [("msl", None), ("z", 500), ("t", 850)]
-    if args.levels:
-        channels[1:] = [(name, level) for name in "ztuv" for level in args.levels]
-    # 30 minutes is stable at T21; the step shrinks with the grid and must divide the output step.
-    steps = -(-12 * args.resolution // 21)
-    planet = Planet(args.resolution, args.layers, 60 * HOURS_PER_OUTPUT / steps, args.seed)
-    for _ in planet.run(args.spin_up * OUTPUTS_PER_DAY):
-        pass
+        planet = dry.Planet(args.resolution or 21, args.layers, args.seed)
+        dry.simulate(args.out, args.days or 400, args.spin_up, args.levels, planet)
+        return
+    if args.layers != _EARTH_LAYERS or args.resolution not in (None, _EARTH_RESOLUTION):
+        parser.error(f"--planet earth runs at T{_EARTH_RESOLUTION} with {_EARTH_LAYERS} layers")
+    levels = sorted(set(args.levels or _EARTH_LEVELS))
+    if levels[0] < _HIGHEST_LEVEL or levels[-1] > _LOWEST_LEVEL:
+        parser.error(f"--levels must lie from {_HIGHEST_LEVEL} to {_LOWEST_LEVEL} hPa")
+    from planets import earth, speedy
 
-    outputs = args.days * OUTPUTS_PER_DAY
-    with netCDF4.Dataset(args.out, "w") as file:
-        file.Conventions = "CF-1.8"
-        file.title = "Simulated atmosphere (Held-Suarez forcing); the dates are arbitrary"
-        file.source = f"dinosaur dynamical core, T{args.resolution}, {args.layers} layers"
-        file.simulated = "true"
-        variables = define(file, planet, channels, outputs)
-        for index in planet.run(outputs):
-            for variable, values in zip(variables, maps(planet, channels), strict=True):
-                if not np.abs(values - variable.add_offset).max() < 32767 * variable.scale_factor:
-                    raise SystemExit(f"The run became unstable at output {index}.")
-                variable[index] = values
+    settings = earth.Settings(levels, args.spin_up, args.seed)
+    earth.simulate(args.out, args.days or 1461, settings, speedy.Speedy)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import climate_vit as cv
 from climate_vit import plugins
 from climate_vit.errors import StoppedError
 from climate_vit.training.losses.objective import Objective
-from tests.atmosphere import atmosphere
+from tests.atmosphere import GLOBE, atmosphere
 from tests.conftest import EXAMPLES, SPLIT, TINY, weights
 from tests.training.test_resume import failing
 
@@ -168,3 +168,14 @@ def test_what_a_plugin_gets_wrong_or_cannot_get_is_named(
     result = command(*arguments, "--out", tmp_path / "out")
     assert result.status == 2
     assert [word for word in words if word not in result.err.splitlines()[-1]] == []
+
+
+def test_the_spherical_operator_learns_on_a_globe_and_refuses_a_region(weather, tmp_path):
+    cv.load_plugin(EXAMPLES / "sfno.py")
+    keys = [*SMALL, "model=sfno", "model.options.width=8", "train.rollout=1", "train.lr=0.02"]
+    globe = atmosphere(grid=GLOBE, times=120)
+    model = cv.train(globe, [*keys, "train.steps=40"], out=tmp_path / "run")
+    rmse = cv.evaluate(model, globe, lead="6h", metrics=[]).rmse.sel(region="all")
+    assert (rmse.sel(model="forecast") < 0.7 * rmse.sel(model="persistence")).all()
+    with pytest.raises(cv.InputError, match="need a global grid"):
+        cv.train(weather, keys, out=tmp_path / "region")

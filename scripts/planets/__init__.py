@@ -1,0 +1,1 @@
+"""The planets that `scripts/simulate.py` runs."""
