@@ -9,12 +9,13 @@ CHOICES = {
     "embedding": ("patches", "variables", "placed_variables", "levels"),
     "positions": ("sincos", "learned", "latitude", "rotary"),
     "conditioning": ("clock", "added_lead", "interval", "fourier_lead"),
-    "backbone": ("vit", "swin", "swin3d", "causal", "encoder_decoder"),
+    "backbone": ("vit", "pooled", "swin", "swin3d", "causal", "encoder_decoder"),
     "windows": ("even", "padded"),
     "codes": ("exact", "published"),
     "first_row": ("south", "north"),
     "block": ("adaptive", "plain", "gated", "post"),
-    "head": ("increment", "modulated", "deep", "levels"),
+    "mlp": ("plain", "local"),
+    "head": ("increment", "stencil", "modulated", "deep", "levels"),
     "normalisation": ("cycle", "cell", "channel"),
     "reach": ("steps", "direct", "intervals"),
     "accepts": ("subset", "crop", "levels", "resolution"),
@@ -24,7 +25,7 @@ _COUNTS = ("width", "depth", "heads", "patch_size", "window", "stages", "history
 TRANSFORMER_KEYS = (
     *("width", "depth", "heads", "embedding", "positions", "conditioning", "backbone", "block"),
     *("overlap", "window", "stages", "stage_depths", "mlp_ratio", "dropout", "drop_path"),
-    *("windows", "codes", "first_row", "adapter_steps"),
+    *("windows", "codes", "first_row", "adapter_steps", "mlp"),
 )
 _MOST = {"width": 2**14, "depth": 2**9, "patch_size": 2**7, "history": 2**7, "context": 2**7}
 
@@ -73,6 +74,8 @@ class Architecture:
     compress_skewed: bool = False
     network: str = ""
     options: dict[str, Any] = field(default_factory=dict)
+    mlp: str = "plain"
+    zonal_inputs: bool = False
 
     @classmethod
     def of(cls, keys: dict[str, Any]) -> "Architecture":
@@ -109,6 +112,11 @@ class Architecture:
     def channel_inputs(self) -> int:
         """The values of one channel that a patch sees."""
         return self.history * (self.patch_size + 2 * self.overlap) ** 2
+
+    @property
+    def path_inputs(self) -> int:
+        """The values that the head's linear path sums over."""
+        return 9 * self.history if self.head == "stencil" else self.channel_inputs
 
     @property
     def forced_steps(self) -> int:
@@ -183,6 +191,10 @@ class Architecture:
                 not self.network or not (self.accepts or self.context > 1),
                 f"The plug-in '{self.network}' takes its channels by position and one history at "
                 "a time: it cannot have model.accepts or model.context. Raise model.history.",
+            ),
+            (
+                not (self.zonal_inputs and self.accepts),
+                "model.zonal_inputs ties a model to its grid: it cannot have model.accepts.",
             ),
             (0 <= self.noise <= 2**10, "model.noise must be from 0 to 1024."),
             (

@@ -7,7 +7,7 @@ from torch import nn
 from climate_vit.errors import InputError
 
 M = TypeVar("M", bound=nn.Module)
-Trait = Literal["hidden", "adaptable", "block", "embedding", "linear_path"]
+Trait = Literal["hidden", "adaptable", "block", "embedding", "linear_path", "reads", "writes"]
 
 _ATTRIBUTE = "climate_vit_traits"
 
@@ -20,6 +20,8 @@ def declare(module: M, *traits: Trait) -> M:
     block: a unit that is recomputed, compiled and sharded as one
     embedding, linear_path: its weights learn at `train.embedding_lr_share` or
         `train.path_lr_share` of the rate, since they sum over very many inputs
+    reads, writes: with `train.orthogonal_ends`, its parameters take Muon's step as one matrix;
+        their last axis, or their first, is the width of a token
     """
     for trait in traits:
         if trait not in get_args(Trait):

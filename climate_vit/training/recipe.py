@@ -7,6 +7,7 @@ from climate_vit.errors import InputError
 from climate_vit.plugins import BUILT_IN_LOSSES, LOSSES
 
 VALIDATIONS = 5
+VALIDATION_MEMBERS = 4  # six pairs, where two members' one makes the CRPS too noisy to rank by
 
 CHOICES = {
     "objective": ("forecast", "masked"),
@@ -60,6 +61,7 @@ class Recipe:
     blend_steps: int = 0
     recompute: bool = False
     compile: bool = False
+    orthogonal_ends: bool = False
 
     def __post_init__(self) -> None:
         least = dict.fromkeys((*_COUNTS, "lora_rank"), 1) | dict.fromkeys(

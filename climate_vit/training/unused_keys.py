@@ -11,15 +11,22 @@ def keys_without_effect(
     """Each with the reason, whether or not it was set."""
     a, is_plugin = architecture, bool(architecture.network)
     one_step, forecasts = recipe.rollout == 1, recipe.objective == "forecast"
-    has_windows = a.backbone in ("swin", "swin3d")
+    has_stages = a.backbone in ("swin", "swin3d")
+    has_windows = has_stages or a.backbone == "pooled"
     reads_clock = is_plugin or a.embedding == "patches" or a.conditioning == "clock"
     always_crps = recipe.ensemble and not recipe.noiseless_share
     rules: list[tuple[bool, tuple[str, ...], str]] = [
         (not is_plugin, ("model.options",), "only a plug-in network takes options"),
         (
             not has_windows,
-            ("model.window", "model.stages"),
+            ("model.window",),
             f"the {a.backbone} backbone has no windows",
+        ),
+        (not has_stages, ("model.stages",), f"the {a.backbone} backbone has no stages"),
+        (
+            is_plugin or recipe.optimizer != "muon",
+            ("train.orthogonal_ends",),
+            "it is for a built-in network with train.optimizer=muon",
         ),
         (a.backbone != "swin3d", ("model.stage_depths",), "it is for the swin3d backbone"),
         (
@@ -76,9 +83,9 @@ def keys_without_effect(
             "it is for model.embedding=patches",
         ),
         (
-            is_plugin or a.head != "increment",
+            is_plugin or a.head not in ("increment", "stencil"),
             ("train.path_lr_share",),
-            "it is for model.head=increment",
+            "it is for model.head=increment or stencil",
         ),
         (
             is_plugin,

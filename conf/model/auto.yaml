@@ -1,13 +1,11 @@
 # @package _global_
-# The best recipe: global attention while the grid is small, shifted windows beyond.
+# The best recipe. Its backbone, MLP and head are chosen to suit the channels and the grid.
 model:
   name: auto
   embedding: patches
   conditioning: clock
   block: adaptive
-  head: increment
   normalisation: cycle
-  overlap: 1
   mlp_ratio: 2
   envelope: true
 train:

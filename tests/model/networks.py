@@ -14,9 +14,13 @@ from climate_vit.model.step.climatology import term_count
 from climate_vit.model.step.statistics import Statistics
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.times import HOUR, Calendar
+from climate_vit.training.sizing.network_rules import PATCH_PARTS
 from climate_vit.workflows.configuration import compose_config
 
 MODELS = ["auto", "vit", "swin", "climax", "stormer", "aurora", "causal", "encoder_decoder"]
+# What `auto` becomes with many channels on a globe.
+LOCAL = {"backbone": "pooled", "mlp": "local", "head": "stencil", "zonal_inputs": True}
+NETWORKS = [*MODELS, "local"]
 SURFACE = (Channel("a"), Channel("b"))
 UPPER = (Channel("a"), *(Channel(name, level) for name in "tz" for level in (250.0, 500.0, 850.0)))
 SMALL = {
@@ -35,8 +39,11 @@ SMALL = {
 
 @cache
 def keys_of(model):
+    if model == "local":
+        return keys_of("auto") | LOCAL | {"overlap": 0}
     keys = compose_config([f"model={model}"])["model"]
-    return {key: value for key, value in keys.items() if value is not None}
+    parts = PATCH_PARTS if keys["embedding"] == "patches" else {}
+    return parts | {key: value for key, value in keys.items() if value is not None}
 
 
 def grid_of(rows, columns, periodic):

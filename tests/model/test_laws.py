@@ -15,7 +15,7 @@ from climate_vit.model.weights.transfer import carry_weights
 from climate_vit.times import HOUR, Calendar
 from climate_vit.training.optimisation.lora import LowRank, add_lora, merged
 from tests.model.networks import (
-    MODELS,
+    NETWORKS,
     UPPER,
     first_step,
     grid_of,
@@ -66,7 +66,7 @@ def test_a_cached_rollout_equals_an_uncached_one(model, steps):
         states = torch.cat([states, uncached], 1)
 
 
-@given(st.sampled_from(MODELS), st.permutations(range(len(UPPER))))
+@given(st.sampled_from(NETWORKS), st.permutations(range(len(UPPER))))
 def test_reordering_channels_and_levels_changes_nothing(model, order):
     stepper = stepper_of(model=model, channels=UPPER)
     other = stepper_of(model=model, channels=[UPPER[n] for n in order], random=False)
@@ -78,7 +78,7 @@ def test_reordering_channels_and_levels_changes_nothing(model, order):
     torch.testing.assert_close(first_step(other, history[:, :, order]), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_fresh_lora_changes_nothing_and_merged_equals_unmerged(model):
     stepper = stepper_of(model=model)
     history = history_for(stepper)

@@ -8,16 +8,16 @@ from climate_vit.model.network.clock import Clock
 from climate_vit.model.network.patches import Lattice, Patches
 from climate_vit.model.network.windows import Windows
 from climate_vit.times import Calendar
-from tests.model.networks import MODELS, UPPER, first_step, grid_of, history_for, stepper_of
+from tests.model.networks import NETWORKS, UPPER, first_step, grid_of, history_for, stepper_of
 
-BACKBONES = ["vit", "swin"]
+BACKBONES = ["vit", "swin", "pooled"]
 
 
 @given(
     st.integers(1, 23),
     st.integers(3, 33),
     st.booleans(),
-    st.sampled_from(MODELS),
+    st.sampled_from(NETWORKS),
     st.integers(1, 5),
     st.sampled_from(["sincos", "learned", "rotary"]),
 )
@@ -40,16 +40,16 @@ def test_joining_undoes_cutting(rows, columns, size, periodic):
     assert torch.equal(patches.cut(cells, shift), patches.cut(rolled))
 
 
-@pytest.mark.parametrize("model", sorted({*MODELS} - {"climax", "aurora"}))
+@pytest.mark.parametrize("model", sorted({*NETWORKS} - {"climax", "aurora"}))
 def test_the_untrained_model_is_persistence_of_the_anomaly(model):
     stepper = stepper_of(random=False, model=model)
     history = history_for(stepper)
     before, after = stepper.normal(torch.tensor([0, stepper.card.step]), Calendar())
-    assert torch.equal(before, after) == (model != "auto")
+    assert torch.equal(before, after) == (model not in ("auto", "local"))
     torch.testing.assert_close(first_step(stepper, history) - after, history[:, -1] - before)
 
 
-@pytest.mark.parametrize("model", ["vit", "auto"])
+@pytest.mark.parametrize("model", ["vit", "auto", "local"])
 @pytest.mark.parametrize("backbone", BACKBONES)
 def test_rotating_the_globe_rotates_the_forecast(backbone, model):
     stepper = stepper_of(9, 48, True, model=model, backbone=backbone)
@@ -80,7 +80,7 @@ def test_windows_hold_each_token_once_and_only_neighbours(rows, columns, size, s
         assert (torch.minimum(apart, columns - apart) if periodic else apart).max() < size
 
 
-@pytest.mark.parametrize("model", ["swin", "aurora"])
+@pytest.mark.parametrize("model", ["swin", "aurora", "local"])
 @pytest.mark.parametrize("periodic", [False, True])
 def test_attention_crosses_longitude_zero_only_on_a_globe_and_never_a_pole(periodic, model):
     stepper = stepper_of(48, 120, periodic, model=model, overlap=0)
@@ -109,17 +109,17 @@ def test_the_sun_stands_over_the_tropic_at_the_solstice(calendar, day):
     assert (grid.latitude[row], grid.longitude[column]) == (23, 90)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_attention_maps_sum_to_one_and_leave_no_hook(model):
     stepper = stepper_of(13, 25, model=model, channels=UPPER)
     history = history_for(stepper, 1)
     found = attention_maps(stepper.network, lambda: first_step(stepper, history), cell=0)
-    assert len(found.layers) >= 4
+    assert len(found.layers) >= (2 if model == "local" else 4)
     inputs = {"climax": 7, "stormer": 7, "aurora": 3}.get(model, 0)
     assert len(found.labels) == inputs
     for shares in (*found.layers, found.rolled_up, *[found.gates] * bool(inputs)):
         torch.testing.assert_close(shares.sum(-1), torch.ones(shares.shape[:-1]))
-    assert bool(found.layers[0][:, -1].any()) == (model not in ("swin", "aurora"))
+    assert bool(found.layers[0][:, -1].any()) == (model not in ("swin", "aurora", "local"))
     assert not any(module._forward_pre_hooks for module in stepper.modules())
 
 

@@ -31,6 +31,7 @@ EXACT = [*SPLIT, "trainer.precision=32-true", "trainer.accelerator=cpu", "train.
 ODD = "2020-01-25/2020-01-26T00"  # five starts
 CASES = {
     **{model: [*TINY, f"model={model}", "train.steps=4"] for model in MODELS},
+    "local": [*TINY, "model.mlp=local", "train.steps=4"],
     "auto": [*TINY, "train.steps=20", "train.rollout=3"],
     "ensemble": [*TINY, "train.steps=4", "train.ensemble=true", "train.optimizer=adamw"],
     "replay": [*TINY, "train.steps=6", "train.rollout=3", "train.replay=8", "train.recompute=true"],

@@ -16,7 +16,7 @@ from climate_vit.times import Calendar
 from climate_vit.training.optimisation import acceleration
 from climate_vit.training.recipe import Recipe
 from tests.conftest import TINY
-from tests.model.networks import MODELS, history_for, stepper_of
+from tests.model.networks import NETWORKS, history_for, stepper_of
 
 
 def gradients(model, steps=2, **keys):
@@ -27,7 +27,7 @@ def gradients(model, steps=2, **keys):
     return torch.cat([p.grad.flatten() for p in stepper.parameters() if p.grad is not None])
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_recomputing_activations_changes_no_gradient(model):
     torch.testing.assert_close(gradients(model, recompute=True), gradients(model))
 
@@ -52,7 +52,7 @@ def test_plain_attention_equals_the_fused_kernel(keys, masked):
     torch.testing.assert_close(*(torch.autograd.grad(r.square().sum(), parts) for r in results))
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_bf16_gradients_point_where_float32_ones_do(model):
     with torch.autocast("cpu", torch.bfloat16):
         low = gradients(model, 1)

@@ -6,16 +6,13 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
 
 import climate_vit as cv
 from climate_vit.errors import ClimateVitError
 from climate_vit.model.network.noise import Noise
 from climate_vit.model.step.stepper import RolloutInputs
-from climate_vit.times import DAY, HOUR, Calendar
-from climate_vit.training.loop.calibration import best_shares, member_shares
-from climate_vit.training.sizing import climate_rules
+from climate_vit.times import DAY, Calendar
+from climate_vit.training.loop.calibration import member_shares
 from tests.atmosphere import atmosphere
 from tests.conftest import SPLIT, TINY
 from tests.model.networks import history_for, stepper_of
@@ -64,32 +61,17 @@ def test_noise_is_not_taken_for_a_daily_cycle_beside_true_seasons(tmp_path):
     assert swing < 0.05  # least squares alone finds 0.27
 
 
-@pytest.mark.parametrize("hours", [1, 6])
-def test_a_sample_of_a_long_record_invents_no_daily_cycle(hours, tmp_path, monkeypatch):
-    monkeypatch.setattr(climate_rules, "_DAILY_CYCLE", climate_rules.Sample(200, 200, 0))
-    grid, times = (np.arange(40.0, 44), np.arange(4.0)), 200 * 24 // hours
-    data = atmosphere(("t2m",), grid, times, freq=f"{hours}h")
-    days = np.random.default_rng(0).normal(280, 5, (200, 4, 4))
-    data["t2m"][:] = days.repeat(24 // hours, 0)
-    keys = [*TINY, "train.steps=1", "data.train=2020-01/2020-05"]
-    stepper = cv.train(data, keys, out=tmp_path).stepper
-    usual = stepper.normal(6 * HOUR * torch.arange(4), Calendar())
-    assert usual.std(0).max() < 0.05
+@pytest.mark.parametrize(("signal", "spread"), [(1, 1), (1, 0.7), (1.25, 0.8), (1, 1.3)])
+def test_members_get_the_spread_of_their_error_and_the_size_of_their_signal(signal, spread):
+    known, unknown, *draws = torch.tensor(np.random.default_rng(0).normal(size=(4, 200_000)))
+    cells = torch.stack([*(signal * 2 * known + spread * d for d in draws), 2 * known + unknown])
+    shares = member_shares(cells @ cells.T, 0)
+    assert float(shares.sum()) * signal == pytest.approx(1, abs=0.02)
+    assert float(shares.norm()) * spread == pytest.approx(1, abs=0.02)
 
 
-@given(st.floats(0, 0.6), st.floats(0, 0.4))
-def test_the_blend_finds_the_shares_that_made_the_truth(own, mean):
-    parts = torch.tensor(np.random.default_rng(0).normal(size=(2, 500)))
-    cells = torch.cat([parts, own * parts[:1] + mean * parts[1:]])
-    assert best_shares(cells @ cells.T, 0).tolist() == pytest.approx([own, mean], abs=0.011)
-
-
-@given(st.floats(0.3, 3))
-def test_a_member_is_damped_to_the_variance_of_the_truth_and_never_magnified(size):
-    member, mean, truth = torch.tensor(np.random.default_rng(0).normal(size=(3, 100_000)))
-    cells = torch.stack([size * member, mean, truth])
-    shares = member_shares(cells @ cells.T, 0).tolist()
-    assert shares == pytest.approx([min(1 / size, 1), 0], abs=0.015)
+def test_members_that_never_differ_are_left_alone():
+    assert member_shares(torch.ones(3, 3, dtype=torch.float64), 0).tolist() == [1, 0]
 
 
 def test_turning_the_globe_by_whole_patches_changes_no_forecast():

@@ -15,7 +15,7 @@ from climate_vit.model.weights.transfer import carry_weights
 from climate_vit.times import HOUR, Calendar
 from tests.atmosphere import atmosphere, saved
 from tests.conftest import SPLIT, TINY
-from tests.model.networks import MODELS, UPPER, history_for, stepper_of
+from tests.model.networks import NETWORKS, UPPER, history_for, stepper_of
 
 START = "2020-01-26T00"
 SEA = Channel("sst")
@@ -55,7 +55,7 @@ def two_steps(stepper, history, sea):
     return list(stepper.rollout(history, start, 2, Calendar(), None, inputs))
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_a_step_reads_a_forcing_up_to_its_own_time_and_no_further(model):
     stepper = stepper_of(model=model, channels=UPPER, roles=ROLES)
     past = stepper.card.architecture.past
@@ -66,7 +66,7 @@ def test_a_step_reads_a_forcing_up_to_its_own_time_and_no_further(model):
     assert gradient.flatten(1).any(1).tolist() == [True] * (past + 1) + [False]
 
 
-@given(st.sampled_from(MODELS), st.permutations(range(len(UPPER))))
+@given(st.sampled_from(NETWORKS), st.permutations(range(len(UPPER))))
 def test_a_role_is_a_label_and_no_position(model, order):
     stepper = stepper_of(model=model, channels=UPPER, roles=ROLES)
     other = stepper_of(model=model, channels=[UPPER[n] for n in order], roles=ROLES, random=False)

@@ -56,7 +56,7 @@ def test_any_problem_gets_a_recipe_and_more_time_no_smaller_network(
     assert short.width <= sized(shape, count, days * DAY // step, machine, 3 * time, step)[1].width
     assert max(recipe.rollout, recipe.val_steps, recipe.blend_steps) <= 20
     assert count * short.patch_size**2 <= 48 * short.width
-    assert recipe.lr * recipe.path_lr_share * short.channel_inputs < 1.4
+    assert recipe.lr * recipe.path_lr_share * short.path_inputs < 1.4
     fits = problem.rollout_bytes(short, recipe.rollout) <= machine.memory
     assert fits or recipe.rollout == 1
     assert (recipe.rollout < 3) <= any("train.rollout" in note for note in notes)

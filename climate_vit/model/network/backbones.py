@@ -1,4 +1,4 @@
-"""Backbones over one state: the ViT, the Swin U-Net, and Aurora's U-Net over levels."""
+"""Backbones over one state: the ViT, pooled attention, the Swin U-Net, and Aurora's U-Net."""
 
 from collections.abc import Iterable
 
@@ -34,11 +34,36 @@ def stack(
         return Attention(width, heads, rotary, kernel)
 
     attentions = [[attention(shifted=block % 2 == 1)] for block in blocks]
-    return Stack(architecture, attentions, width, condition_width)
+    return Stack(architecture, attentions, lattice, width, condition_width)
 
 
 def vit(architecture: Architecture, lattice: Lattice, condition_width: int) -> Stack:
     return stack(architecture, lattice, condition_width, range(architecture.depth))
+
+
+class _PooledAttention(nn.Module):
+    """Attention among the means of 2 x 2 tokens. Each of the four gets their mean's result."""
+
+    def __init__(self, architecture: Architecture, lattice: Lattice, shifted: bool) -> None:
+        super().__init__()
+        self.fours, coarse = Patches(lattice, 2), lattice.halved()
+        windows = None
+        if max(coarse.rows, coarse.columns) > architecture.window:
+            windows = Windows(coarse, (1, architecture.window, architecture.window), shifted)
+        kernel, rotary = AttentionKernel(coarse, windows), rotary_for(architecture, coarse)
+        self.attention = Attention(architecture.width, architecture.heads, rotary, kernel)
+
+    def forward(self, tokens: Tensor, frames: Frames) -> Tensor:
+        attended = self.attention(self.fours.cut(tokens).mean(2), frames)
+        return attended.index_select(1, self.fours.scatter // self.fours.owned)
+
+
+def pooled(architecture: Architecture, lattice: Lattice, condition_width: int) -> Stack:
+    """Every second block attends, at half the resolution. Local MLPs look after the rest."""
+    attentions: list[list[nn.Module]] = [[] for _ in range(architecture.depth)]
+    for number, block in enumerate(attentions[1::2] or attentions):
+        block.append(_PooledAttention(architecture, lattice, shifted=number % 2 == 1))
+    return Stack(architecture, attentions, lattice, architecture.width, condition_width)
 
 
 class Swin(nn.Module):

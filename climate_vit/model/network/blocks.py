@@ -14,7 +14,9 @@ from torch.utils.checkpoint import checkpoint
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.network.attention import Carry, Frames
 from climate_vit.model.network.layers import hidden_mlp
+from climate_vit.model.network.local import LocalMlp
 from climate_vit.model.network.named import zeroed
+from climate_vit.model.network.patches import Lattice
 from climate_vit.model.network.pieces import in_pieces
 from climate_vit.model.traits import declare
 
@@ -69,12 +71,13 @@ class Residual(nn.Module):
 
 
 class Block(nn.Module):
-    """One or more attentions, then an MLP."""
+    """Any number of attentions, then an MLP."""
 
     def __init__(
         self,
         architecture: Architecture,
         attentions: list[nn.Module],
+        lattice: Lattice,
         width: int,
         condition_width: int,
         drop_path: float,
@@ -82,9 +85,15 @@ class Block(nn.Module):
         super().__init__()
         style = architecture.block
         gelu: Any = partial(nn.GELU, "tanh" if style == "gated" else "none")
-        mlp = hidden_mlp(
-            width, int(width * architecture.mlp_ratio), act_layer=gelu, drop=architecture.dropout
+        inner_width, self.is_local = (
+            int(width * architecture.mlp_ratio),
+            architecture.mlp == "local",
         )
+        mlp: nn.Module
+        if self.is_local:
+            mlp = LocalMlp(lattice, width, inner_width, architecture.dropout)
+        else:
+            mlp = hidden_mlp(width, inner_width, act_layer=gelu, drop=architecture.dropout)
         self.attentions = nn.ModuleList(
             Residual(layer, style, width, condition_width, drop_path) for layer in attentions
         )
@@ -94,7 +103,7 @@ class Block(nn.Module):
     def forward(self, tokens: Tensor, condition: Tensor, frames: Frames) -> Tensor:
         for attention in self.attentions:
             tokens = attention(tokens, condition, frames)
-        if self.training or torch.is_grad_enabled():
+        if self.is_local or self.training or torch.is_grad_enabled():
             return self.mlp(tokens, condition)
         return in_pieces(lambda piece: self.mlp(piece, condition), tokens)
 
@@ -123,13 +132,14 @@ class Stack(nn.Module):
         self,
         architecture: Architecture,
         attentions: list[list[nn.Module]],
+        lattice: Lattice,
         width: int,
         condition_width: int,
     ) -> None:
         super().__init__()
         rate = architecture.drop_path / max(len(attentions) - 1, 1)
         self.blocks = nn.ModuleList(
-            Block(architecture, layers, width, condition_width, place * rate)
+            Block(architecture, layers, lattice, width, condition_width, place * rate)
             for place, layers in enumerate(attentions)
         )
 

@@ -26,6 +26,7 @@ class PatchEmbedding(nn.Module):
         inputs, statics = card.network_inputs, card.network_statics
         varying, given = seen * history * len(inputs), seen * (len(statics) + 2)
         self.kernels = Named(inputs, lambda _: uniform(varying, seen, history, width))
+        declare(self.kernels, "reads")
         self.static_kernels = Named(statics, lambda _: uniform(given, seen, width))
         self.clock = Clock(card.grid, card.architecture.season)
         self.sun_patches = Patches(patches.cells, card.architecture.patch_size)
@@ -38,7 +39,10 @@ class PatchEmbedding(nn.Module):
         place: Tensor = self.bias
         if statics.shape[1]:
             place = statics.flatten(1) @ self.static_kernels().flatten(0, 1) + place
-        weather: Tensor = states.flatten(2) @ self.kernels().flatten(0, 2)
+        kernels = self.kernels()
+        if not states.is_contiguous():
+            states, kernels = states.movedim(2, -1), kernels.movedim(0, -2)
+        weather: Tensor = states.flatten(2) @ kernels.flatten(0, 2)
         return weather + sunlight.flatten(2) @ self.sun + place
 
 

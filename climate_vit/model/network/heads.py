@@ -13,6 +13,7 @@ from climate_vit.model.columns import columns_of
 from climate_vit.model.network.blocks import AdaptiveNorm
 from climate_vit.model.network.clock import Clock, Moment
 from climate_vit.model.network.layers import hidden_linear
+from climate_vit.model.network.local import Stencil
 from climate_vit.model.network.named import Named, small, zeroed
 from climate_vit.model.network.patches import Patches
 from climate_vit.model.network.positions import Learned
@@ -28,6 +29,7 @@ class Outputs(nn.Module):
         super().__init__()
         start = small if card.architecture.predicts_state else torch.zeros
         self.weights = Named(card.head_outputs, lambda _: start(card.architecture.width, owned))
+        declare(self.weights, "writes")
         self.biases = Named(card.head_outputs, lambda _: torch.zeros(owned))
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -50,8 +52,31 @@ class ModulatedHead(nn.Module):
         return result
 
 
-class IncrementHead(ModulatedHead):
-    """With a norm first, and a linear path from a channel's own history in a patch to its change.
+class NormedHead(ModulatedHead):
+    """With a norm first."""
+
+    def forward(self, tokens: Tensor, states: Tensor, condition: Tensor) -> Tensor:
+        return super().forward(layer_norm(tokens, tokens.shape[-1:]), states, condition)
+
+
+class StencilHead(NormedHead):
+    """With a linear path from cell to cell, which `completed` adds once the patches are joined."""
+
+    def __init__(self, card: ModelCard, patches: Patches, condition_width: int) -> None:
+        super().__init__(card, patches, condition_width)
+        stencil = Stencil(card.prognostic, card.architecture.history, patches.cells)
+        self.stencil = declare(stencil, "linear_path")
+        self.in_inputs = columns_of(card.prognostic, card.network_inputs)
+        self.in_outputs = columns_of(card.prognostic, card.channels)
+
+    def completed(self, cells: Tensor, states: Tensor) -> Tensor:
+        """(batch, cell, channel), from the (batch, history, network input, row, column) maps."""
+        cells[..., self.in_outputs] += self.stencil(states[:, :, self.in_inputs])
+        return cells
+
+
+class IncrementHead(NormedHead):
+    """With a linear path from a channel's own history in a patch to its change.
 
     Along that path, fine detail need not squeeze through the token's width.
     """
@@ -64,7 +89,7 @@ class IncrementHead(ModulatedHead):
         self.in_outputs = columns_of(card.prognostic, card.head_outputs)
 
     def forward(self, tokens: Tensor, states: Tensor, condition: Tensor) -> Tensor:
-        learnt = super().forward(layer_norm(tokens, tokens.shape[-1:]), states, condition)
+        learnt = super().forward(tokens, states, condition)
         pixels = states[:, :, self.in_inputs].flatten(0, 1).flatten(2)
         changes = pixels.transpose(0, 1) @ self.paths().flatten(1, 2)
         changes = changes.permute(1, 2, 0).unflatten(0, states.shape[:2])

@@ -80,9 +80,8 @@ class _LikeWindows(nn.Module):
     ) -> Tensor:
         """Attention within some of the windows: (batch, member, head, head width)."""
         batch, shape = len(query), (-1, members.shape[1], *query.shape[2:])
-        query, key, value = (
-            part.index_select(1, members.flatten()).view(shape) for part in (query, key, value)
-        )
+        # `index_select` would first copy all of these strided tensors, for every few windows.
+        query, key, value = (part[:, members].reshape(shape) for part in (query, key, value))
         if self.padding:
             key, value = (
                 torch.cat([part, of_zero.expand(len(part), 1, -1, -1)], 1)

@@ -37,6 +37,18 @@ class Lattice:
         return replace(self.coarsened(2), layers=self.layers, merged=2 * self.merged)
 
 
+def by_cell(maps: Tensor) -> Tensor:
+    """(batch, history, channel, row, column) to (batch, cell, history x channel), contiguous."""
+    return maps.flatten(1, 2).flatten(2).transpose(1, 2).contiguous()
+
+
+def stored_by_cell(maps: Tensor) -> Tensor:
+    """The same maps, laid out so that `by_cell` copies nothing; but large ones stay as they are."""
+    if len(list(channel_groups(maps.shape[2], maps[:, :, 0].numel()))) > 1:
+        return maps
+    return by_cell(maps).transpose(1, 2).view(maps.shape)
+
+
 class Patches(nn.Module):
     """Square patches that cover a lattice, each seen with a rim of `overlap` cells.
 
@@ -88,19 +100,24 @@ class Patches(nn.Module):
             gather = gather - column + (column - shift) % self.cells.columns
         return cells.index_select(1, gather).unflatten(1, (self.tokens.size, self.seen))
 
-    def cut_maps(self, maps: Tensor, shift: int = 0) -> Tensor:
-        """(batch, history, channel, row, column) to (batch, token, channel, seen cell, history)."""
+    def cut_maps(self, maps: Tensor, shift: int = 0, contiguous: bool = True) -> Tensor:
+        """(batch, history, channel, row, column) to (batch, token, channel, seen cell, history).
+
+        If not `contiguous`, the channel varies fastest in memory, which saves a slow copy.
+        """
 
         def cut(some: Tensor) -> Tensor:
-            by_cell = some.flatten(1, 2).flatten(2).transpose(1, 2).contiguous()
-            return self.cut(by_cell, shift).unflatten(-1, some.shape[1:3]).permute(0, 1, 4, 2, 3)
+            cells = self.cut(by_cell(some), shift)
+            return cells.unflatten(-1, some.shape[1:3]).permute(0, 1, 4, 2, 3)
 
         batch, history, channels = maps.shape[:3]
         groups = list(channel_groups(channels, batch * history * self.cells.size))
         if maps.requires_grad or len(groups) < 2:
             # Each write into a part of a tensor would copy all of its gradient.
-            return cut(maps).contiguous()
+            return cut(maps).contiguous() if contiguous else cut(maps)
         patches = maps.new_empty(batch, self.tokens.size, channels, self.seen, history)
+        if not contiguous:
+            patches = patches.view(batch, -1, self.seen, history, channels).permute(0, 1, 4, 2, 3)
         for group in groups:
             patches[:, :, group] = cut(maps[:, :, group])
         return patches

@@ -30,7 +30,7 @@ def causal(
         attentions.append([CausalAttention(*size, AttentionKernel(lattice), architecture.context)])
         if cross:
             attentions[-1].append(CrossAttention(*size, AttentionKernel(lattice)))
-    return Stack(architecture, attentions, architecture.width, condition_width)
+    return Stack(architecture, attentions, lattice, architecture.width, condition_width)
 
 
 class EncoderDecoder(nn.Module):

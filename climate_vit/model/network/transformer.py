@@ -9,15 +9,21 @@ from torch import Tensor, nn
 from climate_vit.model.card import ModelCard
 from climate_vit.model.columns import columns_of
 from climate_vit.model.network.attention import Frames
-from climate_vit.model.network.backbones import Swin, Swin3d, vit
+from climate_vit.model.network.backbones import Swin, Swin3d, pooled, vit
 from climate_vit.model.network.clock import Moment
 from climate_vit.model.network.conditioning import Conditioning
 from climate_vit.model.network.embeddings import PatchEmbedding, VariableEmbedding
-from climate_vit.model.network.heads import DeepHead, IncrementHead, LightDecoder, ModulatedHead
+from climate_vit.model.network.heads import (
+    DeepHead,
+    IncrementHead,
+    LightDecoder,
+    ModulatedHead,
+    StencilHead,
+)
 from climate_vit.model.network.levels import LevelEmbedding, LevelHead, latent_layers
 from climate_vit.model.network.named import key_of
 from climate_vit.model.network.noise import Noise
-from climate_vit.model.network.patches import Lattice, Patches
+from climate_vit.model.network.patches import Lattice, Patches, stored_by_cell
 from climate_vit.model.network.positions import added_position
 from climate_vit.model.network.sequences import EncoderDecoder, causal
 
@@ -31,6 +37,7 @@ EMBEDDINGS: Parts = {
 }
 BACKBONES: Parts = {
     "vit": vit,
+    "pooled": pooled,
     "swin": Swin,
     "swin3d": Swin3d,
     "causal": causal,
@@ -38,6 +45,7 @@ BACKBONES: Parts = {
 }
 HEADS: Parts = {
     "increment": IncrementHead,
+    "stencil": StencilHead,
     "modulated": ModulatedHead,
     "deep": DeepHead,
     "levels": LevelHead,
@@ -81,7 +89,10 @@ class Transformer(nn.Module):
         statics: (static, row, column)
         Returns (batch, frame, channel, row, column) for the last frames, those that are decoded.
         """
-        patches = self.patches.cut_maps(states, moment.shift)
+        has_stencil = isinstance(self.head, StencilHead)
+        if has_stencil:
+            states = stored_by_cell(states)
+        patches = self.patches.cut_maps(states, moment.shift, contiguous=not has_stencil)
         static_patches = self.patches.cut_maps(statics[None, None], moment.shift)[0, ..., 0]
         tokens = self.embedding(patches, static_patches, moment)
         # The residual stream keeps the precision of the inputs under autocast.
@@ -95,6 +106,7 @@ class Transformer(nn.Module):
             kept = torch.arange(len(states), device=states.device).view(batch, -1)
             kept = kept[:, -(len(tokens) // batch) :].flatten()
             patches, condition, moment = patches[kept], condition[kept], moment.at(kept)
+            states = states[kept]
         outputs = self.head(tokens, patches, condition).to(states.dtype)
         if self.decoders:
             latents = tokens.unflatten(1, (-1, self.patches.tokens.size)).transpose(1, 2).flatten(2)
@@ -102,4 +114,6 @@ class Transformer(nn.Module):
             outputs = torch.cat([outputs, torch.stack(decoded, -1)], -1)
         del patches
         maps = self.patches.join(outputs[..., self.output_order].flatten(2), moment.shift)
+        if isinstance(self.head, StencilHead):
+            maps = self.head.completed(maps, states)
         return maps.transpose(1, 2).reshape(batch, -1, maps.shape[2], *states.shape[-2:])

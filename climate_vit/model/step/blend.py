@@ -1,48 +1,64 @@
-"""Blending a rollout towards its own running mean and the climatology, as its skill fades."""
+"""Blending a rollout with a second forecast and the climatology, by shares fitted in validation.
 
+A single forecast is blended with its own running mean, as its skill fades. A member is blended
+with its twin, which has other noise: a negative share of it widens the spread and not the signal.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from climate_vit.model.step.stepper import Stepper
+from climate_vit.model.network import noise
+from climate_vit.model.step.stepper import RolloutInputs, Stepper
 from climate_vit.times import Calendar
 
 _UNBLENDED = [[1.0, 0.0]]
 
 
 class Ingredients(NamedTuple):
-    """Physical (batch, channel, row, column). In the mean, later leads weigh more."""
+    """Physical (batch, channel, row, column). `second` is the twin's anomaly, or a running mean."""
 
     climatology: Tensor
     anomaly: Tensor
-    mean_anomaly: Tensor
+    second: Tensor
 
 
-class Blend:
-    """Takes the states of one rollout in order. The rollout itself goes on unblended."""
-
-    def __init__(self, stepper: Stepper, start: Tensor, calendar: Calendar) -> None:
-        self.stepper, self.start, self.calendar = stepper, start, calendar
-        self._steps = 0
-        self._mean_anomaly = torch.zeros(0)
-
-    def ingredients(self, state: Tensor) -> Ingredients:
-        self._steps += 1
-        time = self.start + self._steps * self.stepper.card.step
-        climatology = self.stepper.normal(time, self.calendar)
+def ingredients(
+    stepper: Stepper,
+    history: Tensor,
+    start: Tensor,
+    steps: int,
+    calendar: Calendar,
+    inputs: RolloutInputs,
+    with_twins: bool,
+) -> Iterator[Ingredients]:
+    """At each lead. The rollouts themselves go on unblended. In the mean, later leads weigh more."""
+    states = stepper.rollout(history, start, steps, calendar, None, inputs)
+    twins, second = None, torch.zeros(0)
+    if with_twins:
+        other = None if inputs.noise is None else noise.key(inputs.noise)
+        twins = stepper.rollout(history, start, steps, calendar, None, replace(inputs, noise=other))
+    del history  # each rollout holds only the states that it still needs
+    for step in range(1, steps + 1):
+        state = next(states)
+        climatology = stepper.normal(start + step * stepper.card.step, calendar)
         anomaly = state - climatology
-        if self._steps == 1:
-            self._mean_anomaly = anomaly
+        if twins:
+            second = next(twins) - climatology
         else:
-            self._mean_anomaly = self._mean_anomaly.lerp(anomaly, 2 / (self._steps + 1))
-        return Ingredients(climatology, anomaly, self._mean_anomaly)
+            second = anomaly if step == 1 else second.lerp(anomaly, 2 / (step + 1))
+        yield Ingredients(climatology, anomaly, second)
+        del state, climatology, anomaly
 
-    def __call__(self, state: Tensor) -> Tensor:
-        """Beyond the last lead that was fitted, its shares hold."""
-        parts, card = self.ingredients(state), self.stepper.card
-        tables = [card.blend.get(channel.name, _UNBLENDED) for channel in card.channels]
-        shares = [table[min(self._steps, len(table)) - 1] for table in tables]
-        own, mean = torch.tensor(shares).to(state).T[..., None, None]
-        blended = torch.addcmul(parts.climatology, own, parts.anomaly)
-        return self.stepper.bounds(blended.addcmul_(mean, parts.mean_anomaly))
+
+def blended(stepper: Stepper, parts: Ingredients, step: int) -> Tensor:
+    """Beyond the last lead that was fitted, its shares hold."""
+    card = stepper.card
+    tables = [card.blend.get(channel.name, _UNBLENDED) for channel in card.channels]
+    shares = [table[min(step, len(table)) - 1] for table in tables]
+    own, second = torch.tensor(shares).to(parts.anomaly).T[..., None, None]
+    total = torch.addcmul(parts.climatology, own, parts.anomaly)
+    return stepper.bounds(total.addcmul_(second, parts.second))

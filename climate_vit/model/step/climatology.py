@@ -84,6 +84,7 @@ class Climatology(nn.Module):
 
     mean: Tensor
     valid: Tensor
+    zonal_maps: Tensor
 
     def __init__(self, card: ModelCard, mean: Tensor, cycles: Mapping[str, Tensor]) -> None:
         super().__init__()
@@ -96,6 +97,8 @@ class Climatology(nn.Module):
             if channel.name in cycles:
                 by_coarsening[card.coarsening.get(channel.name, 1)].append(channel)
         self.groups = nn.ModuleList(_Cycles(card, some, cycles) for some in by_coarsening.values())
+        if card.architecture.zonal_inputs:
+            self.register_buffer("zonal_maps", self._zonal_maps(), persistent=False)
 
     @property
     def masked_mean(self) -> Tensor:
@@ -116,6 +119,30 @@ class Climatology(nn.Module):
         if not self.groups:
             return self.mean.expand(*time.shape, *self.mean.shape)
         return self._summed(terms(self.card, time, calendar)).add_(self.mean)
+
+    def zonal_at(self, time: Tensor, calendar: Calendar) -> Tensor:
+        """As `at`, but all save the daily cycle is averaged along each circle of latitude."""
+        weights, slow = terms(self.card, time, calendar), slow_terms(self.card)
+        with torch.autocast(time.device.type, enabled=False):
+            zonal = torch.tensordot(weights[..., slow].to(self.zonal_maps), self.zonal_maps, 1)
+        if not self.groups:
+            return zonal
+        weights[..., slow] = 0
+        return self._summed(weights).add_(zonal)
+
+    def _zonal_maps(self) -> Tensor:
+        """(slow term, channel, row, 1). The mean is part of the first."""
+
+        def zonal_mean(maps: Tensor) -> Tensor:
+            cells = self.valid.sum(-1, keepdim=True).clamp(min=1)
+            return torch.where(self.valid, maps, 0.0).sum(-1, keepdim=True) / cells
+
+        slow = torch.eye(term_count(self.card))[slow_terms(self.card)]
+        maps = self.mean.new_zeros(len(slow), *self.mean.shape[:2], 1)
+        maps[0] = zonal_mean(self.mean)
+        if self.groups:
+            maps += torch.stack([zonal_mean(self._summed(term)) for term in slow])
+        return maps
 
     def change(self, first: Tensor, last: Tensor, calendar: Calendar) -> Tensor:
         """(..., channel, row, column): `at(last)` less `at(first)`."""

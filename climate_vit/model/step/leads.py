@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from climate_vit.errors import InputError
 from climate_vit.model.card import ModelCard
-from climate_vit.model.step.blend import Blend
+from climate_vit.model.step.blend import blended, ingredients
 from climate_vit.model.step.stepper import UNDISTURBED, RolloutInputs, Stepper
 from climate_vit.times import Calendar, format_duration
 
@@ -54,10 +55,10 @@ def forecasts(
     if combine == "raw":
         inputs = replace(inputs, limited=False)
     if card.architecture.reach == "steps":
-        states = stepper.rollout(history, start, steps, calendar, None, inputs)
         if card.blend and combine != "raw":
-            return map(Blend(stepper, start, calendar), states)
-        return states
+            parts = ingredients(stepper, history, start, steps, calendar, inputs, card.twins)
+            return map(partial(blended, stepper), parts, range(1, steps + 1))
+        return stepper.rollout(history, start, steps, calendar, None, inputs)
     if card.architecture.reach == "direct":
         return (_jump(stepper, history, start, n, calendar, inputs) for n in range(1, steps + 1))
     if combine == "mixed":

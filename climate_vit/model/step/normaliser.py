@@ -24,6 +24,7 @@ class Normaliser(nn.Module):
     def __init__(self, card: ModelCard, statistics: Statistics) -> None:
         super().__init__()
         self.history = card.architecture.history
+        self.zonal_inputs = card.architecture.zonal_inputs
         self.tendency_inputs = card.architecture.tendency_inputs
         self.prognostic = columns_of(card.prognostic, card.all_channels)
         self.forcings = columns_of(card.forcings, card.all_channels)
@@ -58,7 +59,8 @@ class Normaliser(nn.Module):
         forcings: (batch, time + 1, forcing, row, column), if the model has any
         times: (batch, time + 1), those of the history and then the one being forecast
         """
-        normal = climatology.at(times[:, :-1] if forcings is None else times, calendar)
+        normal_at = climatology.zonal_at if self.zonal_inputs else climatology.at
+        normal = normal_at(times[:, :-1] if forcings is None else times, calendar)
 
         def anomalies_of(values: Tensor, columns: slice | list[int]) -> Tensor:
             found = values - normal[:, : values.shape[1], columns]

@@ -9,16 +9,17 @@ from climate_vit.model.card import ModelCard
 from climate_vit.model.columns import channel_groups
 from climate_vit.model.network import noise
 from climate_vit.model.step import leads
-from climate_vit.model.step.blend import Blend, Ingredients
+from climate_vit.model.step.blend import Ingredients, ingredients
 from climate_vit.model.step.forcings import held
 from climate_vit.model.step.stepper import RolloutInputs, Stepper
 from climate_vit.training.batches.samples import Batch
 from climate_vit.training.loop.validation import Validation
 from climate_vit.training.losses.errors import Area, Case, SquaredError
-from climate_vit.training.recipe import Recipe
+from climate_vit.training.recipe import VALIDATION_MEMBERS, Recipe
 
 _RANKING_EVERY = 2  # of the validation starts, the ranking of sequences takes one in this many
 _SHARES = 100  # the blend is fitted in hundredths
+_LEAST_DOUBT = 0.01  # where the signal has faded, a member is kept to one rollout
 _DOUBT = 2.0  # as if that many more starts had found the unblended forecast best
 
 
@@ -28,7 +29,9 @@ def _ranks(card: ModelCard, recipe: Recipe) -> bool:
 
 def calibration_cost(card: ModelCard, recipe: Recipe) -> float:
     """In validations."""
-    cost = recipe.blend_steps / recipe.val_steps / (2 if recipe.ensemble else 1)
+    cost = (
+        recipe.blend_steps / recipe.val_steps * (2 / VALIDATION_MEMBERS if recipe.ensemble else 1)
+    )
     if _ranks(card, recipe):
         passes = sum(1 / stride for stride in card.architecture.intervals)
         cost += leads.MIXED_SEQUENCES / passes / _RANKING_EVERY
@@ -45,7 +48,7 @@ def calibrated(stepper: Stepper, validation: Validation) -> ModelCard:
         shares = _blend(stepper, validation).transpose(0, 1).tolist()
         by_channel = dict(zip(card.channels, shares, strict=True))
         fitted = {channel.name: by_channel[channel] for channel in validation.objective.trained}
-        card = replace(card, blend={**card.blend, **fitted})
+        card = replace(card, blend={**card.blend, **fitted}, twins=recipe.ensemble)
     return card
 
 
@@ -78,22 +81,18 @@ def _blend(stepper: Stepper, validation: Validation) -> Tensor:
     products, count = torch.zeros(steps, len(stepper.std), 3, 3, dtype=torch.float64), 0
     for batch in validation.batches(stepper, steps):
         history, inputs = stepper.prognostic(batch.history), _inputs(stepper, validation, batch)
-        states = stepper.rollout(history, batch.starts, steps, calendar, None, inputs)
-        blend, area = Blend(stepper, batch.starts, calendar), validation.objective.area
+        with_twins, area = validation.recipe.ensemble, validation.objective.area
+        parts = ingredients(stepper, history, batch.starts, steps, calendar, inputs, with_twins)
         for lead in range(steps):
-            found = _products(
-                blend.ingredients(next(states)),
-                validation.truth(batch, lead + 1),
-                stepper.std,
-                area,
-            )
+            found = _products(next(parts), validation.truth(batch, lead + 1), stepper.std, area)
             products[lead] += validation.total(batch, found)
         count += batch.share.total
     if not validation.recipe.ensemble:
         return best_shares(products, _DOUBT / count)
     shares = member_shares(products, _DOUBT / count)
     # Any share of the climatology's rain would wet every dry cell.
-    shares[:, [channel.name in stepper.card.skewed for channel in stepper.card.channels], 0] = 1
+    skewed = [channel.name in stepper.card.skewed for channel in stepper.card.channels]
+    shares[:, skewed] = shares.new_tensor([1, 0])
     return shares
 
 
@@ -102,7 +101,7 @@ def _products(parts: Ingredients, truth: Tensor, std: Tensor, area: Area) -> Ten
     found, weights = [], area.row_weights.sqrt() / std[:, None]
     for some in channel_groups(len(std), truth[:, 0].numel()):
         observed = truth[:, some] - parts.climatology[:, some]
-        maps = torch.stack([parts.anomaly[:, some], parts.mean_anomaly[:, some], observed], 2)
+        maps = torch.stack([parts.anomaly[:, some], parts.second[:, some], observed], 2)
         maps = torch.where(area.valid[some, None], maps, 0.0).mul_(weights[some, None, :, None])
         with torch.autocast(truth.device.type, enabled=False):
             found.append(maps.flatten(3) @ maps.flatten(3).mT)
@@ -110,14 +109,26 @@ def _products(parts: Ingredients, truth: Tensor, std: Tensor, area: Area) -> Ten
 
 
 def member_shares(products: Tensor, doubt: float) -> Tensor:
-    """Shares that damp a member to the truth's variance. Takes what `best_shares` takes.
+    """Shares of a member and its twin under which the truth is most likely, as a Gaussian.
 
-    Beyond the leads trained on, members drift to too much variance, and so to too much spread. The
-    least squared error would blur them, and a share above 1 would magnify their bias.
+    Their sum scales the ensemble's mean, and the sum of their squares its variance, so spread and
+    error can be made equal without magnifying the signal. Takes what `best_shares` takes.
     """
-    own, true = products[..., 0, 0], products[..., 2, 2]
-    share = ((true / own + doubt) / (1 + doubt)).sqrt().nan_to_num(1.0).clamp(max=1)
-    return torch.stack([share.round(decimals=2), torch.zeros_like(share)], -1)
+    hundredths = torch.arange(-_SHARES, 2 * _SHARES + 1, dtype=torch.float64) / _SHARES
+    shares = torch.cartesian_prod(hundredths, hundredths)
+    own, twin = shares.T
+    allowed = (own >= twin.abs()) & (own + twin < 1 + 0.5 / _SHARES) & (own > 0)
+    shares, signal = shares[allowed], (own + twin)[allowed]
+    departure = (shares - torch.tensor([1.0, 0.0])).square().sum(1)
+    widening, best = shares.square().sum(1), []
+    for sums in products.reshape(-1, 3, 3):
+        variance = (sums[0, 0] + sums[1, 1]) / 2 - sums[0, 1]
+        error = sums[2, 2] - signal * (sums[0, 2] + sums[1, 2]) + signal**2 * sums[0, 1]
+        spread = widening * variance
+        cost = error.clamp(min=0) / spread + spread.log() + (doubt + _LEAST_DOUBT) * departure
+        # Members that never differ give no spread to scale.
+        best.append((cost if variance > 0 else departure).argmin())
+    return shares[torch.stack(best)].view(*products.shape[:-2], 2)
 
 
 def best_shares(products: Tensor, doubt: float) -> Tensor:

@@ -13,7 +13,8 @@ from climate_vit.model.step.stepper import RolloutInputs, Stepper
 from climate_vit.training.batches.samples import Batch, Draw, Samples
 from climate_vit.training.losses.errors import AbsoluteError, Case, FairCrps, SquaredError
 from climate_vit.training.losses.masking import reconstruction
-from climate_vit.training.losses.objective import MEMBERS, Objective, as_members
+from climate_vit.training.losses.objective import Objective, as_members
+from climate_vit.training.recipe import VALIDATION_MEMBERS
 
 _SMALL_STATE = 2**22  # values; twice a training batch of larger ones might not fit in memory
 
@@ -43,7 +44,7 @@ class Validation:
         count = min(self.recipe.val_starts, len(starts))
         starts = starts[np.linspace(0, len(starts) - 1, count).round().astype(int)][::every]
         size = self.recipe.batch_size
-        if stepper.valid.numel() <= _SMALL_STATE:
+        if stepper.valid.numel() <= _SMALL_STATE and not self.recipe.ensemble:
             size *= 2
         for some in np.array_split(starts, math.ceil(len(starts) / size)):
             draw = Draw(some, 0, np.ones_like(some), self.process_group.share(len(some)))
@@ -87,7 +88,7 @@ class Validation:
     def _forecast(self, stepper: Stepper, batch: Batch, label: int) -> Iterator[list[Tensor]]:
         """At each step the model's error and, the first time, those of the baselines."""
         ensemble, calendar = self.recipe.ensemble, self.samples.calendar
-        own, keys = as_members(batch, MEMBERS, label) if ensemble else (batch, None)
+        own, keys = as_members(batch, VALIDATION_MEMBERS, label) if ensemble else (batch, None)
         inputs = RolloutInputs(keys, forcings=self.samples.forcings)
         history, steps = stepper.prognostic(own.history), self.recipe.val_steps
         states = leads.forecasts(stepper, history, own.starts, steps, calendar, "equal", inputs)
@@ -100,7 +101,7 @@ class Validation:
                 return Case(forecast, truth, stepper.std, self.objective.area)
 
             if ensemble:
-                found = [FairCrps()(case(state.unflatten(0, (MEMBERS, -1))))]
+                found = [FairCrps()(case(state.unflatten(0, (VALIDATION_MEMBERS, -1))))]
             else:
                 found = [single_error(case(state))]
             if self._baselines is None:

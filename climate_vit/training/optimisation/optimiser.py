@@ -17,6 +17,7 @@ from climate_vit.training.recipe import Recipe
 _BETAS = (0.9, 0.95)
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)]
+_WIDTH_AXES: dict[Trait, int] = {"reads": -1, "writes": 0}
 
 
 class Muon(torch.optim.Optimizer):
@@ -24,7 +25,7 @@ class Muon(torch.optim.Optimizer):
 
     torch's and timm's Muon always orthogonalise in bf16, which is many times slower on a CPU
     without bf16 instructions, and one matrix at a time. Here `dtype` is a choice, and matrices of
-    one shape go together.
+    one shape go together. A group with a `width_axis` is one matrix, in a part for each channel.
     """
 
     def __init__(self, groups: list[dict[str, Any]], lr: float, dtype: torch.dtype) -> None:
@@ -44,9 +45,12 @@ class Muon(torch.optim.Optimizer):
         loss = closure() if closure else None
         with torch.no_grad():
             for group in self.param_groups:
-                update = self._orthogonal if group["orthogonal"] else self._adaptive
                 parameters = [p for p in group["params"] if p.grad is not None]
-                update(parameters, group["lr"], group["weight_decay"])
+                if "width_axis" in group:
+                    self._joined(parameters, group["lr"], group["width_axis"])
+                else:
+                    update = self._orthogonal if group["orthogonal"] else self._adaptive
+                    update(parameters, group["lr"], group["weight_decay"])
         return loss
 
     def _orthogonal(self, parameters: list[Any], lr: float, decay: float) -> None:
@@ -54,18 +58,31 @@ class Muon(torch.optim.Optimizer):
         for parameter in parameters:
             by_shape[parameter.shape].append(parameter)
         for matrices in by_shape.values():
-            gradients = [matrix.grad for matrix in matrices]
-            momenta = [state["momentum"] for state in self._states(matrices, True)]
-            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
-            ahead = torch.stack([*map(whole, torch._foreach_lerp(gradients, momenta, _MOMENTUM))])
-            flat = ahead.flatten(2)  # a convolution's kernel is one row for each output
-            steps = zeropower_via_newtonschulz(flat, 5, _NEWTON_SCHULZ, dtype=self.dtype)
-            parts = local(map(like, steps.to(ahead.dtype).reshape(ahead.shape), matrices))
+            ahead = self._looked_ahead(matrices)
+            # A convolution's kernel is one row for each output.
+            steps = self._orthogonalised(ahead.flatten(2)).reshape(ahead.shape)
             torch._foreach_mul_(local(matrices), 1 - lr * decay)
-            # This factor gives the step the size of AdamW's, so that one rate serves both
-            # (Liu et al. 2025).
-            size = 0.2 * max(flat.shape[1:]) ** 0.5
-            torch._foreach_add_(local(matrices), parts, alpha=-lr * size)
+            torch._foreach_add_(local(matrices), local(map(like, steps, matrices)), alpha=-lr)
+
+    def _joined(self, parts: list[Any], lr: float, width_axis: int) -> None:
+        if not parts:
+            return
+        ahead = self._looked_ahead(parts).movedim(width_axis % parts[0].ndim + 1, 0)
+        steps = self._orthogonalised(ahead.flatten(1)[None]).reshape(ahead.shape)
+        steps = steps.movedim(0, width_axis % parts[0].ndim + 1).contiguous()
+        torch._foreach_add_(local(parts), local(map(like, steps, parts)), alpha=-lr)
+
+    def _looked_ahead(self, parameters: list[Any]) -> Tensor:
+        """Nesterov's momentum of parameters of one shape, whole and stacked."""
+        gradients = [parameter.grad for parameter in parameters]
+        momenta = [state["momentum"] for state in self._states(parameters, True)]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        return torch.stack([*map(whole, torch._foreach_lerp(gradients, momenta, _MOMENTUM))])
+
+    def _orthogonalised(self, matrices: Tensor) -> Tensor:
+        """With the size of AdamW's step, so that one rate serves both (Liu et al. 2025)."""
+        steps: Tensor = zeropower_via_newtonschulz(matrices, 5, _NEWTON_SCHULZ, dtype=self.dtype)
+        return steps.to(matrices.dtype) * (0.2 * max(matrices.shape[1:]) ** 0.5)
 
     def _adaptive(self, parameters: list[Any], lr: float, decay: float) -> None:
         states = self._states(parameters, False)
@@ -131,8 +148,17 @@ def optimiser(model: nn.Module, recipe: Recipe, dtype: torch.dtype) -> Muon:
             "orthogonal": recipe.optimizer == "muon",
         }
     ]
+    if recipe.orthogonal_ends and recipe.optimizer == "muon":
+        for trait, axis in _WIDTH_AXES.items():
+            end = {part for layer in layers_with(trait, model) for part in layer.parameters()}
+            if parts := [parameter for parameter in trained if parameter in end]:
+                share = share_of.get(parts[0], 1.0)
+                groups.append(
+                    {"params": parts, "share": share, "orthogonal": True, "width_axis": axis}
+                )
     # Checkpoints list the states in this order, so a group is a run of neighbours.
-    others = [parameter for parameter in trained if parameter not in hidden]
+    grouped = {parameter for group in groups for parameter in group["params"]}
+    others = [parameter for parameter in trained if parameter not in grouped]
     for share, parameters in groupby(others, lambda parameter: share_of.get(parameter, 1.0)):
         groups.append({"params": list(parameters), "share": share})
     return Muon([group for group in groups if group["params"]], recipe.lr, dtype)

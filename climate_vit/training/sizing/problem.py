@@ -16,6 +16,7 @@ from climate_vit.model.devices import has_fast_bf16
 from climate_vit.model.network.levels import LATENT_LEVELS
 from climate_vit.times import DAY
 
+_FEW_CHANNELS = 8
 _CACHED_VALUES = 2**17  # of a state; moving more than these about costs time of its own
 _VALUES_PER_BATCH_TOKEN = 1024  # in a batch, a token that holds more counts as several
 _TOKENS_PER_WINDOW = {"swin": 1, "swin3d": 4}  # in squares of `model.window`
@@ -74,6 +75,10 @@ class Problem:
         return self.times * self.step / (365 * DAY)
 
     @property
+    def has_many_channels(self) -> bool:
+        return len(self.channels) > _FEW_CHANNELS
+
+    @property
     def state_values(self) -> int:
         return len(self.channels) * self.grid.size
 
@@ -95,7 +100,8 @@ class Problem:
         """Those that every token passes through."""
         width = architecture.width
         outputs = len(self.channels) * architecture.patch_size**2
-        blocks = architecture.depth * (4 + 2 * architecture.mlp_ratio) * width**2
+        mlp = (3 if architecture.mlp == "local" else 2) * architecture.mlp_ratio
+        blocks = architecture.depth * (4 * _attending_share(architecture) + mlp) * width**2
         return blocks + (self.token_inputs(architecture) + 2 * outputs) * width
 
     def operations(self, architecture: Architecture) -> float:
@@ -104,7 +110,10 @@ class Problem:
         if architecture.backbone in _TOKENS_PER_WINDOW:
             window = _TOKENS_PER_WINDOW[architecture.backbone] * architecture.window**2
             attended = min(tokens, window)
+        if architecture.backbone == "pooled":
+            attended = min(tokens // 4, architecture.window**2)
         attention = 12 * attended * architecture.width * architecture.depth
+        attention = int(attention * _attending_share(architecture))
         return tokens * (6 * self.weights(architecture) + attention)
 
     def seconds_per_sample(
@@ -129,3 +138,8 @@ class Problem:
         working = 3 * patches + (3 * architecture.past + 2) * self.state_values
         members = 2 if architecture.noise else 1
         return 4 * members * (steps * kept + working)
+
+
+def _attending_share(architecture: Architecture) -> float:
+    """Pooled attention is in every second block, among a quarter of the tokens."""
+    return 1 / 8 if architecture.backbone == "pooled" else 1

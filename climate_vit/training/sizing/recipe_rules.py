@@ -7,13 +7,14 @@ from climate_vit.console import format_bytes
 from climate_vit.errors import InputError
 from climate_vit.model.architecture import Architecture
 from climate_vit.times import DAY, HOUR
-from climate_vit.training.recipe import VALIDATIONS, Recipe
+from climate_vit.training.recipe import VALIDATION_MEMBERS, VALIDATIONS, Recipe
 from climate_vit.training.sizing.network_rules import default_time
 from climate_vit.training.sizing.problem import Problem
 
 NOISE = 16  # numbers for each token of an ensemble
 
 _RATE_AT_WIDTH_64 = 5e-3
+_LOCAL_RATE = 2.0  # as a multiple
 _PLUGIN_RATE = 2e-3
 _FINE_TUNING_RATE = 0.3
 # AdamW moves every weight about as far, so a sum over more inputs than these would overshoot.
@@ -70,6 +71,7 @@ def choose_recipe(
         "rollout_batch_size": smallest_batch,
         "shift": can_shift and chosen.get("tune") != "decoder",
         "balance": chosen.get("loss", Recipe.loss) == "balanced",
+        "orthogonal_ends": architecture.mlp == "local",
         "workers": problem.machine.workers,
         **_rates(problem, architecture, fine_tuning and chosen.get("tune", "all") == "all"),
     }
@@ -115,12 +117,14 @@ def nominal_seconds(
 
 def _rates(problem: Problem, architecture: Architecture, tunes_all: bool) -> dict[str, float]:
     rate = _RATE_AT_WIDTH_64 * (64 / max(architecture.width, 64)) ** 0.75
+    if architecture.mlp == "local":
+        rate *= _LOCAL_RATE
     if architecture.network:
         rate = _PLUGIN_RATE
     rates = {
         "lr": rate * _FINE_TUNING_RATE if tunes_all else rate,
         "embedding_lr_share": min(_EMBEDDING_INPUTS / problem.token_inputs(architecture), 1),
-        "path_lr_share": min(_PATH_INPUTS / architecture.channel_inputs, 1),
+        "path_lr_share": min(_PATH_INPUTS / architecture.path_inputs, 1),
     }
     return {key: _rounded(value) for key, value in rates.items()}
 
@@ -187,9 +191,11 @@ def _validation(
     if forecasts and architecture.reach == "steps":
         blend_steps = min(max(_BLEND_SPAN // problem.step, 4), _MOST_BLEND_STEPS, longest.val)
     steps, blend_steps = chosen.get("val_steps", steps), chosen.get("blend_steps", blend_steps)
-    passes = sum(1 / stride for stride in architecture.intervals) * (2 if architecture.noise else 1)
+    passes = sum(1 / stride for stride in architecture.intervals)
+    members, twins = (VALIDATION_MEMBERS, 2) if architecture.noise else (1, 1)
     forward_seconds = problem.seconds_per_sample(architecture) / 3
-    per_start = (max(steps, 1) * (VALIDATIONS + 1) + max(blend_steps, 0)) * passes * forward_seconds
+    all_steps = members * max(steps, 1) * (VALIDATIONS + 1) + twins * max(blend_steps, 0)
+    per_start = all_steps * passes * forward_seconds
     fewest = min(max(round(_FEWEST_VALIDATED_VALUES / problem.state_values), 1), _FEWEST_STARTS)
     starts = int(min(max(_VALIDATION_SHARE * seconds / per_start, fewest), 512))
     return {

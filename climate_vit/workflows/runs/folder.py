@@ -157,7 +157,12 @@ class RunFolder:
 def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
     """With the values that the keys of later versions had then."""
     chosen = stored["chosen"]
-    train = {"weights": {}, "embedding_lr_share": 1.0, "path_lr_share": 1.0}
+    train = {
+        "weights": {},
+        "embedding_lr_share": 1.0,
+        "path_lr_share": 1.0,
+        "orthogonal_ends": False,
+    }
     train["balance"] = chosen["train"]["loss"] == "balanced"
     keys = {"model": version_1.architecture_keys(chosen["model"]), "train": train | chosen["train"]}
     return stored | {"chosen": chosen | keys, "notes": []}

@@ -1,0 +1,66 @@
+"""The parts that `auto` takes for many channels."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from climate_vit.model.network.local import Stencil
+from climate_vit.model.network.patches import Lattice
+from climate_vit.model.step.climatology import Climatology, slow_terms, term_count
+from climate_vit.times import HOUR, Calendar
+from climate_vit.training.optimisation.optimiser import Muon
+from tests.model.networks import UPPER, first_step, history_for, stepper_of
+
+
+@given(st.integers(1, 5), st.integers(2, 6), st.booleans(), st.integers(0, 2), st.integers(0, 2))
+def test_a_stencil_reads_its_own_channel_at_the_neighbour(rows, columns, periodic, down, across):
+    stencil = Stencil(("a", "b"), 2, Lattice(rows, columns, columns if periodic else None))
+    stencil.kernels.get_parameter("@b").data[0, down, across] = 1
+    states = torch.randn(3, 2, 2, rows, columns)
+    row = (torch.arange(rows) + down - 1).clamp(0, rows - 1)
+    column = torch.arange(columns) + across - 1
+    column = column % columns if periodic else column.clamp(0, columns - 1)
+    changes = stencil(states).unflatten(1, (rows, columns))
+    torch.testing.assert_close(changes[..., 1], states[:, 0, 1][:, row][:, :, column])
+    assert not changes[..., 0].any()
+
+
+def test_working_on_one_channel_at_a_time_changes_nothing(monkeypatch):
+    stepper = stepper_of(periodic=True, model="local", channels=UPPER)
+    history = history_for(stepper)
+    whole = first_step(stepper, history)
+    monkeypatch.setattr("climate_vit.model.columns._VALUES_AT_ONCE", 1)
+    torch.testing.assert_close(first_step(stepper, history), whole, atol=1e-4, rtol=0)
+
+
+def test_zonal_inputs_keep_standing_waves_and_lose_the_zonal_mean_and_the_daily_cycle():
+    card = stepper_of(periodic=True, model="local", season=True).card
+    card = replace(card, channels=card.channels[:1])
+    mean, cycle = torch.randn(1, 7, 12), torch.randn(term_count(card), 7, 12)
+    mean[0, 2, :5] = torch.nan
+    daily = cycle.index_fill(0, torch.tensor(slow_terms(card)), 0)
+    time, calendar = HOUR * torch.tensor([6, 4000]), Calendar()
+    whole = Climatology(card, mean, {"a": cycle})
+    slow = Climatology(card, mean, {"a": cycle - daily}).at(time, calendar)
+    slow = torch.where(whole.valid, slow, torch.nan)
+    waves = whole.at(time, calendar) - whole.zonal_at(time, calendar)
+    expected = slow - slow.nanmean(-1, keepdim=True)
+    torch.testing.assert_close(waves[:, whole.valid], expected[:, whole.valid], atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_matrix_in_parts_takes_the_step_of_the_whole_one(axis):
+    gradient = torch.randn(6, 15) if axis == 0 else torch.randn(15, 6)
+    whole = torch.nn.Parameter(torch.zeros_like(gradient))
+    parts = [torch.nn.Parameter(part.clone()) for part in whole.detach().chunk(3, axis + 1)]
+    for parameter, own in zip(
+        [whole, *parts], [gradient, *gradient.chunk(3, axis + 1)], strict=True
+    ):
+        parameter.grad = own.clone()
+    groups = [{"params": [whole]}, {"params": parts, "width_axis": axis}]
+    Muon([group | {"orthogonal": True} for group in groups], 0.1, torch.float32).step()
+    assert whole.abs().max() > 0.01
+    torch.testing.assert_close(torch.cat(parts, axis + 1), whole)
