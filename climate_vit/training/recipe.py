@@ -62,10 +62,11 @@ class Recipe:
     recompute: bool = False
     compile: bool = False
     orthogonal_ends: bool = False
+    stability: float = 0.0
 
     def __post_init__(self) -> None:
         least = dict.fromkeys((*_COUNTS, "lora_rank"), 1) | dict.fromkeys(
-            (*_AMOUNTS, *_SHARES, "replay", "blend_steps"), 0
+            (*_AMOUNTS, *_SHARES, "replay", "blend_steps", "stability"), 0
         )
         for key, bound in least.items():
             value = getattr(self, key)

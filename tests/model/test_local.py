@@ -11,6 +11,7 @@ from climate_vit.model.network.local import Stencil
 from climate_vit.model.network.patches import Lattice
 from climate_vit.model.step.climatology import Climatology, slow_terms, term_count
 from climate_vit.times import HOUR, Calendar
+from climate_vit.training.losses.stability import growth
 from climate_vit.training.optimisation.optimiser import Muon
 from tests.model.networks import UPPER, first_step, history_for, stepper_of
 
@@ -64,3 +65,17 @@ def test_a_matrix_in_parts_takes_the_step_of_the_whole_one(axis):
     Muon([group | {"orthogonal": True} for group in groups], 0.1, torch.float32).step()
     assert whole.abs().max() > 0.01
     torch.testing.assert_close(torch.cat(parts, axis + 1), whole)
+
+
+@pytest.mark.parametrize("tendency_inputs", [False, True])
+def test_the_predicted_growth_is_that_of_a_rollout(tendency_inputs):
+    keys = {"normalisation": "cell", "tendency_inputs": tendency_inputs, "zonal_inputs": False}
+    stepper = stepper_of(1, 12, True, random=False, model="local", **keys)
+    assert stepper.network.head.outputs.weights().abs().max() == 0
+    for kernel in stepper.network.head.stencil.kernels.parameters():
+        kernel.data[:, 1] = torch.tensor([[0.1, -0.2, 0.05], [-0.15, 0.1, -0.1]])
+    states = list(stepper.rollout(history_for(stepper), torch.zeros(2, dtype=int), 60, Calendar()))
+    sizes = [(states[n] - stepper.climatology.mean).square().mean((0, 2, 3)) for n in (39, 59)]
+    factors = growth(stepper)[0].amax(1)
+    assert factors.min() > 1.03
+    torch.testing.assert_close((sizes[1] / sizes[0]) ** (1 / 40), factors, atol=0.01, rtol=0)

@@ -35,7 +35,7 @@ def ingredients(
     inputs: RolloutInputs,
     with_twins: bool,
 ) -> Iterator[Ingredients]:
-    """At each lead. The rollouts themselves go on unblended. In the mean, later leads weigh more."""
+    """At each lead. The rollouts go on unblended. In the running mean, later leads weigh more."""
     states = stepper.rollout(history, start, steps, calendar, None, inputs)
     twins, second = None, torch.zeros(0)
     if with_twins:

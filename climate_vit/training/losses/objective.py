@@ -16,10 +16,12 @@ from climate_vit.training.batches.replay import Replay
 from climate_vit.training.batches.samples import Batch, Samples
 from climate_vit.training.losses.errors import Area, Case, Error, TextureCrps, error_named
 from climate_vit.training.losses.masking import reconstruction
+from climate_vit.training.losses.stability import instability
 from climate_vit.training.losses.weights import Balance, channel_weights
 from climate_vit.training.recipe import Recipe
 
 MEMBERS = 2  # of each sample of an ensemble: the fewest that give a fair CRPS
+_PENALTY_EVERY = 5  # batches; in each it would cost a small network 4 % of its time
 
 
 class _Pair(NamedTuple):
@@ -72,11 +74,15 @@ class Objective(nn.Module):
 
         The mean of the ranks' gradients is that of the whole batch, however it is divided.
         """
+        penalty: Tensor | float = 0.0
+        if self.recipe.stability and batch.info.number % _PENALTY_EVERY == 0:
+            penalty = _PENALTY_EVERY * self.recipe.stability * instability(stepper)
         errors = self.errors(stepper, batch).mean(0)[:, self.trained_columns]
         errors = errors * batch.share.count / batch.share.total
         of_all_ranks = self.process_group.sum(errors)
         terms = self.balance(errors, of_all_ranks) if self.recipe.balance else errors
-        return self.process_group.size * (terms * self.weights).sum(1).mean(), of_all_ranks
+        loss = self.process_group.size * (terms * self.weights).sum(1).mean()
+        return loss + penalty, of_all_ranks
 
     def errors(self, stepper: Stepper, batch: Batch) -> Tensor:
         """(sample, step, channel)."""

@@ -14,8 +14,9 @@ from climate_vit.training.sizing.problem import Problem
 NOISE = 16  # numbers for each token of an ensemble
 
 _RATE_AT_WIDTH_64 = 5e-3
-_LOCAL_RATE = 2.0  # as a multiple
+_LOCAL_RATE = 4.0  # as a multiple
 _PLUGIN_RATE = 2e-3
+_STABILITY = 5.0
 _FINE_TUNING_RATE = 0.3
 # AdamW moves every weight about as far, so a sum over more inputs than these would overshoot.
 _EMBEDDING_INPUTS = 4096
@@ -72,6 +73,9 @@ def choose_recipe(
         "shift": can_shift and chosen.get("tune") != "decoder",
         "balance": chosen.get("loss", Recipe.loss) == "balanced",
         "orthogonal_ends": architecture.mlp == "local",
+        "stability": _STABILITY
+        if forecasts and architecture.head == "stencil" and not architecture.network
+        else 0.0,
         "workers": problem.machine.workers,
         **_rates(problem, architecture, fine_tuning and chosen.get("tune", "all") == "all"),
     }
@@ -219,6 +223,8 @@ def _require_possible(recipe: Recipe, architecture: Architecture, can_shift: boo
             "train.shift needs a global grid, and a built-in network whose model.positions and "
             "model.embedding name no longitude."
         )
+    if recipe.stability and (architecture.head != "stencil" or architecture.network):
+        raise InputError("train.stability is for model.head=stencil. Leave it out.")
     if recipe.replay and architecture.reach != "steps":
         raise InputError(f"train.replay needs equal steps, which model={architecture.name} lacks.")
 

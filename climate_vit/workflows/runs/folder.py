@@ -163,6 +163,7 @@ def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
         "path_lr_share": 1.0,
         "orthogonal_ends": False,
     }
+    train["stability"] = 0.0
     train["balance"] = chosen["train"]["loss"] == "balanced"
     keys = {"model": version_1.architecture_keys(chosen["model"]), "train": train | chosen["train"]}
     return stored | {"chosen": chosen | keys, "notes": []}
