@@ -14,7 +14,7 @@ from climate_vit.model.step.climatology import term_count
 from climate_vit.model.step.statistics import Statistics
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.times import HOUR, Calendar
-from climate_vit.training.sizing.network_rules import PATCH_PARTS
+from climate_vit.training.sizing.network_rules import PLAIN_PARTS
 from climate_vit.workflows.configuration import compose_config
 
 MODELS = ["auto", "vit", "swin", "climax", "stormer", "aurora", "causal", "encoder_decoder"]
@@ -42,7 +42,7 @@ def keys_of(model):
     if model == "local":
         return keys_of("auto") | LOCAL | {"overlap": 0}
     keys = compose_config([f"model={model}"])["model"]
-    parts = PATCH_PARTS if keys["embedding"] == "patches" else {}
+    parts = PLAIN_PARTS if keys["embedding"] == "patches" else {}
     return parts | {key: value for key, value in keys.items() if value is not None}
 
 

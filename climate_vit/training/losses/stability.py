@@ -16,7 +16,8 @@ from climate_vit.training.optimisation.shards import whole
 
 _ANGLES = 6  # waves are tried at this many wavenumbers from 0 to the grid's shortest
 _SQUARINGS = 4
-_SHORTEST_WAVE_DAMPING = 0.1  # for each step
+# What a wave must lose at every step: the longest, and the shortest. Slow channels may lose less.
+_LONG_WAVE_DAMPING, _DAMPING = 0.03, 0.1
 
 
 def growth(stepper: Stepper) -> tuple[Tensor, Tensor]:
@@ -34,7 +35,8 @@ def growth(stepper: Stepper) -> tuple[Tensor, Tensor]:
 
     # `reads` turns a history of anomalies into the network's inputs, in units of its output.
     identity = torch.eye(kernels.shape[1], device=kernels.device)
-    reads = identity * (normaliser.tendency_std / normaliser.std)[carried]
+    pace = (normaliser.tendency_std / normaliser.std)[carried]
+    reads = identity * pace
     if normaliser.tendency_inputs:
         reads[:, :-1] = identity.diff(dim=0)
     newest = gains.mT @ reads.to(gains.dtype) + identity[-1]
@@ -45,10 +47,11 @@ def growth(stepper: Stepper) -> tuple[Tensor, Tensor]:
     before, after = (
         torch.view_as_real(each).square().sum((2, 3, 4)) + 1e-12 for each in (steps, steps @ steps)
     )
+    factors = (after / (before + 1e-6)) ** (0.5 / 2**_SQUARINGS)
+    red = pace[:, 0] ** 2 / 2  # what red noise of this pace loses at every step
+    longest, shortest = red.clamp(max=_LONG_WAVE_DAMPING), (20 * red).clamp(max=_DAMPING)
     shortness = (waves / 2).sin().square().amax(1) ** 2
-    return (after / (before + 1e-6)) ** (
-        0.5 / 2**_SQUARINGS
-    ), 1 - _SHORTEST_WAVE_DAMPING * shortness
+    return factors, 1 - longest.lerp(shortest, shortness)
 
 
 def instability(stepper: Stepper) -> Tensor:

@@ -20,11 +20,11 @@ _SIZES = (
     (768, 16, 12),
     (1024, 24, 16),
 )
-PATCH_PARTS: dict[str, Any] = {"head": "increment", "overlap": 1}
+PLAIN_PARTS: dict[str, Any] = {"head": "increment", "overlap": 1}
 _LOCAL_PARTS = {"embedding": "patches", "backbone": "pooled", "head": "stencil", "overlap": 0}
 _POOLED_WINDOW = 16
 _UPDATES_PER_WIDTH = 30
-_LOCAL_UPDATES_PER_WIDTH = 5
+_CROWDED_UPDATES_PER_WIDTH = 5
 _WIDEST_MEASURED = 192
 _LOCAL_DEPTH = 0.7  # of the depths beyond 4: there, width pays more
 _VALUES_PER_WEIGHT = 8
@@ -40,16 +40,19 @@ def choose_architecture(
 ) -> Architecture:
     """`keys` and `train` are the `model.*` and `train.*` keys, with None for what is left open."""
     given = {key: value for key, value in keys.items() if value is not None}
-    is_local = _is_local(problem, given)
+    is_local = _is_local(given)
+    # On a short global record, a vector for every place would learn the weather that was there.
+    by_latitude = problem.years < 2 and problem.grid.periodic
     chosen: dict[str, Any] = {
         "season": problem.years >= 2,
+        "positions": ("latitude" if by_latitude else "learned", "rotary"),
         "history": _history(problem),
         "tendency_inputs": True,
         "compress_skewed": True,
         # They would add half to the values that are cut into patches at every step.
         "mean_maps": problem.state_values <= _CHEAP_STATE_VALUES or not problem.has_many_channels,
     }
-    chosen |= _local_design(problem) if is_local else _patch_design(problem, given)
+    chosen |= _local_design(problem) if is_local else _plain_design(problem, given)
     backbone = (chosen | given)["backbone"]
     if given.get("reach") == "direct":
         chosen["horizon"] = min(max(_DIRECT_SPAN // problem.step, 1), problem.longest_run)
@@ -69,57 +72,51 @@ def choose_architecture(
     affordable = [
         candidate
         for candidate in candidates
-        if _updates(problem, candidate, train) >= _wanted_updates(candidate)
+        if _updates(problem, candidate, train) >= _wanted_updates(problem, candidate)
         and problem.weights(candidate) * _VALUES_PER_WEIGHT <= problem.times * problem.state_values
     ]
     return affordable[-1] if affordable and not given.get("network") else candidates[0]
 
 
-def _wanted_updates(architecture: Architecture) -> float:
-    """A local network repays its width early. Beyond what was measured, the rules meet."""
+def _wanted_updates(problem: Problem, architecture: Architecture) -> float:
+    """Many channels crowd a token, so width pays early. Beyond what was measured, rules meet."""
     per_width: float = _UPDATES_PER_WIDTH
-    if architecture.mlp == "local":
+    if architecture.mlp == "local" and problem.has_many_channels:
         beyond = max(architecture.width / _WIDEST_MEASURED, 1)
-        per_width = min(_LOCAL_UPDATES_PER_WIDTH * beyond**2, per_width)
+        per_width = min(_CROWDED_UPDATES_PER_WIDTH * beyond**2, per_width)
     return per_width * architecture.width
 
 
-def _is_local(problem: Problem, given: dict[str, Any]) -> bool:
-    """Keys that name a part of the other design choose all of that one."""
+def _is_local(given: dict[str, Any]) -> bool:
+    """Keys that name a part of the plain design choose all of that one."""
     if "mlp" in given:
         return bool(given["mlp"] == "local")
-    if given.get("backbone") == "pooled":
-        return True
     suits = all(given.get(key, part) == part for key, part in _LOCAL_PARTS.items())
-    return problem.has_many_channels and suits and not given.get("accepts")
+    return given.get("backbone") == "pooled" or (suits and not given.get("accepts"))
 
 
-def _patch_design(problem: Problem, given: dict[str, Any]) -> dict[str, Any]:
-    """For few channels, which leave room in a token for a large patch and its rim."""
+def _plain_design(problem: Problem, given: dict[str, Any]) -> dict[str, Any]:
     fits_globally = problem.tokens(6) <= problem.machine.map_tokens
     backbone = given.get("backbone", "vit" if fits_globally else "swin")
-    # On a short global record, a vector for every place would learn the weather that was there.
-    by_latitude = problem.years < 2 and problem.grid.periodic
-    parts = PATCH_PARTS if given.get("embedding", "patches") == "patches" else {}
-    return parts | {
-        "backbone": backbone,
-        "patch_size": _patch_size(problem, backbone),
-        "positions": ("latitude" if by_latitude else "learned", "rotary"),
-    }
+    parts = PLAIN_PARTS if given.get("embedding", "patches") == "patches" else {}
+    return parts | {"backbone": backbone, "patch_size": _patch_size(problem, backbone)}
 
 
 def _local_design(problem: Problem) -> dict[str, Any]:
-    """For many channels, which hold enough of the state for the same laws to apply everywhere."""
-    sizes = [3, 4, 6, 8, 12, 16, 24, 32] if problem.machine.map_tokens < 1024 else [2, 3, 4, 6, 8]
+    sizes = [2, 3, 4, 6, 8, 12, 16, 24, 32]
+    if problem.machine.map_tokens < 1024:
+        sizes = sizes[1 if problem.has_many_channels else 2 :]
     sizes = [size for size in sizes if len(problem.channels) * size**2 <= _MOST_TOKEN_VALUES] or [2]
     most_tokens = 2 * problem.machine.map_tokens
-    return _LOCAL_PARTS | {
+    design = _LOCAL_PARTS | {
         "mlp": "local",
         "window": _POOLED_WINDOW,
         "patch_size": next((n for n in sizes if problem.tokens(n) <= most_tokens), sizes[-1]),
-        "positions": ("latitude" if problem.grid.periodic else "learned", "rotary"),
-        "zonal_inputs": problem.grid.periodic,
     }
+    if problem.has_many_channels and problem.grid.periodic:
+        # They hold enough of the state for one law to apply at every longitude.
+        design |= {"positions": ("latitude", "rotary"), "zonal_inputs": True}
+    return design
 
 
 def _patch_size(problem: Problem, backbone: str) -> int:

@@ -14,7 +14,6 @@ from climate_vit.training.sizing.problem import Problem
 NOISE = 16  # numbers for each token of an ensemble
 
 _RATE_AT_WIDTH_64 = 5e-3
-_LOCAL_RATE = 4.0  # as a multiple
 _PLUGIN_RATE = 2e-3
 _STABILITY = 5.0
 _FINE_TUNING_RATE = 0.3
@@ -122,7 +121,7 @@ def nominal_seconds(
 def _rates(problem: Problem, architecture: Architecture, tunes_all: bool) -> dict[str, float]:
     rate = _RATE_AT_WIDTH_64 * (64 / max(architecture.width, 64)) ** 0.75
     if architecture.mlp == "local":
-        rate *= _LOCAL_RATE
+        rate *= 4 if problem.has_many_channels else 2
     if architecture.network:
         rate = _PLUGIN_RATE
     rates = {

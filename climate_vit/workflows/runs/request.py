@@ -11,7 +11,7 @@ from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.file import load_model
 from climate_vit.times import parse_duration
 from climate_vit.training.loop.trainer_keys import Limits, limits_of
-from climate_vit.training.sizing.network_rules import PATCH_PARTS
+from climate_vit.training.sizing.network_rules import PLAIN_PARTS
 from climate_vit.workflows.configuration import shipped_keys
 
 
@@ -86,7 +86,7 @@ def _fine_tuning_keys(
         name = "model" if key == "name" and "model" in given else f"model.{key}"
         if name not in given or value in (None, model[key]) or key == "noise":
             continue
-        if value != (shipped_keys("auto")["model"] | PATCH_PARTS)[key]:
+        if value != (shipped_keys("auto")["model"] | PLAIN_PARTS)[key]:
             raise InputError(
                 f"model.{key} is {value}, but the model in init= has {model[key]}, and its weights "
                 "fit no other. Leave model keys out when fine-tuning."
