@@ -43,8 +43,8 @@ def test_an_unstable_network_stays_in_range_for_60_days(tmp_path, confined):
     keys = [*SPLIT, *TINY, "model=auto", "train.steps=1", f"model.envelope={confined}"]
     cv.train(data, keys, out=tmp_path)
     stepper = cv.Forecaster.load(tmp_path).stepper.cpu().requires_grad_(False)
-    for path in stepper.network.head.paths.parameters():
-        path[:, -1] = 0.05
+    for path in stepper.network.head.stencil.parameters():
+        path[-1] = 0.2
     history = torch.tensor(cv.open_fields(data).msl.values[None, :2, None])
     start = torch.tensor(data.time.values[1:2].astype("datetime64[s]").astype(np.int64))
     *_, state = stepper.rollout(history, start, 240, Calendar())

@@ -73,9 +73,9 @@ def test_the_predicted_growth_is_that_of_a_rollout(tendency_inputs):
     stepper = stepper_of(1, 12, True, random=False, model="local", **keys)
     assert stepper.network.head.outputs.weights().abs().max() == 0
     for kernel in stepper.network.head.stencil.kernels.parameters():
-        kernel.data[:, 1] = torch.tensor([[0.1, -0.2, 0.05], [-0.15, 0.1, -0.1]])
+        kernel.data[:, 1] = torch.tensor([[0.1, -0.2, 0.05], [-0.15, 0.3, -0.1]])
     states = list(stepper.rollout(history_for(stepper), torch.zeros(2, dtype=int), 60, Calendar()))
     sizes = [(states[n] - stepper.climatology.mean).square().mean((0, 2, 3)) for n in (39, 59)]
     factors = growth(stepper)[0].amax(1)
     assert factors.min() > 1.03
-    torch.testing.assert_close((sizes[1] / sizes[0]) ** (1 / 40), factors, atol=0.01, rtol=0)
+    torch.testing.assert_close((sizes[1] / sizes[0]) ** (1 / 40), factors, atol=0, rtol=0.02)

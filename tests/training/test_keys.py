@@ -54,7 +54,7 @@ def test_a_cap_that_leaves_nothing_is_refused(train, key):
 
 
 def test_keys_without_an_effect_are_named_and_no_others(train):
-    idle = ["trainer.max_epochs=5", "train.lora_rank=2", "model.window=4", "train.mask_share=0.3"]
+    idle = ["trainer.max_epochs=5", "train.lora_rank=2", "model.stages=3", "train.mask_share=0.3"]
     warnings = [
         line for line in train(*idle, "train.steps=1").err.splitlines() if "no effect" in line
     ]

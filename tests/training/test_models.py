@@ -137,7 +137,7 @@ def test_lora_changes_only_attention_matrices_and_by_its_rank(trained, globe, tm
 @pytest.mark.parametrize("model", ["auto", "stormer", "aurora", "causal"])
 def test_a_light_decoder_adds_a_channel_and_changes_no_other_bit(model, trained, globe, tmp_path):
     data = globe.assign(t2m=(280 + (globe.msl - 101_000) / 150).assign_attrs(units="K"))
-    keys = [*SPLIT, f"init={trained(model)}", "train.tune=decoder", "train.steps=40"]
+    keys = [*SPLIT, f"init={trained(model)}", "train.tune=decoder", "train.steps=80"]
     wider = cv.train(data, [*keys, "train.batch_size=4"], out=tmp_path / "run")
     old = cv.Forecaster.load(trained(model)).rollout(globe, lead="2d")
     new = wider.rollout(globe, lead="2d")

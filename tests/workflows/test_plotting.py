@@ -224,6 +224,6 @@ def test_attention_maps_each_layer(command, run, weather_file, tmp_path):
     assert "outside the model's grid" in command(*arguments, "-45,3").err
     assert command(*arguments, "45,357").status == 0
     maps = xr.load_dataset(tmp_path / "a" / "attention.nc")
-    np.testing.assert_allclose(maps.attention.sum(["latitude", "longitude"]), np.ones((2, 2)), 1e-5)
+    np.testing.assert_allclose(maps.attention.sum(["latitude", "longitude"]), np.ones((1, 2)), 1e-5)
     assert maps.rollup.sel(latitude=45, longitude=-3) > maps.rollup.mean()
-    assert len(list((tmp_path / "a").glob("*.png"))) == 3
+    assert len(list((tmp_path / "a").glob("*.png"))) == 2

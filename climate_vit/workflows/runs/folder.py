@@ -20,6 +20,7 @@ from climate_vit.outputs import (
     writing,
 )
 from climate_vit.times import format_duration, parse_duration
+from climate_vit.training.sizing.network_rules import PLAIN_PARTS
 
 CONFIG_FILE = "config.yaml"
 FORMAT_VERSION = 2
@@ -166,7 +167,14 @@ def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
     train["stability"] = 0.0
     train["balance"] = chosen["train"]["loss"] == "balanced"
     keys = {"model": version_1.architecture_keys(chosen["model"]), "train": train | chosen["train"]}
-    return stored | {"chosen": chosen | keys, "notes": []}
+    # The file of `model=auto` set these, and now leaves them to be chosen.
+    asked = stored["asked"]["model"]
+    asked = asked | {key: None for key, part in PLAIN_PARTS.items() if asked[key] == part}
+    return stored | {
+        "asked": stored["asked"] | {"model": asked},
+        "chosen": chosen | keys,
+        "notes": [],
+    }
 
 
 def _is_scrap(path: Path) -> bool:
