@@ -17,6 +17,7 @@ CHOICES = {
     "mlp": ("plain", "local"),
     "head": ("increment", "stencil", "modulated", "deep", "levels"),
     "normalisation": ("cycle", "cell", "channel"),
+    "noise_on": ("tokens", "cells"),
     "reach": ("steps", "direct", "intervals"),
     "accepts": ("subset", "crop", "levels", "resolution"),
 }
@@ -25,7 +26,7 @@ _COUNTS = ("width", "depth", "heads", "patch_size", "window", "stages", "history
 TRANSFORMER_KEYS = (
     *("width", "depth", "heads", "embedding", "positions", "conditioning", "backbone", "block"),
     *("overlap", "window", "stages", "stage_depths", "mlp_ratio", "dropout", "drop_path"),
-    *("windows", "codes", "first_row", "adapter_steps", "mlp"),
+    *("windows", "codes", "first_row", "adapter_steps", "mlp", "noise_on"),
 )
 _MOST = {"width": 2**14, "depth": 2**9, "patch_size": 2**7, "history": 2**7, "context": 2**7}
 
@@ -76,6 +77,7 @@ class Architecture:
     options: dict[str, Any] = field(default_factory=dict)
     mlp: str = "plain"
     zonal_inputs: bool = False
+    noise_on: str = "tokens"
 
     @classmethod
     def of(cls, keys: dict[str, Any]) -> "Architecture":

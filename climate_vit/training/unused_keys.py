@@ -36,7 +36,11 @@ def keys_without_effect(
         ),
         (a.reach != "direct", ("model.horizon",), "it is for model.reach=direct"),
         (a.reach == "direct", ("model.envelope",), "a direct forecast is a single step"),
-        (not a.noise, ("model.noise", "train.noiseless_share"), "this is no ensemble"),
+        (
+            not a.noise,
+            ("model.noise", "model.noise_on", "train.noiseless_share"),
+            "this is no ensemble",
+        ),
         (a.history == 1, ("model.tendency_inputs",), "one state of history has no tendency"),
         (not has_skewed, ("model.compress_skewed",), "no channel is skewed, as rain is"),
         (

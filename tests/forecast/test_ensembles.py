@@ -59,6 +59,12 @@ def test_noise_is_standard_normal_and_independent_between_keys():
     assert np.abs(np.corrcoef([*draws, np.roll(draws[0], 1)]) - np.eye(5)).max() < 0.03
 
 
+def test_uniform_noise_has_unit_variance_and_no_order():
+    draws = noise.uniform(torch.arange(2), 100_001)
+    rows = torch.cat([draws[:, :-1], draws[:, 1:]])
+    torch.testing.assert_close(rows @ rows.T / 100_000, torch.eye(4), atol=0.015, rtol=0)
+
+
 def test_the_training_crps_is_least_for_the_true_spread():
     area, generator = Area(stepper_of()), torch.Generator().manual_seed(0)
     *members, truth = torch.randn(3, 400, 2, 7, 12, generator=generator)

@@ -19,7 +19,13 @@ from climate_vit.workflows.configuration import compose_config
 
 MODELS = ["auto", "vit", "swin", "climax", "stormer", "aurora", "causal", "encoder_decoder"]
 # What `auto` becomes with many channels on a globe.
-LOCAL = {"backbone": "pooled", "mlp": "local", "head": "stencil", "zonal_inputs": True}
+LOCAL = {
+    "backbone": "pooled",
+    "mlp": "local",
+    "head": "stencil",
+    "zonal_inputs": True,
+    "noise_on": "cells",
+}
 NETWORKS = [*MODELS, "local"]
 SURFACE = (Channel("a"), Channel("b"))
 UPPER = (Channel("a"), *(Channel(name, level) for name in "tz" for level in (250.0, 500.0, 850.0)))

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from climate_vit.model.network.local import Stencil
 from climate_vit.model.network.patches import Lattice
 from climate_vit.model.step.climatology import Climatology, slow_terms, term_count
+from climate_vit.model.step.stepper import RolloutInputs
 from climate_vit.times import HOUR, Calendar
 from climate_vit.training.losses.stability import growth
 from climate_vit.training.optimisation.optimiser import Muon
@@ -79,3 +80,13 @@ def test_the_predicted_growth_is_that_of_a_rollout(tendency_inputs):
     factors = growth(stepper)[0].amax(1)
     assert factors.min() > 1.03
     torch.testing.assert_close((sizes[1] / sizes[0]) ** (1 / 40), factors, atol=0, rtol=0.02)
+
+
+@pytest.mark.parametrize("periodic", [False, True])
+def test_the_spread_of_noise_fields_is_the_same_at_every_place_in_a_patch(periodic):
+    stepper = stepper_of(12, 18, periodic, random=False, model="local", noise=4, patch_size=3)
+    history, members = history_for(stepper, 1).expand(400, -1, -1, -1, -1), torch.arange(400)
+    inputs = RolloutInputs(noise=members)
+    spread = next(stepper.rollout(history, 0 * members, 1, Calendar(), None, inputs)).std(0)[0]
+    by_place = spread.view(4, 3, 6, 3).mean((0, 2))
+    assert by_place.min() > 0.97 * by_place.max() > 0.01

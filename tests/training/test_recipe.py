@@ -94,7 +94,7 @@ def test_an_ensemble_begins_as_a_single_forecast(weather, tmp_path, monkeypatch)
         return plain(self, tokens, condition, moment)
 
     monkeypatch.setattr(Noise, "forward", spy)
-    keys = ["train.ensemble=true", "train.noiseless_share=0.45", "train.rollout=1"]
+    keys = ["model=vit", "train.ensemble=true", "train.noiseless_share=0.45", "train.rollout=1"]
     cv.train(weather, [*TINY, *SPLIT, *keys, "train.steps=10"], out=tmp_path)
     rehearsal, *updates = noisy
     assert rehearsal

@@ -32,7 +32,8 @@ class Moment:
         return self.interval / HOUR
 
     def at(self, samples: Tensor) -> "Moment":
-        return replace(self, time=self.time[samples], interval=self.interval[samples], noise=None)
+        noise = None if self.noise is None else self.noise[samples]
+        return replace(self, time=self.time[samples], interval=self.interval[samples], noise=noise)
 
 
 class Clock(nn.Module):

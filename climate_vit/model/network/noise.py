@@ -28,6 +28,12 @@ def normal(keys: Tensor, count: int) -> Tensor:
     return torch.erfinv((2 * bits + 1) / 2**_BITS - 1) * math.sqrt(2)
 
 
+def uniform(keys: Tensor, count: int) -> Tensor:
+    """(key, count) independent uniform numbers of mean 0 and variance 1: four from each hash."""
+    hashes = key(keys[:, None], torch.arange(math.ceil(count / 4), device=keys.device))
+    return hashes.view(torch.int16)[:, :count].float().add_(0.5).mul_(math.sqrt(3) / 2**15)
+
+
 class Noise(nn.Module):
     """Adds `size` fresh numbers to each token, and as many to the condition, which acts on all."""
 

@@ -23,6 +23,7 @@ from climate_vit.model.network.heads import (
 from climate_vit.model.network.levels import LevelEmbedding, LevelHead, latent_layers
 from climate_vit.model.network.named import key_of
 from climate_vit.model.network.noise import Noise
+from climate_vit.model.network.noise_fields import NoiseFields
 from climate_vit.model.network.patches import Lattice, Patches, stored_by_cell
 from climate_vit.model.network.positions import added_position
 from climate_vit.model.network.sequences import EncoderDecoder, causal
@@ -71,7 +72,9 @@ class Transformer(nn.Module):
         )
         self.conditioning = Conditioning(card)
         sizes = architecture.noise, architecture.width, self.conditioning.width
-        self.noise = Noise(*sizes) if architecture.noise else None
+        on_cells = architecture.noise_on == "cells"
+        self.noise = Noise(*sizes) if architecture.noise and not on_cells else None
+        self.noise_fields = NoiseFields(card, patches) if architecture.noise and on_cells else None
         self.dropout = nn.Dropout(architecture.dropout)
         self.backbone = BACKBONES[architecture.backbone](
             architecture, tokens, self.conditioning.width
@@ -116,4 +119,6 @@ class Transformer(nn.Module):
         maps = self.patches.join(outputs[..., self.output_order].flatten(2), moment.shift)
         if isinstance(self.head, StencilHead):
             maps = self.head.completed(maps, states)
+        if self.noise_fields and moment.noise is not None:
+            maps = maps + self.noise_fields(tokens, moment)
         return maps.transpose(1, 2).reshape(batch, -1, maps.shape[2], *states.shape[-2:])

@@ -16,7 +16,17 @@ def architecture_keys(stored: dict[str, Any]) -> dict[str, Any]:
     """The patch embedding implied three choices that are now keys of their own."""
     implied = stored["embedding"] == "patches"
     settings = dict.fromkeys(("tendency_inputs", "mean_maps", "compress_skewed"), implied)
-    return settings | {"network": "", "options": {}, "mlp": "plain", "zonal_inputs": False} | stored
+    return (
+        settings
+        | {
+            "network": "",
+            "options": {},
+            "mlp": "plain",
+            "noise_on": "tokens",
+            "zonal_inputs": False,
+        }
+        | stored
+    )
 
 
 def card_json(stored: dict[str, Any]) -> dict[str, Any]:

@@ -110,6 +110,7 @@ def _local_design(problem: Problem) -> dict[str, Any]:
     most_tokens = 2 * problem.machine.map_tokens
     design = _LOCAL_PARTS | {
         "mlp": "local",
+        "noise_on": "cells",
         "window": _POOLED_WINDOW,
         "patch_size": next((n for n in sizes if problem.tokens(n) <= most_tokens), sizes[-1]),
     }

@@ -11,7 +11,8 @@ from climate_vit.training.recipe import VALIDATION_MEMBERS, VALIDATIONS, Recipe
 from climate_vit.training.sizing.network_rules import default_time
 from climate_vit.training.sizing.problem import Problem
 
-NOISE = 16  # numbers for each token of an ensemble
+_NOISE = 16  # numbers for each token of an ensemble, or the most fields
+_FIELDS_PER_CHANNEL = 4
 
 _RATE_AT_WIDTH_64 = 5e-3
 _PLUGIN_RATE = 2e-3
@@ -102,6 +103,13 @@ def choose_recipe(
     recipe = Recipe(**chosen)
     _require_possible(recipe, architecture, can_shift)
     return recipe, notes
+
+
+def default_noise(problem: Problem, architecture: Architecture) -> int:
+    """A field costs as much as several channels, and a few channels can use only a few."""
+    if architecture.noise_on == "cells" and not architecture.network:
+        return min(_FIELDS_PER_CHANNEL * len(problem.channels), _NOISE)
+    return _NOISE
 
 
 def nominal_seconds(

@@ -22,9 +22,9 @@ from climate_vit.training.sizing.climate_rules import choose_coarsening, climate
 from climate_vit.training.sizing.network_rules import choose_architecture
 from climate_vit.training.sizing.problem import Machine, Problem
 from climate_vit.training.sizing.recipe_rules import (
-    NOISE,
     LongestRuns,
     choose_recipe,
+    default_noise,
     nominal_seconds,
 )
 from climate_vit.workflows.runs.request import Request
@@ -68,8 +68,8 @@ class Plan:
         else:
             architecture = choose_architecture(self.problem, request.model, request.train)
         if request.train["ensemble"] is not None:
-            noise = (architecture.noise or NOISE) if request.train["ensemble"] else 0
-            architecture = replace(architecture, noise=noise)
+            noise = architecture.noise or default_noise(self.problem, architecture)
+            architecture = replace(architecture, noise=noise if request.train["ensemble"] else 0)
         if architecture.conditioning == "clock" and len({s.step for s in self.selections}) > 1:
             raise InputError(
                 f"The data sets have different steps, which model={architecture.name} is not "
