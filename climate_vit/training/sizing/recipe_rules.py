@@ -65,6 +65,8 @@ def choose_recipe(
     time = None if "steps" in chosen else default_time(problem, architecture)
     forecasts = chosen.get("objective", "forecast") == "forecast"
     can_shift = problem.grid.periodic and not architecture.knows_longitude
+    has_stencil = architecture.head == "stencil" and not architecture.network
+    trains_stencil = has_stencil and chosen.get("tune", "all") == "all"
     defaults = {
         "time": time,
         "steps": None,
@@ -73,9 +75,7 @@ def choose_recipe(
         "shift": can_shift and chosen.get("tune") != "decoder",
         "balance": chosen.get("loss", Recipe.loss) == "balanced",
         "orthogonal_ends": architecture.mlp == "local",
-        "stability": _STABILITY
-        if forecasts and architecture.head == "stencil" and not architecture.network
-        else 0.0,
+        "stability": _STABILITY if forecasts and trains_stencil else 0.0,
         "workers": problem.machine.workers,
         **_rates(problem, architecture, fine_tuning and chosen.get("tune", "all") == "all"),
     }
