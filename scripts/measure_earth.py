@@ -81,15 +81,16 @@ def by_place(members: xr.DataArray, size: int) -> list[list[float]]:
 
 
 def year(data: Path, year: int, run: Path) -> dict[str, Any]:
-    """One member for 360 days, with neither blend nor limiter."""
+    """One member, or the single forecast, for 360 days, with neither blend nor limiter."""
     model, truth = cv.Forecaster.load(run), cv.open_fields(data).t850
-    forecast = model.rollout(data, f"{year}-01-03", "360d", members=1, combine="raw")
+    one = 1 if model.stepper.card.architecture.noise else None
+    forecast = model.rollout(data, f"{year}-01-03", "360d", members=one, combine="raw")
     own = forecast.t.sel(level=850).squeeze().sortby("latitude")
     month = (own.time + own.prediction_timedelta).dt.month
     by_month = own.mean("longitude").groupby(month).mean()
     climate = truth.mean("longitude").load().groupby("time.month").mean().sortby("latitude")
     north = own.latitude.copy(data=area_weights(own.latitude.values)).where(own.latitude > 30, 0)
-    scores = scored(run, data, year, "10d", every="2166h", combine="raw", members=1)
+    scores = scored(run, data, year, "10d", every="2166h", combine="raw", members=one)
     ratio = scores.zonal_spectrum.sel(model="forecast") / scores.truth_spectrum
     ratio = ratio.sel(lead_hours=240, wavenumber=LARGE_WAVES).dropna("variable")
     return {
