@@ -163,3 +163,21 @@ def test_a_dry_run_reads_and_writes_nothing_and_counts_the_tensors_of_the_real_o
     assert lines["Model"] in real.err
     assert counted[0].peak_bytes - counted[0].batch_bytes == pytest.approx(measured[0], rel=0.2)
     assert cv.plan_training(weather_file, keys[:-1]).cache_disk == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "parts"),
+    [
+        ([], ("pooled", "local", "stencil", 0, True)),
+        (["model.mlp=plain"], ("vit", "plain", "increment", 1, False)),
+        (["model.backbone=swin"], ("swin", "plain", "increment", 1, False)),
+        (["model.overlap=2"], ("vit", "plain", "increment", 2, False)),
+        (["model=vit"], ("vit", "plain", "increment", 0, False)),
+        (["model=stormer"], ("vit", "plain", "modulated", 0, False)),
+    ],
+)
+def test_a_released_key_chooses_the_released_design(keys, parts):
+    problem = Problem(grid_of(48, 96, True), channels_of(20), 3000, 6 * HOUR, 20, CPU)
+    config = compose_config(keys)
+    a = choose_architecture(problem, config["model"], config["train"])
+    assert (a.backbone, a.mlp, a.head, a.overlap, a.zonal_inputs) == parts

@@ -46,7 +46,7 @@ def choose_architecture(
     chosen: dict[str, Any] = {
         "season": problem.years >= 2,
         "positions": ("latitude" if by_latitude else "learned", "rotary"),
-        "history": _history(problem),
+        "history": _history(problem, is_local),
         "tendency_inputs": True,
         "compress_skewed": True,
         # They would add half to the values that are cut into patches at every step.
@@ -135,14 +135,14 @@ def _patch_size(problem: Problem, backbone: str) -> int:
     return next((size for size in sizes if problem.tokens(size) <= most_tokens), sizes[-1])
 
 
-def _history(problem: Problem) -> int:
+def _history(problem: Problem, is_local: bool) -> int:
     """A third state shows how changes change, and a fourth pays where it is cheap.
 
     Each costs samples in a short record. With many channels, the third is worth that early.
     """
     if not problem.has_many_channels:
         return 2 if problem.times < 1000 else 4
-    if problem.times >= 1000 and problem.state_values <= _CHEAP_STATE_VALUES:
+    if is_local and problem.times >= 1000 and problem.state_values <= _CHEAP_STATE_VALUES:
         return 4
     return 2 if problem.times < 64 else 3
 
