@@ -54,7 +54,7 @@ _HOMES = {
 # An idle OpenMP thread spins for milliseconds by default. Beside one busy process, it then keeps
 # its own partner from the core at every product. These are read when torch is first imported.
 if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     os.environ.setdefault("KMP_BLOCKTIME", "1")
 
 
