@@ -61,8 +61,9 @@ def rain(data: Path, year: int, run: Path) -> dict[str, Any]:
 def ensemble(data: Path, year: int, run: Path) -> dict[str, Any]:
     scores = scored(run, data, year, every="534h", variables=["z500", "t850"])
     own = scores.sel(model="forecast", lead_hours=HOURS)
-    members = cv.Forecaster.load(run).rollout(data, f"{year}-01-03/{year}-12-21", "24h", "534h")
-    size = cv.Forecaster.load(run).stepper.card.architecture.patch_size
+    model = cv.Forecaster.load(run)
+    members = model.rollout(data, f"{year}-01-03/{year}-12-21", "24h", "534h")
+    size = model.stepper.card.architecture.patch_size
     return {
         "spread/skill": rounded(own.spread_skill),
         "CRPS skill over the climatology's members": rounded(own.crps_skill),

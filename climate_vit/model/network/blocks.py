@@ -85,10 +85,8 @@ class Block(nn.Module):
         super().__init__()
         style = architecture.block
         gelu: Any = partial(nn.GELU, "tanh" if style == "gated" else "none")
-        inner_width, self.is_local = (
-            int(width * architecture.mlp_ratio),
-            architecture.mlp == "local",
-        )
+        inner_width = int(width * architecture.mlp_ratio)
+        self.is_local = architecture.mlp == "local"
         mlp: nn.Module
         if self.is_local:
             mlp = LocalMlp(lattice, width, inner_width, architecture.dropout)

@@ -67,9 +67,10 @@ class Muon(torch.optim.Optimizer):
     def _joined(self, parts: list[Any], lr: float, width_axis: int) -> None:
         if not parts:
             return
-        ahead = self._looked_ahead(parts).movedim(width_axis % parts[0].ndim + 1, 0)
+        stacked_axis = width_axis % parts[0].ndim + 1
+        ahead = self._looked_ahead(parts).movedim(stacked_axis, 0)
         steps = self._orthogonalised(ahead.flatten(1)[None]).reshape(ahead.shape)
-        steps = steps.movedim(0, width_axis % parts[0].ndim + 1).contiguous()
+        steps = steps.movedim(0, stacked_axis).contiguous()
         torch._foreach_add_(local(parts), local(map(like, steps, parts)), alpha=-lr)
 
     def _looked_ahead(self, parameters: list[Any]) -> Tensor:

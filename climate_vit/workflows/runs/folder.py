@@ -163,9 +163,9 @@ def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
         "embedding_lr_share": 1.0,
         "path_lr_share": 1.0,
         "orthogonal_ends": False,
+        "stability": 0.0,
+        "balance": chosen["train"]["loss"] == "balanced",
     }
-    train["stability"] = 0.0
-    train["balance"] = chosen["train"]["loss"] == "balanced"
     keys = {"model": version_1.architecture_keys(chosen["model"]), "train": train | chosen["train"]}
     # The file of `model=auto` set these, and now leaves them to be chosen.
     asked = stored["asked"]["model"]
