@@ -64,6 +64,12 @@ class ModelCard:
         return tuple(channel for channel in self.channels if channel not in self.diagnostics)
 
     @property
+    def carried(self) -> tuple[Channel, ...]:
+        """The channels whose last anomaly is carried on, with the network's output added to it."""
+        incremental = () if self.architecture.predicts_state else self.prognostic
+        return tuple(channel for channel in incremental if channel.name not in self.skewed)
+
+    @property
     def inputs(self) -> tuple[Channel, ...]:
         """The channels that a start needs."""
         return (*self.prognostic, *self.forcings)

@@ -63,9 +63,10 @@ class Recipe:
     compile: bool = False
     orthogonal_ends: bool = False
     stability: float = 0.0
+    blend_starts: int = 1
 
     def __post_init__(self) -> None:
-        least = dict.fromkeys((*_COUNTS, "lora_rank"), 1) | dict.fromkeys(
+        least = dict.fromkeys((*_COUNTS, "blend_starts", "lora_rank"), 1) | dict.fromkeys(
             (*_AMOUNTS, *_SHARES, "replay", "blend_steps", "stability"), 0
         )
         for key, bound in least.items():

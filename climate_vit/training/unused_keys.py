@@ -75,6 +75,7 @@ def keys_without_effect(
             ("train.rollout_batch_size", "train.target"),
             "a replayed rollout is trained one step at a time",
         ),
+        (not recipe.blend_steps, ("train.blend_starts",), "train.blend_steps is 0"),
         (len(a.strides) == 1, ("train.lead_decay",), "this model has one interval"),
         (
             always_crps and (recipe.loss == "mae" or recipe.loss not in BUILT_IN_LOSSES),

@@ -20,9 +20,9 @@ from dinosaur import (
     xarray_utils,
 )
 
+from planets import HOURS_PER_OUTPUT, OUTPUTS_PER_DAY
+
 SI = scales.units
-HOURS_PER_OUTPUT = 6
-OUTPUTS_PER_DAY = 24 // HOURS_PER_OUTPUT
 
 # Name, units and packing step. The steps are far below a 6 h forecast error, and keep files small.
 VARIABLES = {

@@ -10,11 +10,10 @@ from typing import Any, Protocol
 import netCDF4
 import numpy as np
 
+from planets import HOURS_PER_OUTPUT, OUTPUTS_PER_DAY
 from planets.levels import Columns
 
 FIRST_TIME = np.datetime64("2001-01-01T00", "s")
-_HOURS_PER_OUTPUT = 6
-_OUTPUTS_PER_DAY = 24 // _HOURS_PER_OUTPUT
 _OUTPUTS_PER_PART = 40
 
 _VARIABLES = {
@@ -53,7 +52,7 @@ class Settings:
     @property
     def start(self) -> np.datetime64:
         """One step before the spin-up begins, so that an output falls on `FIRST_TIME`."""
-        return FIRST_TIME - np.timedelta64(24 * self.spin_up + _HOURS_PER_OUTPUT, "h")
+        return FIRST_TIME - np.timedelta64(24 * self.spin_up + HOURS_PER_OUTPUT, "h")
 
 
 def simulate(
@@ -63,21 +62,21 @@ def simulate(
     folder = out.with_name(f"{out.name}.partial")
     _claim(folder, settings)
     atmosphere = make(settings.start, settings.seed)
-    outputs = days * _OUTPUTS_PER_DAY
-    done = _restore(folder, atmosphere, -settings.spin_up * _OUTPUTS_PER_DAY)
+    outputs = days * OUTPUTS_PER_DAY
+    done = _restore(folder, atmosphere, -settings.spin_up * OUTPUTS_PER_DAY)
     while done < outputs:
         count = -done % _OUTPUTS_PER_PART or _OUTPUTS_PER_PART
         states = [atmosphere.advance().on_levels(settings.levels) for _ in range(count)]
         fields = {name: np.stack([state[name] for state in states]) for name in _VARIABLES}
         if not all(np.isfinite(values).all() for values in fields.values()):
-            raise SystemExit(f"The run became unstable by day {done // _OUTPUTS_PER_DAY}.")
+            raise SystemExit(f"The run became unstable by day {done // OUTPUTS_PER_DAY}.")
         if done >= 0:
             single = {name: values.astype(np.float32) for name, values in fields.items()}
             _save(_part(folder, done), single)
         done += count
         leaves = {f"leaf{n}": np.asarray(leaf) for n, leaf in enumerate(atmosphere.state)}
         _save(folder / "state.npz", leaves | {"done": np.array(done)})
-        print(f"Day {done // _OUTPUTS_PER_DAY} of {days}", flush=True)
+        print(f"Day {done // OUTPUTS_PER_DAY} of {days}", flush=True)
     join(folder, folder / out.name, outputs, settings, atmosphere)
     (folder / out.name).replace(out)
     shutil.rmtree(folder)
@@ -116,7 +115,7 @@ def _save(path: Path, arrays: dict[str, Any]) -> None:
 def join(folder: Path, out: Path, outputs: int, settings: Settings, planet: Atmosphere) -> None:
     """The first `outputs` times in the parts, as one NetCDF file."""
     axes = {
-        "time": (np.arange(outputs) * _HOURS_PER_OUTPUT, f"hours since {FIRST_TIME}"),
+        "time": (np.arange(outputs) * HOURS_PER_OUTPUT, f"hours since {FIRST_TIME}"),
         "level": (np.array(settings.levels), "hPa"),
         "latitude": (planet.latitude, "degrees_north"),
         "longitude": (planet.longitude, "degrees_east"),

@@ -12,9 +12,9 @@ from jcm.model import Model
 from jcm.physics.speedy.speedy_coords import get_speedy_coords
 from jcm.terrain import TerrainData
 
+from planets import HOURS_PER_OUTPUT
 from planets.levels import Columns
 
-_HOURS_PER_OUTPUT = 6
 _GRAVITY = 9.81
 _REFERENCE_PRESSURE = 1e5  # Pa
 _SEA_LEVEL_SHARE = 1.013  # of the reference pressure
@@ -59,8 +59,8 @@ class Speedy:
         after, means = self.model.run_from_state_with_carry(
             dynamics,
             self.forcing,
-            save_interval=_HOURS_PER_OUTPUT / 24,
-            total_time=_HOURS_PER_OUTPUT / 24,
+            save_interval=HOURS_PER_OUTPUT / 24,
+            total_time=HOURS_PER_OUTPUT / 24,
             output_averages=True,
             initial_physics_state=physics,
             initial_time=time,
@@ -76,7 +76,7 @@ class Speedy:
             "q": air.specific_humidity,
             "sp": air.normalized_surface_pressure * _REFERENCE_PRESSURE,
             "t2m": after.physics["_surface_flux"].t0,
-            "tp6h": rain_rate[0] * _HOURS_PER_OUTPUT * 3600 * _METRES_PER_GRAM,
+            "tp6h": rain_rate[0] * HOURS_PER_OUTPUT * 3600 * _METRES_PER_GRAM,
         }
         return jax.tree.leaves((after.dynamics, after.physics, after.time, after.step)), fields
 

@@ -23,7 +23,7 @@ class Restorer(nn.Module):
         super().__init__()
         architecture = card.architecture
         incremental = () if architecture.predicts_state else card.prognostic
-        carried = [channel for channel in incremental if channel.name not in card.skewed]
+        carried = card.carried
         self.carries_all = len(carried) == len(card.channels)
         self.carries_any = bool(carried)
         self.forecast = columns_of(card.channels, card.all_channels)

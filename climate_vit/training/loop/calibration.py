@@ -29,9 +29,9 @@ def _ranks(card: ModelCard, recipe: Recipe) -> bool:
 
 def calibration_cost(card: ModelCard, recipe: Recipe) -> float:
     """In validations."""
-    cost = (
-        recipe.blend_steps / recipe.val_steps * (2 / VALIDATION_MEMBERS if recipe.ensemble else 1)
-    )
+    cost = recipe.blend_steps * recipe.blend_starts / (recipe.val_steps * recipe.val_starts)
+    if recipe.ensemble:
+        cost *= 2 / VALIDATION_MEMBERS
     if _ranks(card, recipe):
         passes = sum(1 / stride for stride in card.architecture.intervals)
         cost += leads.MIXED_SEQUENCES / passes / _RANKING_EVERY
@@ -65,7 +65,7 @@ def _ranking(stepper: Stepper, validation: Validation) -> list[list[int]]:
     """For each lead, the mixed sequences of intervals with the least error."""
     steps, calendar = validation.recipe.val_steps, validation.samples.calendar
     totals = torch.zeros(steps, leads.MIXED_SEQUENCES, dtype=torch.float64)
-    for batch in validation.batches(stepper, steps, _RANKING_EVERY):
+    for batch in validation.batches(stepper, steps, validation.recipe.val_starts, _RANKING_EVERY):
         history, inputs = stepper.prognostic(batch.history), _inputs(stepper, validation, batch)
         by_lead = leads.mixed_ends(stepper, history, batch.starts, steps, calendar, inputs)
         for lead, ends in enumerate(by_lead):
@@ -79,7 +79,7 @@ def _blend(stepper: Stepper, validation: Validation) -> Tensor:
     """(lead, channel, 2): the shares that give the least squared error, or calibrated members."""
     steps, calendar = validation.recipe.blend_steps, validation.samples.calendar
     products, count = torch.zeros(steps, len(stepper.std), 3, 3, dtype=torch.float64), 0
-    for batch in validation.batches(stepper, steps):
+    for batch in validation.batches(stepper, steps, validation.recipe.blend_starts):
         history, inputs = stepper.prognostic(batch.history), _inputs(stepper, validation, batch)
         with_twins, area = validation.recipe.ensemble, validation.objective.area
         parts = ingredients(stepper, history, batch.starts, steps, calendar, inputs, with_twins)

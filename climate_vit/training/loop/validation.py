@@ -38,10 +38,10 @@ class Validation:
         self.process_group = objective.process_group
         self._baselines: Tensor | None = None
 
-    def batches(self, stepper: Stepper, steps: int, every: int = 1) -> Iterator[Batch]:
-        """The histories of starts that `steps` times follow."""
+    def batches(self, stepper: Stepper, steps: int, most: int, every: int = 1) -> Iterator[Batch]:
+        """The histories of up to `most` starts that `steps` times follow."""
         starts = self.samples.starts(steps)
-        count = min(self.recipe.val_starts, len(starts))
+        count = min(most, len(starts))
         starts = starts[np.linspace(0, len(starts) - 1, count).round().astype(int)][::every]
         size = self.recipe.batch_size
         if stepper.valid.numel() <= _SMALL_STATE and not self.recipe.ensemble:
@@ -62,7 +62,7 @@ class Validation:
     def errors(self, stepper: Stepper) -> Errors:
         sums, count = torch.zeros(()), 0
         masked = self.recipe.objective == "masked"
-        for batch in self.batches(stepper, self.recipe.val_steps):
+        for batch in self.batches(stepper, self.recipe.val_steps, self.recipe.val_starts):
             steps = (
                 self._reconstructed(stepper, batch)
                 if masked

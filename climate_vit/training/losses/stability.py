@@ -24,7 +24,7 @@ def growth(stepper: Stepper) -> tuple[Tensor, Tensor]:
     """The factor by which a step multiplies each (carried channel, wave), and its limit."""
     head, card, normaliser = stepper.network.head, stepper.card, stepper.normaliser
     assert isinstance(head, StencilHead)
-    carried = columns_of([c for c in card.prognostic if c.name not in card.skewed], card.prognostic)
+    carried = columns_of(card.carried, card.prognostic)
     kernels = torch.stack([whole(each) for each in head.stencil.kernels.parameters()])[carried]
     # A wave and its opposite grow alike, so half of the plane is enough.
     angles = torch.linspace(-math.pi, math.pi, 2 * _ANGLES + 1, device=kernels.device)

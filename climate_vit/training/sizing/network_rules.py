@@ -106,13 +106,12 @@ def _local_design(problem: Problem) -> dict[str, Any]:
     sizes = [2, 3, 4, 6, 8, 12, 16, 24, 32]
     if problem.machine.map_tokens < 1024:
         sizes = sizes[1 if problem.has_many_channels else 2 :]
-    sizes = [size for size in sizes if len(problem.channels) * size**2 <= _MOST_TOKEN_VALUES] or [2]
-    most_tokens = 2 * problem.machine.map_tokens
+    sizes = _fitting_a_token(problem, sizes) or [2]
     design = _LOCAL_PARTS | {
         "mlp": "local",
         "noise_on": "cells",
         "window": _POOLED_WINDOW,
-        "patch_size": next((n for n in sizes if problem.tokens(n) <= most_tokens), sizes[-1]),
+        "patch_size": _smallest_patch(problem, sizes, 2 * problem.machine.map_tokens),
     }
     if problem.has_many_channels and problem.grid.periodic:
         # They hold enough of the state for one law to apply at every longitude.
@@ -130,8 +129,15 @@ def _patch_size(problem: Problem, backbone: str) -> int:
     most_tokens = machine.map_tokens * (2 if has_windows else 1)
     sizes = [4, 6, 8, 12, 16, 24, 32] if machine.map_tokens < 1024 else [2, 4, 6, 8, 12, 16]
     if has_windows:
-        fitting = [size for size in sizes if len(problem.channels) * size**2 <= _MOST_TOKEN_VALUES]
-        sizes = fitting or sizes[:1]
+        sizes = _fitting_a_token(problem, sizes) or sizes[:1]
+    return _smallest_patch(problem, sizes, most_tokens)
+
+
+def _fitting_a_token(problem: Problem, sizes: list[int]) -> list[int]:
+    return [size for size in sizes if len(problem.channels) * size**2 <= _MOST_TOKEN_VALUES]
+
+
+def _smallest_patch(problem: Problem, sizes: list[int], most_tokens: int) -> int:
     return next((size for size in sizes if problem.tokens(size) <= most_tokens), sizes[-1])
 
 

@@ -17,7 +17,6 @@ from climate_vit.model.network.levels import LATENT_LEVELS
 from climate_vit.times import DAY
 
 _FEW_CHANNELS = 8
-_CACHED_VALUES = 2**17  # of a state; moving more than these about costs time of its own
 _VALUES_PER_BATCH_TOKEN = 1024  # in a batch, a token that holds more counts as several
 _TOKENS_PER_WINDOW = {"swin": 1, "swin3d": 4}  # in squares of `model.window`
 
@@ -120,7 +119,7 @@ class Problem:
         self, architecture: Architecture, operations: float | None = None
     ) -> float:
         """Of a forward and a backward pass, which may have been counted to take `operations`."""
-        moved = max(self.state_values - _CACHED_VALUES, 0) * (architecture.past + 1)
+        moved = self.state_values * (architecture.past + 1)
         computing = (operations or self.operations(architecture)) / self.machine.speed
         return computing + moved / self.machine.throughput
 

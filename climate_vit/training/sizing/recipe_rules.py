@@ -35,6 +35,9 @@ _ENSEMBLE_SCHEDULE: dict[str, Any] = {"one_step_share": 0.5, "rollout_lr_share":
 _NOISELESS_SHARE = 0.35  # squared error teaches the dynamics faster than the CRPS does
 
 _VALIDATION_SHARE = 0.06
+# A variance needs many more starts than a ranking of states does, since their noise is shared.
+_CALIBRATION_SHARE = 0.06
+_MOST_STARTS, _MOST_CALIBRATION_STARTS = 512, 1024
 _VALIDATION_SPAN = 3 * DAY
 _FEWEST_STARTS = 4
 _FEWEST_VALIDATED_VALUES = 2**21  # fewer starts do, if their states hold this many
@@ -203,16 +206,23 @@ def _validation(
         blend_steps = min(max(_BLEND_SPAN // problem.step, 4), _MOST_BLEND_STEPS, longest.val)
     steps, blend_steps = chosen.get("val_steps", steps), chosen.get("blend_steps", blend_steps)
     passes = sum(1 / stride for stride in architecture.intervals)
-    members, twins = (VALIDATION_MEMBERS, 2) if architecture.noise else (1, 1)
-    forward_seconds = problem.seconds_per_sample(architecture) / 3
-    all_steps = members * max(steps, 1) * (VALIDATIONS + 1) + twins * max(blend_steps, 0)
-    per_start = all_steps * passes * forward_seconds
+    steps_in_budget = seconds / (passes * problem.seconds_per_sample(architecture) / 3)
+    per_start = max(steps, 1) * (VALIDATIONS + 1)
+    if architecture.noise:
+        per_start *= VALIDATION_MEMBERS
+    else:
+        per_start += max(blend_steps, 0)
     fewest = min(max(round(_FEWEST_VALIDATED_VALUES / problem.state_values), 1), _FEWEST_STARTS)
-    starts = int(min(max(_VALIDATION_SHARE * seconds / per_start, fewest), 512))
+    affordable = int(_VALIDATION_SHARE * steps_in_budget / per_start)
+    blend_starts = starts = chosen.get("val_starts", min(max(affordable, fewest), _MOST_STARTS))
+    if architecture.noise and blend_steps > 0 and "val_starts" not in chosen:
+        with_twins = int(_CALIBRATION_SHARE * steps_in_budget / (2 * blend_steps))
+        blend_starts = min(max(with_twins, starts), _MOST_CALIBRATION_STARTS)
     return {
         "val_steps": steps,
+        "val_starts": starts,
         "blend_steps": blend_steps,
-        "val_starts": chosen.get("val_starts", starts),
+        "blend_starts": chosen.get("blend_starts", blend_starts),
     }
 
 

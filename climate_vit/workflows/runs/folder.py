@@ -164,6 +164,7 @@ def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
         "path_lr_share": 1.0,
         "orthogonal_ends": False,
         "stability": 0.0,
+        "blend_starts": chosen["train"]["val_starts"],
         "balance": chosen["train"]["loss"] == "balanced",
     }
     keys = {"model": version_1.architecture_keys(chosen["model"]), "train": train | chosen["train"]}
