@@ -21,7 +21,7 @@ import pandas as pd
 import climate_vit as cv
 from climate_vit.times import parse_duration
 
-DEPTHS = {48: 2, 64: 3, 96: 3, 128: 4, 192: 4, 256: 6, 384: 7}  # by width
+DEPTHS = {32: 2, 48: 2, 64: 3, 96: 3, 128: 4, 192: 4, 256: 6, 384: 7}  # by width
 FACTORS = {"rate": 2, "decay": 4}  # between neighbouring trials
 CHOICES = ("width", "rate", "decay")
 VALIDATION = ("train.val_starts=16", "train.blend_steps=0", "trainer.val_check_interval=1.0")
@@ -91,13 +91,15 @@ def best_value(scores: dict[Trial, float], choice: str) -> float:
     bracketed = [trial for trial in scores if all(n in scores for n in trial.neighbours(choice))]
     centre = min(bracketed, key=lambda trial: scores[trial])
     trials = [centre, *centre.neighbours(choice)]
+    if len(trials) < 3:
+        raise ValueError(f"The best width, {centre.width}, is at an end of DEPTHS. Extend that.")
     logarithms = np.log([getattr(trial, choice) for trial in trials])
     curvature, slope, _ = np.polyfit(logarithms, [scores[trial] for trial in trials], 2)
     return float(np.exp(-slope / (2 * curvature)))
 
 
 def fit(file: Path) -> dict[str, Any]:
-    """For each choice, its best value at each budget, and the power of the budget that it follows."""
+    """For each choice, its best value at each budget, and the power law through them."""
     scores = scores_in(file)
     budgets = sorted({trial.seconds for trial in scores})
     by_budget = [{t: s for t, s in scores.items() if t.seconds == budget} for budget in budgets]

@@ -97,6 +97,13 @@ def inherited_cycles(source: Stepper, card: ModelCard) -> dict[str, Tensor]:
     return cycles
 
 
+def inherited_largest_anomaly(source: Stepper, card: ModelCard, own: Tensor) -> Tensor:
+    """The source's for each channel that it has, since its weights are used to that damping."""
+    theirs = dict(zip(source.card.all_channels, source.statistics.largest_anomaly, strict=True))
+    pairs = zip(card.all_channels, own, strict=True)
+    return torch.stack([theirs.get(channel, largest) for channel, largest in pairs])
+
+
 def around_frozen(frozen: Stepper, card: ModelCard, own: Statistics) -> Statistics:
     """The frozen model's statistics, bit for bit, and `own` for the channels that it lacks."""
     theirs, known = frozen.statistics, frozen.card.all_channels
@@ -107,7 +114,12 @@ def around_frozen(frozen: Stepper, card: ModelCard, own: Statistics) -> Statisti
     names = {channel.name for channel in known}
     cycles = {name: cycle for name, cycle in own.cycles.items() if name not in names}
     return replace(
-        theirs, mean=mean, std=std, tendency_std=tendency_std, cycles={**theirs.cycles, **cycles}
+        theirs,
+        mean=mean,
+        std=std,
+        tendency_std=tendency_std,
+        cycles={**theirs.cycles, **cycles},
+        largest_anomaly=own.largest_anomaly,
     )
 
 

@@ -78,6 +78,7 @@ class Architecture:
     mlp: str = "plain"
     zonal_inputs: bool = False
     noise_on: str = "tokens"
+    damping: bool = False
 
     @classmethod
     def of(cls, keys: dict[str, Any]) -> "Architecture":
@@ -197,6 +198,10 @@ class Architecture:
             (
                 not (self.zonal_inputs and self.accepts),
                 "model.zonal_inputs ties a model to its grid: it cannot have model.accepts.",
+            ),
+            (
+                not self.damping or not (self.accepts or self.predicts_state),
+                "model.damping is for a head that gives changes, without model.accepts.",
             ),
             (0 <= self.noise <= 2**10, "model.noise must be from 0 to 1024."),
             (

@@ -1,8 +1,8 @@
-"""Fitting the climate of the training period: each cell's cycle, and each wave's largest power."""
+"""Fitting the climate of the training period: each cell's cycle, and the largest anomalies."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -11,14 +11,15 @@ from torch import Tensor
 from climate_vit.channels import Channel
 from climate_vit.model.card import ModelCard
 from climate_vit.model.columns import columns_of
-from climate_vit.model.step.climatology import coarsened, slow_terms, terms
+from climate_vit.model.step.climatology import Climatology, coarsened, slow_terms, terms
+from climate_vit.model.step.statistics import Statistics
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.times import DAY, HOUR
 from climate_vit.training.batches.samples import Samples
 
 _DAILY_SAMPLING = 3 * HOUR  # enough for two harmonics of the day
 _CYCLE_VALUES_AT_ONCE = 2**24
-_POWER_VALUES_AT_ONCE = 2**21
+_BLOCK_VALUES = 2**21
 _POWER_LINES = 24  # a wave's power is estimated from at least this many rows or columns
 _SMALL_STATE = 2**18  # values; in such a state it is taken from all of them
 _YEAR = 365 * DAY
@@ -84,15 +85,34 @@ def _recurring(grams: Tensor, moments: Tensor, slow: list[int]) -> Tensor:
 
 def fit_largest_power(stepper: Stepper, samples: Samples, most_times: int) -> Tensor:
     """(prognostic channel, wave): the most variance that each scale has in a sample of times."""
-    count, size = min(most_times, len(samples.times)), stepper.valid.numel()
-    times = np.sort(np.random.default_rng(0).choice(samples.times, count, replace=False))
+    size = stepper.valid.numel()
     thinning = 1 if size <= _SMALL_STATE else max(min(stepper.card.grid.shape) // _POWER_LINES, 1)
     largest = torch.zeros(())
-    for block in np.array_split(times, min(math.ceil(count * size / _POWER_VALUES_AT_ONCE), count)):
+    for block in _sampled_blocks(samples, most_times, size):
         states, time = samples.read(block, stepper.card.prognostic), torch.from_numpy(block)
         power = stepper.limiter.power(stepper.climatology, states, time, samples.calendar, thinning)
         largest = torch.maximum(largest, power.amax(0))
     return largest
+
+
+def fit_largest_anomaly(
+    card: ModelCard, statistics: Statistics, samples: Samples, most_times: int
+) -> Tensor:
+    """(channel,): the farthest that any cell is from the climatology in a sample of times."""
+    climatology, largest = Climatology(card, statistics.mean, statistics.cycles), torch.zeros(())
+    for block in _sampled_blocks(samples, most_times, statistics.mean.numel()):
+        anomalies = samples.read(block, card.all_channels)
+        anomalies -= climatology.at(torch.from_numpy(block), samples.calendar)
+        anomalies.masked_fill_(~climatology.valid, 0.0)
+        largest = torch.maximum(largest, anomalies.abs_().amax((0, 2, 3)))
+    return largest
+
+
+def _sampled_blocks(samples: Samples, most_times: int, state_values: int) -> Iterator[np.ndarray]:
+    """Random times, in blocks that are small enough to work on."""
+    count = min(most_times, len(samples.times))
+    times = np.sort(np.random.default_rng(0).choice(samples.times, count, replace=False))
+    yield from np.array_split(times, min(math.ceil(count * state_values / _BLOCK_VALUES), count))
 
 
 def _whole_days(times: np.ndarray, step: int, most: int) -> np.ndarray:

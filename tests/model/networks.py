@@ -25,6 +25,7 @@ LOCAL = {
     "head": "stencil",
     "zonal_inputs": True,
     "noise_on": "cells",
+    "damping": True,
 }
 NETWORKS = [*MODELS, "local"]
 SURFACE = (Channel("a"), Channel("b"))
@@ -81,6 +82,7 @@ def stepper_for(architecture, grid, channels, **roles):
         cycles=dict(zip(names, cycles, strict=True))
         if architecture.normalisation == "cycle"
         else {},
+        largest_anomaly=4 + drawn() if architecture.damping else torch.zeros(0),
     )
     return Stepper(card, statistics).eval()
 

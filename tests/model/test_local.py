@@ -71,7 +71,7 @@ def test_a_matrix_in_parts_takes_the_step_of_the_whole_one(axis):
 @pytest.mark.parametrize("tendency_inputs", [False, True])
 def test_the_predicted_growth_is_that_of_a_rollout(tendency_inputs):
     keys = {"normalisation": "cell", "tendency_inputs": tendency_inputs, "zonal_inputs": False}
-    stepper = stepper_of(1, 12, True, random=False, model="local", **keys)
+    stepper = stepper_of(1, 12, True, random=False, model="local", damping=False, **keys)
     assert stepper.network.head.outputs.weights().abs().max() == 0
     for kernel in stepper.network.head.stencil.kernels.parameters():
         kernel.data[:, 1] = torch.tensor([[0.1, -0.2, 0.05], [-0.15, 0.3, -0.1]])

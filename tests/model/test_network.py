@@ -42,7 +42,7 @@ def test_joining_undoes_cutting(rows, columns, size, periodic):
 
 @pytest.mark.parametrize("model", sorted({*NETWORKS} - {"climax", "aurora"}))
 def test_the_untrained_model_is_persistence_of_the_anomaly(model):
-    stepper = stepper_of(random=False, model=model)
+    stepper = stepper_of(random=False, model=model, damping=False)
     history = history_for(stepper)
     before, after = stepper.normal(torch.tensor([0, stepper.card.step]), Calendar())
     assert torch.equal(before, after) == (model not in ("auto", "local"))

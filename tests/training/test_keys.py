@@ -178,3 +178,16 @@ def test_names_that_look_like_interpolations_stay_text(command, weather, tmp_pat
 def test_deep_nesting_is_refused(train, key):
     result = train(key)
     assert (result.status, "nested" in result.err) == (2, True)
+
+
+def test_the_blend_is_fitted_on_as_many_starts_as_asked(train, monkeypatch):
+    counts, batches = [], Validation.batches
+
+    def counting(*arguments):
+        found = list(batches(*arguments))
+        counts.append(sum(len(batch.starts) for batch in found))
+        return iter(found)
+
+    monkeypatch.setattr(Validation, "batches", counting)
+    train("train.steps=1", "train.blend_steps=2", "train.blend_starts=5")
+    assert counts == [1, 1, 5]

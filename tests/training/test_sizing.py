@@ -181,3 +181,17 @@ def test_a_released_key_chooses_the_released_design(keys, parts):
     config = compose_config(keys)
     a = choose_architecture(problem, config["model"], config["train"])
     assert (a.backbone, a.mlp, a.head, a.overlap, a.zonal_inputs) == parts
+
+
+def test_an_ensemble_is_calibrated_on_more_starts_than_it_is_validated_on():
+    problem, single, plain, _ = sized((48, 96), 28, 3000, CPU, 10 * MINUTE)
+
+    def starts(**keys):
+        keys = AUTO["train"] | {"time": 10 * MINUTE} | keys
+        recipe, _ = choose_recipe(problem, replace(single, noise=8), keys, LongestRuns(28, 28))
+        return recipe.val_starts, recipe.blend_starts
+
+    assert plain.blend_starts == plain.val_starts
+    assert starts()[1] >= 5 * starts()[0]
+    assert starts(val_starts=3) == (3, 3)
+    assert starts(val_starts=3, blend_starts=7) == (3, 7)

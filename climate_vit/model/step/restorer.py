@@ -9,15 +9,29 @@ from climate_vit.model.step.climatology import Climatology
 from climate_vit.model.step.statistics import Statistics
 from climate_vit.times import Calendar
 
+_LEAST_CEILING = 3  # in largest anomalies
+
+
+def ceilings(largest_anomaly: Tensor, tendency_std: Tensor) -> Tensor:
+    """For each channel, the c of the damping a -> c tanh(a / c), which takes under a³ / 3c².
+
+    The largest anomaly in training then loses at most one typical change in a step, which the
+    network can give back. Far beyond it the network cannot, since its output is bounded.
+    """
+    within_reach = (largest_anomaly**3 / (3 * tendency_std)).sqrt()
+    return torch.maximum(within_reach, _LEAST_CEILING * largest_anomaly).maximum(tendency_std)
+
 
 class Restorer(nn.Module):
     """An output is added to the last anomaly, or to the climatology alone.
 
-    The latter holds for diagnostics, for skewed channels, and where the head predicts states.
+    The latter holds for diagnostics, for skewed channels, and where the head predicts states. With
+    `model.damping`, an anomaly that is carried on loses a share that grows with its square.
     """
 
     units: Tensor
     intervals: Tensor
+    ceilings: Tensor | None
 
     def __init__(self, card: ModelCard, statistics: Statistics) -> None:
         super().__init__()
@@ -37,6 +51,12 @@ class Restorer(nn.Module):
         intervals = card.step * torch.tensor(architecture.intervals)
         self.register_buffer("units", units.float(), persistent=False)
         self.register_buffer("intervals", intervals, persistent=False)
+        self.carried = columns_of(carried, card.all_channels)
+        found = None
+        if len(statistics.largest_anomaly):
+            found = ceilings(statistics.largest_anomaly, statistics.tendency_std[0])
+            found = found.float()[self.carried, None, None]
+        self.register_buffer("ceilings", found, persistent=False)
 
     def unit(self, interval: Tensor) -> Tensor:
         """(batch, channel): the physical size of an output of 1, over (batch,) seconds."""
@@ -57,9 +77,8 @@ class Restorer(nn.Module):
         frames = outputs.shape[1]
         before, after = times[:, -frames - 1 : -1], times[:, -frames:]
         if self.carries_any:
-            change = climatology.change(before, after, calendar)[:, :, self.forecast]
-            carried = history[:, -frames:, self.carried_in_history]
-            base = carried = carried + change[:, :, self.carried_in_forecast]
+            last = history[:, -frames:, self.carried_in_history]
+            base = carried = self._carried_on(climatology, last, before, after, calendar)
         if not self.carries_all:
             base = climatology.at(after, calendar)[:, :, self.forecast]
             if self.carries_any:
@@ -67,3 +86,19 @@ class Restorer(nn.Module):
                 base[:, :, self.carried_in_forecast] = carried
         unit = self.unit(after[:, -1] - before[:, -1])
         return torch.addcmul(base, unit[:, None, :, None, None], outputs)
+
+    def _carried_on(
+        self,
+        climatology: Climatology,
+        states: Tensor,
+        before: Tensor,
+        after: Tensor,
+        calendar: Calendar,
+    ) -> Tensor:
+        """The anomalies that `states` have at the times `before`, on the climatology of `after`."""
+        if self.ceilings is None:
+            return states + climatology.change(before, after, calendar)[:, :, self.carried]
+        anomalies = states - climatology.at(before, calendar)[:, :, self.carried]
+        shares = anomalies.div_(self.ceilings).tanh_()
+        normal = climatology.at(after, calendar)[:, :, self.carried]
+        return torch.addcmul(normal, shares, self.ceilings)

@@ -18,6 +18,7 @@ class Statistics:
     static_moments: (2, static), their means and standard deviations
     cycles: by channel name, (term, row, column): how the climatology departs from `mean`
     largest_power: (prognostic channel, wave), the spectral limiter's record; empty without one
+    largest_anomaly: (channel,), from the climatology, in a sample of times; empty without damping
     """
 
     mean: Tensor
@@ -27,6 +28,7 @@ class Statistics:
     static_moments: Tensor
     cycles: Mapping[str, Tensor] = field(default_factory=dict)
     largest_power: Tensor = field(default_factory=lambda: torch.zeros(0))
+    largest_anomaly: Tensor = field(default_factory=lambda: torch.zeros(0))
 
 
 def map_moments(maps: Tensor) -> Tensor:

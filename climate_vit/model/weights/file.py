@@ -36,6 +36,7 @@ _STORED = {
     "largest_power": "envelope",
 }
 _CYCLE = "cycle"
+_LARGEST_ANOMALY = "largest_anomaly"  # only of a model with damping
 
 
 def save_model(steppers: Sequence[Stepper], path: Path) -> None:
@@ -156,6 +157,8 @@ def prefix_of(number: int) -> str:
 def statistics_by_name(statistics: Statistics, prefix: str) -> dict[str, Tensor]:
     found = {stored: getattr(statistics, name).float() for name, stored in _STORED.items()}
     found |= {f"{_CYCLE}.{key_of(name)}": maps for name, maps in statistics.cycles.items()}
+    if len(statistics.largest_anomaly):
+        found[_LARGEST_ANOMALY] = statistics.largest_anomaly.float()
     return {prefix + name: tensor for name, tensor in found.items()}
 
 
@@ -168,6 +171,8 @@ def stored_statistics(card: ModelCard, tensors: Mapping[str, Tensor], number: in
         keys = {c.name: f"{prefix}{_CYCLE}.{key_of(c)}" for c in card.all_channels}
         cycles = {name: tensors[key] for name, key in keys.items() if key in tensors}
     found = {name: tensors[prefix + stored] for name, stored in _STORED.items()}
+    if card.architecture.damping:
+        found["largest_anomaly"] = tensors[prefix + _LARGEST_ANOMALY]
     return Statistics(cycles=cycles, **found)
 
 

@@ -23,6 +23,7 @@ def architecture_keys(stored: dict[str, Any]) -> dict[str, Any]:
             "options": {},
             "mlp": "plain",
             "noise_on": "tokens",
+            "damping": False,
             "zonal_inputs": False,
         }
         | stored

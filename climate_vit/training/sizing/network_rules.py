@@ -24,8 +24,9 @@ PLAIN_PARTS: dict[str, Any] = {"head": "increment", "overlap": 1}
 _LOCAL_PARTS = {"embedding": "patches", "backbone": "pooled", "head": "stencil", "overlap": 0}
 _POOLED_WINDOW = 16
 _UPDATES_PER_WIDTH = 30
-_CROWDED_UPDATES_PER_WIDTH = 5
-_WIDEST_MEASURED = 192
+# With many channels, the updates from which a width beats the next smaller one, and its power law.
+_WIDEST_MEASURED, _UPDATES_OF_WIDEST = 192, 1000
+_UPDATES_POWER = 2.5
 _LOCAL_DEPTH = 0.7  # of the depths beyond 4: there, width pays more
 _VALUES_PER_WEIGHT = 8
 # Of one state. A larger patch saves no time, since reading it costs more than the blocks do.
@@ -53,6 +54,9 @@ def choose_architecture(
         "mean_maps": problem.state_values <= _CHEAP_STATE_VALUES or not problem.has_many_channels,
     }
     chosen |= _local_design(problem) if is_local else _plain_design(problem, given)
+    # The damping is of an anomaly that is carried on, in a channel that the data has shown.
+    is_carried = (chosen | given).get("head") not in ("deep", "levels") and not given.get("accepts")
+    chosen["damping"] = is_local and is_carried and not given.get("network")
     backbone = (chosen | given)["backbone"]
     if given.get("reach") == "direct":
         chosen["horizon"] = min(max(_DIRECT_SPAN // problem.step, 1), problem.longest_run)
@@ -79,12 +83,10 @@ def choose_architecture(
 
 
 def _wanted_updates(problem: Problem, architecture: Architecture) -> float:
-    """Many channels crowd a token, so width pays early. Beyond what was measured, rules meet."""
-    per_width: float = _UPDATES_PER_WIDTH
+    """Many channels crowd a token, so width pays early. `scripts/measure_scaling.py` fits that."""
     if architecture.mlp == "local" and problem.has_many_channels:
-        beyond = max(architecture.width / _WIDEST_MEASURED, 1)
-        per_width = min(_CROWDED_UPDATES_PER_WIDTH * beyond**2, per_width)
-    return per_width * architecture.width
+        return _UPDATES_OF_WIDEST * math.pow(architecture.width / _WIDEST_MEASURED, _UPDATES_POWER)
+    return _UPDATES_PER_WIDTH * architecture.width
 
 
 def _is_local(given: dict[str, Any]) -> bool:

@@ -22,6 +22,7 @@ _FINE_TUNING_RATE = 0.3
 _EMBEDDING_INPUTS = 4096
 _PATH_INPUTS = 256
 
+_CROWDED_DECAY, _CROWDED_UPDATES = 0.15, 1000  # with many channels, the best up to these updates
 _HARMLESS_EPOCHS = 7  # beyond them, weight decay rises to keep the record from being memorised
 _MOST_DECAY = 2.0
 _MEASURED_OPERATIONS = 4e13  # of the longest runs in which such decay was seen to pay
@@ -132,7 +133,7 @@ def nominal_seconds(
 def _rates(problem: Problem, architecture: Architecture, tunes_all: bool) -> dict[str, float]:
     rate = _RATE_AT_WIDTH_64 * (64 / max(architecture.width, 64)) ** 0.75
     if architecture.mlp == "local":
-        rate *= 4 if problem.has_many_channels else 2
+        rate *= 7 if problem.has_many_channels else 2
     if architecture.network:
         rate = _PLUGIN_RATE
     rates = {
@@ -178,6 +179,10 @@ def _decay(
     distinct = problem.times * (architecture.patch_size if shift else 1)
     samples = seconds / problem.seconds_per_sample(architecture)
     wanted = Recipe.weight_decay * max(samples / distinct / _HARMLESS_EPOCHS, 1) ** 4
+    if architecture.mlp == "local" and problem.has_many_channels:
+        # Beyond what was measured, the share of the run that the weights remember is kept.
+        updates = samples / problem.batch_size(architecture)
+        wanted = max(wanted, _CROWDED_DECAY * min(_CROWDED_UPDATES / updates, 1))
     wanted = min(wanted, _MOST_DECAY)
     measured_share = _MEASURED_OPERATIONS / max(samples * problem.operations(architecture), 1)
     decay = min(wanted, max(_MOST_DECAY * measured_share, _MOST_DECAY_OF_LONG_RUNS))

@@ -157,6 +157,7 @@ def _blank_stepper(plan: Plan, selection: Selection) -> Stepper:
         statics=ones(len(card.statics), *shape),
         static_moments=ones(2, len(card.statics)),
         cycles=cycles,
+        largest_anomaly=ones(count if card.architecture.damping else 0),
     )
     stepper = Stepper(card, statistics)
     if sources := plan.request.sources_for(selection.record):

@@ -15,6 +15,7 @@ from climate_vit.errors import InputError, listing
 from climate_vit.forecast.inheritance import (
     around_frozen,
     inherited_cycles,
+    inherited_largest_anomaly,
     inherited_moments,
     inherited_statics,
 )
@@ -24,7 +25,7 @@ from climate_vit.model.step.statistics import Statistics
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.file import stored_statistics
 from climate_vit.training.batches.samples import Samples
-from climate_vit.training.climate import fit_cycles, fit_largest_power
+from climate_vit.training.climate import fit_cycles, fit_largest_anomaly, fit_largest_power
 from climate_vit.training.loop.checkpoints import State
 from climate_vit.training.sizing.climate_rules import cycle_times, limiter_times
 from climate_vit.workflows.runs.plan import Plan
@@ -108,11 +109,16 @@ class TrainingSet:
             most = cycle_times(card, plan.seconds)
             cycles |= fit_cycles(card, lacking, samples, statistics.mean, most)
             statistics = replace(statistics, cycles=cycles)
+        most = limiter_times(card, plan.seconds)
+        if card.architecture.damping:
+            largest = fit_largest_anomaly(card, statistics, samples, most)
+            if source:
+                largest = inherited_largest_anomaly(source, card, largest)
+            statistics = replace(statistics, largest_anomaly=largest)
         if frozen:
             return Stepper(card, around_frozen(frozen, card, statistics))
         stepper = Stepper(card, statistics)
         if card.architecture.envelope:
-            most = limiter_times(card, plan.seconds)
             stepper.limiter.largest_power = fit_largest_power(stepper, samples, most)
         return stepper
 
