@@ -1,8 +1,9 @@
 """A vision transformer for gridded weather fields. What is exported here is the public API."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from climate_vit.spinning import limit_spinning
 
 if TYPE_CHECKING:
     from climate_vit.data.assembly.canonical import open_fields
@@ -51,11 +52,7 @@ _HOMES = {
     "train": "workflows.training",
 }
 
-# An idle OpenMP thread spins for milliseconds by default. Beside one busy process, it then keeps
-# its own partner from the core at every product. These are read when torch is first imported.
-if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
-    os.environ.setdefault("KMP_BLOCKTIME", "1")
+limit_spinning()
 
 
 def __getattr__(name: str) -> Any:
