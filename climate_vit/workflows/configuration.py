@@ -90,6 +90,12 @@ _NAME_TABLES = ("data.rename.", "data.units.", "data.accumulation.", "train.weig
 OPEN_TABLES = ("trainer.", "model.options.", *_NAME_TABLES)
 _GROUPS = ("model", "task")
 _HYDRA_ERRORS = (HydraException, OmegaConfBaseException, YAMLError, UnicodeError, OSError)
+# Where Hydra finds no header, it puts a file's keys under the name of the file's folder.
+_MISPLACED_KEY = re.compile(rf"full_key: (task|model\.({'|'.join(get_type_hints(Keys))})) ")
+_HEADER_ADVICE = (
+    "Make `# @package _global_` its very first line: no comment, `---` or byte-order mark may "
+    "come before it."
+)
 
 
 def names_in(group: str, folder: Path = CONF) -> list[str]:
@@ -265,7 +271,8 @@ def _blame(
         except _HYDRA_ERRORS as own:
             if override.partition("=")[0] in _GROUPS:
                 cause = " ".join(str(own).split())
-                return InputError(f"The file of {override} cannot be used: {cause}. Correct it.")
+                advice = _HEADER_ADVICE if _MISPLACED_KEY.search(cause) else "Correct it."
+                return InputError(f"The file of {override} cannot be used: {cause}. {advice}")
             if re.fullmatch(r"[^\[]*,.*", override):
                 key, _, value = override.partition("=")
                 return InputError(f"{override}: a list needs brackets, as in '{key}=[{value}]'.")

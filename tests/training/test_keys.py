@@ -160,6 +160,18 @@ def test_own_files_load_from_a_config_dir(train, tmp_path):
     assert keys["data"]["variables"] == ["msl"]
 
 
+@pytest.mark.parametrize("before", ["# My keys\n", "---\n", "\ufeff"])
+@pytest.mark.parametrize(
+    ("group", "keys"), [("task", "train: {steps: 1}"), ("model", "model: {width: 8}")]
+)
+def test_a_header_that_hydra_does_not_see_is_named(tmp_path, before, group, keys):
+    path = tmp_path / group / "mine.yaml"
+    path.parent.mkdir()
+    path.write_text(f"{before}# @package _global_\n{keys}", encoding="utf-8")
+    with pytest.raises(cv.InputError, match="`# @package _global_` its very first line"):
+        compose_config([f"{group}=mine"], tmp_path)
+
+
 def test_names_that_look_like_interpolations_stay_text(command, weather, tmp_path):
     path = saved(
         weather.rename(t850="a${b").assign(**{"c${d}": weather.msl / 7}), tmp_path / "${x.nc"
