@@ -70,6 +70,16 @@ def test_strong_decay_is_kept_to_the_runs_in_which_it_was_measured():
     assert "train.weight_decay is held to 0.1" in notes[0]
 
 
+def test_decay_rises_after_fewer_passes_than_in_the_plain_design():
+    machine = Machine(4e10, 1536, 400, 0)
+    assert sized((21, 31), 2, 30_684, machine, MINUTE)[2].weight_decay == 0.05
+    problem, _, recipe, _ = sized((21, 31), 2, 30_684, machine, 10 * MINUTE)
+    assert recipe.weight_decay == 0.25
+    keys = AUTO["train"] | {"time": 10 * MINUTE}
+    plain = choose_architecture(problem, AUTO["model"] | {"mlp": "plain"}, keys)
+    assert choose_recipe(problem, plain, keys, LongestRuns(20, 20))[0].weight_decay == 0.05
+
+
 @given(SHAPES, st.integers(1, 200), st.booleans())
 def test_every_channel_keeps_a_cycle_in_bounded_room(shape, count, season):
     card = stepper_of(model="auto", season=season, random=False).card

@@ -23,7 +23,9 @@ _EMBEDDING_INPUTS = 4096
 _PATH_INPUTS = 256
 
 _CROWDED_DECAY, _CROWDED_UPDATES = 0.15, 1000  # with many channels, the best up to these updates
-_HARMLESS_EPOCHS = 7  # beyond them, weight decay rises to keep the record from being memorised
+# Beyond some passes, weight decay rises with their power to keep the record from being memorised.
+# For each kind of MLP, those passes and that power.
+_RISING_DECAY = {"plain": (7, 4), "local": (2.6, 2)}
 _MOST_DECAY = 2.0
 _MEASURED_OPERATIONS = 4e13  # of the longest runs in which such decay was seen to pay
 _MOST_DECAY_OF_LONG_RUNS = 0.1
@@ -178,7 +180,8 @@ def _decay(
     # A rotation by part of a patch makes a new sample.
     distinct = problem.times * (architecture.patch_size if shift else 1)
     samples = seconds / problem.seconds_per_sample(architecture)
-    wanted = Recipe.weight_decay * max(samples / distinct / _HARMLESS_EPOCHS, 1) ** 4
+    harmless_passes, power = _RISING_DECAY[architecture.mlp]
+    wanted = Recipe.weight_decay * max(samples / distinct / harmless_passes, 1) ** power
     if architecture.mlp == "local" and problem.has_many_channels:
         # Beyond what was measured, the share of the run that the weights remember is kept.
         updates = samples / problem.batch_size(architecture)
