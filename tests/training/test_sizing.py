@@ -62,6 +62,13 @@ def test_any_problem_gets_a_recipe_and_more_time_no_smaller_network(
     assert (recipe.rollout < 3) <= any("train.rollout" in note for note in notes)
 
 
+@pytest.mark.parametrize(("width", "depth"), [(32, 3), (64, 3), (100, 4), (256, 6)])
+def test_a_given_width_gets_no_more_blocks_than_suit_it(width, depth):
+    problem, *_ = sized((32, 64), 38, 54_000, GPU, HOUR)
+    keys = AUTO["train"] | {"steps": 100_000}
+    assert choose_architecture(problem, AUTO["model"] | {"width": width}, keys).depth == depth
+
+
 def test_strong_decay_is_kept_to_the_runs_in_which_it_was_measured():
     *_, minutes, silence = sized((73, 144), 1, 276, CPU, 10 * MINUTE)
     *_, hours, notes = sized((32, 64), 38, 54_000, GPU, 12 * HOUR)

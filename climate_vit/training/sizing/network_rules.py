@@ -73,6 +73,9 @@ def choose_architecture(
         if width >= narrowest:
             size = {"width": width, "depth": depth, "heads": heads} | _fitted(given, width)
             candidates.append(Architecture.of(chosen | size | given))
+            # Larger sizes would only add blocks to a narrow network.
+            if is_local and width >= given.get("width", math.inf):
+                break
     affordable = [
         candidate
         for candidate in candidates
