@@ -76,7 +76,7 @@ def simulate(
         done += count
         leaves = {f"leaf{n}": np.asarray(leaf) for n, leaf in enumerate(atmosphere.state)}
         _save(folder / "state.npz", leaves | {"done": np.array(done)})
-        print(f"Day {done // OUTPUTS_PER_DAY} of {days}", flush=True)
+        print(f"Day {min(done // OUTPUTS_PER_DAY, days)} of {days}", flush=True)
     join(folder, folder / out.name, outputs, settings, atmosphere)
     (folder / out.name).replace(out)
     shutil.rmtree(folder)
