@@ -18,6 +18,7 @@ RIDGE = {"msl": 436.1, "t2m": 1.689}  # the reference figures at 24 h
 def main(results: Path, picture: Path) -> None:
     runs = [json.loads(line) for line in results.read_text(encoding="utf-8").splitlines()]
     named = [run for run in runs if run["model"] != "auto"]
+    names = ["auto", *(run["model"] for run in named)]
     with styled():
         figure, sides = panels(2, width=4.9, height=3.1)
         for axes, (channel, units) in zip(sides, UNITS.items(), strict=True):
@@ -26,10 +27,10 @@ def main(results: Path, picture: Path) -> None:
                 for run in runs
             ).set_axis(["model", "minutes", "rmse"], axis=1)
             auto = rmse[rmse.model == "auto"].groupby("minutes").rmse.mean()
-            axes.plot(auto, "o", label="auto", **line_style("forecast", []))
+            axes.plot(auto, "o", label="auto", **line_style("auto", names))
             for run, marker in zip(named, "sD^vPX*", strict=False):
                 own = rmse[rmse.model == run["model"]]
-                colour = line_style(run["model"], [each["model"] for each in named])["color"]
+                colour = line_style(run["model"], names)["color"]
                 axes.plot(own.minutes, own.rmse, marker, color=colour, label=run["model"])
             persistence = runs[0]["test"][f"{channel} persistence"][1]
             axes.axhline(persistence, label="persistence", **line_style("persistence", []))
