@@ -6,7 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from climate_vit.options.common import WHEN, DeviceOptions, OutputOptions, PathLike, names, path
+from climate_vit.options.common import (
+    WHEN,
+    Data,
+    DeviceOptions,
+    OutputOptions,
+    PathLike,
+    names,
+    path,
+)
 from climate_vit.options.declaration import option
 from climate_vit.options.means import MeanOptions
 from climate_vit.options.rollout import InferenceOptions
@@ -20,6 +28,13 @@ def _all_names(texts: list[str]) -> list[str]:
 class EvaluateOptions(OutputOptions, InferenceOptions, MeanOptions, DeviceOptions):
     """What is scored, and against what."""
 
+    inputs: Data | None = option(
+        None,
+        "what a downscaling, hourly or projection model reads (default: the truth, coarsened or "
+        "thinned as in training)",
+        metavar="INPUT",
+        nargs="+",
+    )
     start: object = option(
         None, f"{WHEN} (default: the test period, or the file's)", metavar="WHEN", action="append"
     )
