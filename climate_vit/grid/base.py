@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -28,8 +28,6 @@ class Grid(ABC):
     A new kind of grid implements the abstract methods, and joins `climate_vit.grid.KINDS`.
     """
 
-    dims: ClassVar[tuple[str, str]]  # the names of rows and columns in a file
-
     # Where the cells are.
 
     @property
@@ -37,7 +35,7 @@ class Grid(ABC):
     def places(self) -> tuple[np.ndarray, np.ndarray]:
         """The cells' latitudes and longitudes in degrees, as 2-D arrays that broadcast to `shape`.
 
-        Longitudes have no jump between neighbours, so they may run past 180.
+        Longitudes may run past 180: they have no jump between neighbours, except round a pole.
         """
 
     @property
@@ -86,12 +84,27 @@ class Grid(ABC):
         """Whether the globe goes on beyond the first row, and beyond the last."""
         return True, True
 
+    @property
+    def north_angle(self) -> np.ndarray:
+        """The degrees by which the grid's north lies clockwise of true north, like `places`."""
+        return np.zeros((1, 1))
+
+    def true_winds(self, along: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Eastward and northward winds from (..., row, column) winds `along` rows and `across`."""
+        angle = np.deg2rad(self.north_angle, dtype=along.dtype)
+        cosine, sine = np.cos(angle), np.sin(angle)
+        return along * cosine + across * sine, across * cosine - along * sine
+
     def place_of(self, rows: Any, columns: Any) -> tuple[Any, Any]:
         """The latitude and longitude of one cell, or of arrays of cells."""
         latitude, longitude = np.broadcast_arrays(*self.places)
         return latitude[rows, columns], longitude[rows, columns]
 
     # Points.
+
+    @abstractmethod
+    def places_at(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The latitudes and longitudes at fractional indexes, which may lie beyond the edges."""
 
     @abstractmethod
     def locate(
@@ -134,6 +147,10 @@ class Grid(ABC):
     def part(self, rows: Index, columns: Index) -> Self:
         """The grid of some rows and columns: a block, or every n-th."""
 
+    @abstractmethod
+    def coarsened(self, side: int) -> Self:
+        """The grid of whole blocks of `side` x `side` cells, from the first row and column on."""
+
     def around(self, cells: np.ndarray) -> Self:
         """The grid of the rows and columns in which a (row, column) mask has any cell."""
         return self.part(np.flatnonzero(cells.any(1)), np.flatnonzero(cells.any(0)))
@@ -170,6 +187,16 @@ class Grid(ABC):
         return self.find_block(other) is not None
 
     # Files.
+
+    @property
+    @abstractmethod
+    def dims(self) -> tuple[str, str]:
+        """The names of rows and columns in a file."""
+
+    @property
+    def map_attributes(self) -> dict[str, str]:
+        """What ties a variable in a file to the `coordinates`."""
+        return {}
 
     @abstractmethod
     def coordinates(self) -> dict[str, Coordinate]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from climate_vit.errors import InputError
+from climate_vit.grid.axis import axis_at, block_centres, cell_edges, clean
 from climate_vit.grid.base import Coordinate, Grid, Index, RegionSums
 from climate_vit.grid.regions import TOLERANCE, Region
 
@@ -29,10 +30,10 @@ class LatLonGrid(Grid):
         cls, latitude: np.ndarray, longitude: np.ndarray
     ) -> tuple[Self, np.ndarray, np.ndarray]:
         """The canonical grid of these coordinates, and the rows and columns that give it."""
-        latitude, longitude = _clean(latitude), _clean(longitude)
+        latitude, longitude = clean(latitude), clean(longitude)
         rows = np.argsort(latitude)
         # A meridian that comes twice, as 0 and 360, is kept once.
-        east, columns = np.unique(_clean(_clean(longitude % 360) % 360), return_index=True)
+        east, columns = np.unique(clean(clean(longitude % 360) % 360), return_index=True)
         if not _is_ring(east):
             gaps = np.diff(east, append=east[0] + 360)
             # A spacing that does not divide the globe leaves one short gap, between the ends.
@@ -40,7 +41,7 @@ class LatLonGrid(Grid):
             western = (int(gaps.argmin() if overruns else gaps.argmax()) + 1) % len(east)
             east, columns = np.roll(east, -western), np.roll(columns, -western)
             east = (east[0] + 180) % 360 - 180 + (east - east[0]) % 360
-        return cls(latitude[rows], _clean(east)), rows, columns
+        return cls(latitude[rows], clean(east)), rows, columns
 
     @property
     def places(self) -> tuple[np.ndarray, np.ndarray]:
@@ -92,6 +93,10 @@ class LatLonGrid(Grid):
         edges[0], edges[-1] = min(edges[0], south), max(edges[-1], north)
         return edges.clip(-90, 90)
 
+    def places_at(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = np.broadcast_arrays(rows, columns)
+        return axis_at(self.latitude, rows).clip(-90, 90), axis_at(self.longitude, columns)
+
     def locate(
         self, latitude: np.ndarray, longitude: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -123,6 +128,9 @@ class LatLonGrid(Grid):
 
     def part(self, rows: Index, columns: Index) -> Self:
         return type(self)(self.latitude[rows], self.longitude[columns])
+
+    def coarsened(self, side: int) -> Self:
+        return type(self)(block_centres(self.latitude, side), block_centres(self.longitude, side))
 
     def around(self, cells: np.ndarray) -> Self:
         # Cells on both sides of the seam become neighbours.
@@ -175,14 +183,6 @@ def as_lat_lon(grid: Grid, purpose: str) -> LatLonGrid:
     return grid
 
 
-def cell_edges(centres: np.ndarray) -> np.ndarray:
-    """Edges midway between ascending centres, the outer ones half a cell out."""
-    if len(centres) == 1:
-        return centres[0] + np.array([-0.5, 0.5])
-    middle = (centres[1:] + centres[:-1]) / 2
-    return np.concatenate([[2 * centres[0] - middle[0]], middle, [2 * centres[-1] - middle[-1]]])
-
-
 def _one_beyond(centres: np.ndarray) -> np.ndarray:
     """Where one more centre would lie, before the first and after the last."""
     return np.asarray(2 * cell_edges(centres)[[0, -1]] - centres[[0, -1]])
@@ -190,13 +190,6 @@ def _one_beyond(centres: np.ndarray) -> np.ndarray:
 
 def _within(values: np.ndarray, axis: np.ndarray) -> np.ndarray:
     return np.asarray((values >= axis[0] - TOLERANCE) & (values <= axis[-1] + TOLERANCE))
-
-
-def _clean(degrees: np.ndarray) -> np.ndarray:
-    """Float64 without the noise of storage: 0.1 from float32, 0 from 1e-13."""
-    if degrees.dtype == np.float32:
-        degrees = degrees.astype(str)
-    return np.asarray(degrees.astype(np.float64).round(6) + 0.0)
 
 
 def _is_ring(longitude: np.ndarray) -> bool:

@@ -38,6 +38,13 @@ class ShearedGrid(Grid):
     def spacing(self):
         return self.plane.spacing
 
+    def places_at(self, rows, columns):
+        y, x = self.plane.places_at(rows, columns)
+        return y + SHEAR * x, x
+
+    def coarsened(self, side):
+        return ShearedGrid(self.plane.coarsened(side))
+
     def locate(self, latitude, longitude):
         return self.plane.locate(latitude - SHEAR * longitude, longitude)
 

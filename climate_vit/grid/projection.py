@@ -1,0 +1,73 @@
+"""A map projection or a rotated pole, as CF's grid mapping describes it, through pyproj."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pyproj
+
+LAMBERT, STEREOGRAPHIC = "lambert_conformal_conic", "polar_stereographic"
+MERCATOR, ROTATED = "mercator", "rotated_latitude_longitude"
+_TITLES = {LAMBERT: "Lambert conformal", MERCATOR: "Mercator", ROTATED: "rotated pole"}
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The way between the globe and a plane, whose axes are in metres or in rotated degrees.
+
+    `attributes` are those of a CF grid mapping, the earth's shape included, as plain values.
+    """
+
+    attributes: dict[str, Any]
+
+    def __hash__(self) -> int:
+        return hash(json.dumps(self.attributes, sort_keys=True))
+
+    @property
+    def name(self) -> str:
+        """CF's `grid_mapping_name`."""
+        return str(self.attributes["grid_mapping_name"])
+
+    @property
+    def is_rotated(self) -> bool:
+        return self.name == ROTATED
+
+    @cached_property
+    def crs(self) -> "pyproj.CRS":
+        import pyproj
+
+        # Without a prime meridian's longitude, pyproj searches its database for half a second.
+        return pyproj.CRS.from_cf({"longitude_of_prime_meridian": 0.0} | self.attributes)
+
+    @cached_property
+    def _transformer(self) -> "pyproj.Transformer":
+        import pyproj
+
+        # Models take latitudes on their own sphere for true ones, so no datum is shifted.
+        return pyproj.Transformer.from_crs(self.crs.source_crs, self.crs, always_xy=True)
+
+    def to_plane(self, latitude: Any, longitude: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The points' y and x, which are infinite where the plane has no place for them."""
+        x, y = self._transformer.transform(*np.broadcast_arrays(longitude, latitude))
+        return np.asarray(y), np.asarray(x)
+
+    def to_globe(self, y: Any, x: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The points' latitudes and longitudes."""
+        points = np.broadcast_arrays(x, y)
+        longitude, latitude = self._transformer.transform(*points, direction="INVERSE")
+        return np.asarray(latitude), np.asarray(longitude)
+
+    @cached_property
+    def period(self) -> float | None:
+        """The distance along x after which the same places come again, if they do."""
+        if self.name != MERCATOR:
+            return 360.0 if self.is_rotated else None
+        middle = self.attributes.get("longitude_of_projection_origin", 0.0)
+        return 4 * float(np.ptp(self.to_plane(0.0, [middle, middle + 90.0])[1]))
+
+    def __str__(self) -> str:
+        return _TITLES.get(self.name, self.name.replace("_", " "))
