@@ -1,5 +1,6 @@
 """The unit in which a report gives its leads."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from climate_vit.errors import listing
+
 _HOURS_IN = {"h": 1, "days": 24, "months": 30 * 24, "years": 360 * 24}
-_MOST_SPANS = 4
 
 
 class LeadUnit(NamedTuple):
@@ -32,7 +34,7 @@ class LeadUnit(NamedTuple):
         name = self.name.removesuffix("s") if hours == self.hours else self.name
         return f"{self.number(hours)} {name}"
 
-    def at(self, hours: np.ndarray, marked: np.ndarray) -> str:
+    def at(self, hours: np.ndarray, marked: np.ndarray, most_spans: int = 4) -> str:
         """The leads that a mask marks, in words, such as `at 6-12, 48 h`."""
         if marked.sum() == 1:
             return f"at {self.text(hours[marked][0])}"
@@ -43,9 +45,34 @@ class LeadUnit(NamedTuple):
             "-".join(self.number(hour) for hour in np.unique(hours[[first, stop - 1]]))
             for first, stop in edges.reshape(-1, 2)
         ]
-        if len(spans) > _MOST_SPANS:
+        if len(spans) > most_spans:
             return f"at {marked.sum()} of the {len(marked)} leads"
         return f"at {', '.join(spans)} {self.name}"
+
+
+def has_leads(scores: xr.Dataset) -> bool:
+    """False for a task such as downscaling, whose only lead is 0 and whose starts are times."""
+    return bool(scores.lead_hours.values.any())
+
+
+def unreliable_intervals(scores: xr.Dataset) -> str:
+    """A sentence on the leads at which each channel's intervals cannot be trusted, if any."""
+    scored = scores.rmse.notnull().any(["model", "region"]).values
+    doubtful = ~scores.reliable_interval.values & scored
+    if not doubtful.any():
+        return ""
+    unit, hours = LeadUnit.of(scores), scores.lead_hours.values
+    channels = defaultdict(list)
+    for name, own, leads in zip(scores["variable"].values, scored, doubtful, strict=True):
+        if leads.any():
+            at = " " + unit.at(hours[own], leads[own], len(hours)) if has_leads(scores) else ""
+            channels[at].append(name)
+    places = [f" of {listing(names, 100)}{at}" for at, names in channels.items()]
+    return (
+        f"There are too few independent {'starts' if has_leads(scores) else 'times'} for reliable "
+        f"95 % intervals{'' if (doubtful == scored).all() else ';'.join(places)}: they may be "
+        "too narrow, and no difference there is marked as significant."
+    )
 
 
 def lead_axis(axes: Axes, hours: np.ndarray, unit: LeadUnit) -> None:
