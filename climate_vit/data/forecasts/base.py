@@ -15,6 +15,12 @@ from climate_vit.read_options import ReadOptions
 from climate_vit.times import Calendar
 
 MASK_PREFIX = "mask_"
+# It marks the files of `predict`, and says whether they are `at valid times` or `by lead`.
+PREDICTION_ATTRIBUTE, AT_VALID_TIMES, BY_LEAD = (
+    "climate_vit_prediction",
+    "at valid times",
+    "by lead",
+)
 
 # By channel, the first lead at which it is out of its plausible range, and a sentence on that.
 Excursions = dict[str, tuple[int, str]]
@@ -27,6 +33,8 @@ class Forecast(ABC):
     """Fields by start and lead, whether from a model, a file or reanalysis.
 
     starts, leads: sorted, in seconds
+    has_leads: if not, as in reanalysis, its `starts` are valid times and its only lead is 0
+    is_prediction: whether `predict` made it, from reanalysis, forcings or another forecast
     future: whether it has read reanalysis later than its starts
     periods: the training, validation and test periods of the model behind it, where known
     settings: how that model was run, such as its blend, seed and precision
@@ -41,7 +49,9 @@ class Forecast(ABC):
     starts: np.ndarray
     leads: np.ndarray
     members: int = 1
+    has_leads: bool = True
     is_reanalysis: bool = False
+    is_prediction: bool = False
     simulated: bool = False
     future: bool = False
     caveat: str = ""
@@ -85,7 +95,7 @@ class Forecast(ABC):
     def covers(self, channel: Channel, leads: np.ndarray) -> np.ndarray:
         """At which leads it has a channel. An accumulation must lie wholly after the start."""
         period = accumulation_period(channel)
-        return np.ones(len(leads), dtype=bool) if period is None else leads >= period
+        return leads >= period if period and self.has_leads else np.ones(len(leads), dtype=bool)
 
     def accumulation_delay(self, channel: Channel) -> int:
         """The seconds from an accumulation's valid time to the end of its period."""
@@ -108,7 +118,8 @@ class ForecastWrapper(Forecast):
         self.label, self.grid, self.calendar = source.label, source.grid, source.calendar
         self.channels, self.masks = source.channels, source.masks
         self.starts, self.leads, self.members = source.starts, source.leads, source.members
-        self.is_reanalysis, self.caveat = source.is_reanalysis, source.caveat
+        self.has_leads, self.caveat = source.has_leads, source.caveat
+        self.is_reanalysis, self.is_prediction = source.is_reanalysis, source.is_prediction
         self.simulated, self.future = source.simulated, source.future
         self.read_options, self.window = source.read_options, source.window
         self.periods, self.settings = source.periods, source.settings

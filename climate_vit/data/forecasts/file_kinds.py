@@ -1,10 +1,11 @@
-"""Telling a forecast from reanalysis, by the headers of its files."""
+"""Telling forecasts and predictions from reanalysis, by the headers of its files."""
 
 from enum import Enum
 
 import numpy as np
 
 from climate_vit.console import quiet
+from climate_vit.data.forecasts.base import AT_VALID_TIMES, PREDICTION_ATTRIBUTE
 from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.data.readers.fields import Field
 from climate_vit.outputs import FORMAT_ATTRIBUTE
@@ -14,9 +15,14 @@ from climate_vit.read_options import ReadOptions
 class FileKind(Enum):
     REANALYSIS = "fields at valid times"
     STEP_ZERO = "the start of a forecast or ensemble, and no later lead"
-    OUR_FORECAST = "a forecast that climate-vit wrote"
+    OUR_FORECAST = "a forecast or predictions that climate-vit wrote"
     OTHER_FORECAST = "another producer's forecast"
     MIXED = "a forecast among reanalysis files"
+
+
+def is_predicted_at_valid_times(field: Field) -> bool:
+    """Whether `predict` wrote a field without leads. By its axes alone it would be reanalysis."""
+    return str(field.dataset.attrs.get(PREDICTION_ATTRIBUTE)) == AT_VALID_TIMES
 
 
 def kind_of(data: Data, read_options: ReadOptions) -> FileKind:
@@ -24,6 +30,8 @@ def kind_of(data: Data, read_options: ReadOptions) -> FileKind:
     with quiet():
         catalogue = open_catalogue(data, read_options, forecasts=True)
     fields = [field for field in catalogue.fields if not catalogue.is_static(field)]
+    if predicted := sum(map(is_predicted_at_valid_times, fields)):
+        return FileKind.OUR_FORECAST if predicted == len(fields) else FileKind.MIXED
     without_lead = [field for field in fields if "lead" not in field.axes.labels]
     ahead = [field for field in fields if _labels(field, "lead").any()]
     # In GRIB, reanalysis has a lead of 0, and its accumulations have the leads of short forecasts.

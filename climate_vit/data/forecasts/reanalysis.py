@@ -38,6 +38,7 @@ class Reanalysis(Forecast):
         self.label, self.simulated = dataset.label, dataset.catalogue.simulated
         self.grid, self.calendar, self.channels = dataset.grid, dataset.calendar, dataset.channels
         self.starts, self.leads = dataset.times, np.zeros(1, np.int64)
+        self.has_leads = leads is not None
         if starts is not None and leads is not None:
             step = dataset.step or int(leads[0])
             steps = -(-leads[-1] // step)

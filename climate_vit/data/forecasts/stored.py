@@ -15,8 +15,9 @@ from climate_vit.data.assembly.segments import read_maps
 from climate_vit.data.conventions.accumulations import Accumulation
 from climate_vit.data.conventions.naming import shortened
 from climate_vit.data.forecasts.accumulations import ForecastAccumulations
-from climate_vit.data.forecasts.base import MASK_PREFIX, Forecast
+from climate_vit.data.forecasts.base import MASK_PREFIX, PREDICTION_ATTRIBUTE, Forecast
 from climate_vit.data.forecasts.cell_methods import says_mean, stored_window
+from climate_vit.data.forecasts.file_kinds import is_predicted_at_valid_times
 from climate_vit.data.forecasts.map_reader import MapReader, labels_of
 from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.data.readers.fields import Field
@@ -44,6 +45,7 @@ class StoredForecast(Forecast):
     """A forecast in files, which may be split by start, lead, member or variable.
 
     `channels` has each accumulation over the forecast's step; `stream` also takes other periods.
+    Of fields without a lead it reads only those that `predict` wrote, as of lead 0.
     """
 
     def __init__(self, data: Data, read_options: ReadOptions) -> None:
@@ -60,6 +62,7 @@ class StoredForecast(Forecast):
                     f"{field.label} on {field.axes.layout.grid}. Score them one at a time."
                 )
         self._read_provenance(first.dataset.attrs)
+        self.has_leads = not is_predicted_at_valid_times(first)
         self.window = stored_window(fields, self.label)
         self.says_mean = any(map(says_mean, fields))
         starts, self.leads = _union(fields, "time"), _union(fields, "lead")
@@ -88,7 +91,15 @@ class StoredForecast(Forecast):
             self.masks = {c.name: row | self.masks.get(c.name, False) for c in self.channels}
 
     def _usable(self, fields: list[Field]) -> list[Field]:
-        fields = [f for f in fields if not f.naming.static and "lead" in f.axes.labels]
+        fields = [field for field in fields if not field.naming.static]
+        predicted = [field for field in fields if is_predicted_at_valid_times(field)]
+        fields = [f for f in fields if "lead" in f.axes.labels and f not in predicted]
+        if fields and predicted:
+            raise InputError(
+                f"{predicted[0].label} holds predictions at valid times, and {fields[0].label} "
+                "has starts and leads. Give them one at a time."
+            )
+        fields = fields or predicted
         if not fields:
             raise NoForecastError(
                 f"{self.label} is no forecast: none of its fields has a start time and a lead "
@@ -96,7 +107,7 @@ class StoredForecast(Forecast):
                 "then the data."
             )
         for field in fields:
-            if "lead" not in field.axes.dims and len(field.axes.labels["lead"]) > 1:
+            if "lead" not in field.axes.dims and len(labels_of(field, "lead")) > 1:
                 raise InputError(
                     f"{field.label}: {field.name} has another start and lead at each entry of "
                     f"'{field.axes.dims['time']}'. Give it an axis for each of the two."
@@ -136,7 +147,7 @@ class StoredForecast(Forecast):
             ) from error
         self.caveat = shortened(attrs.get("climate_vit_caveat", ""), _LONGEST_CAVEAT)
         self.producer = shortened(attrs.get("source", attrs.get("institution", "")), 200)
-        self.future = Origin.of(attrs).future
+        self.future, self.is_prediction = Origin.of(attrs).future, PREDICTION_ATTRIBUTE in attrs
 
     def _whole_starts(self, fields: list[Field], starts: np.ndarray) -> np.ndarray:
         """The starts that have all leads, as those at the ends of an axis of valid times do not."""

@@ -12,9 +12,10 @@ def fill(arrays: Mapping[str, Any], forecast: Forecast) -> None:
     """`arrays` has one for each variable of the layout. What no channel fills is left as it is."""
     places = ForecastLayout(forecast).places()
     for starts, lead, values in batches(forecast):
+        times = (starts, lead) if forecast.has_leads else (starts,)
         for column, (name, level) in enumerate(places):
             if forecast.members > 1:
-                arrays[name][starts, lead, :, *level] = values[:, :, column]
+                arrays[name][*times, :, *level] = values[:, :, column]
             else:
-                arrays[name][starts, lead, *level] = values[:, 0, column]
+                arrays[name][*times, *level] = values[:, 0, column]
         del values

@@ -23,7 +23,8 @@ def batches(forecast: Forecast) -> Iterator[tuple[slice, int, np.ndarray]]:
     Delete the values before asking for more, or two states are in memory at once.
     """
     starts, leads, size = forecast.starts, forecast.leads, starts_per_batch(forecast)
-    with progress("Forecasting", len(starts) * len(leads)) as show:
+    title = "Predicting" if forecast.is_prediction else "Forecasting"
+    with progress(title, len(starts) * len(leads)) as show:
         for first in range(0, len(starts), size):
             batch = slice(first, min(first + size, len(starts)))
             stream = forecast.stream(starts[batch], leads, forecast.channels)

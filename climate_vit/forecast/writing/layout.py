@@ -13,7 +13,13 @@ import xarray as xr
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.lazy_fields import variable_attributes
 from climate_vit.data.conventions.accumulations import accumulation_period
-from climate_vit.data.forecasts.base import MASK_PREFIX, Forecast
+from climate_vit.data.forecasts.base import (
+    AT_VALID_TIMES,
+    BY_LEAD,
+    MASK_PREFIX,
+    PREDICTION_ATTRIBUTE,
+    Forecast,
+)
 from climate_vit.data.forecasts.cell_methods import cell_methods_of
 from climate_vit.data.forecasts.wrappers import excursion_notes
 from climate_vit.forecast.writing.batches import starts_per_batch
@@ -32,7 +38,10 @@ _HEIGHTS = {
 
 
 class ForecastLayout:
-    """The WeatherBench 2 layout of a forecast. `variables` has the channels of each variable."""
+    """The WeatherBench 2 layout of a forecast. `variables` has the channels of each variable.
+
+    Predictions without leads have no axis for them, and their `time` is the valid time.
+    """
 
     def __init__(self, forecast: Forecast) -> None:
         self.forecast = forecast
@@ -62,7 +71,7 @@ class ForecastLayout:
         forecast = self.forecast
         return {
             "time": len(forecast.starts),
-            "prediction_timedelta": len(forecast.leads),
+            **({"prediction_timedelta": len(forecast.leads)} if forecast.has_leads else {}),
             **({"number": forecast.members} if forecast.members > 1 else {}),
             **self.map_sizes(name),
         }
@@ -95,7 +104,8 @@ class ForecastLayout:
     def auxiliary_coordinates(self, name: str) -> list[str]:
         """The coordinates of a variable that are neither its axes nor its height."""
         channels = [channel.name for channel in self.variables[name]]
-        return ["valid_time", *(MASK_PREFIX + c for c in channels if c in self.forecast.masks)]
+        masks = [MASK_PREFIX + channel for channel in channels if channel in self.forecast.masks]
+        return ["valid_time", *masks] if self.forecast.has_leads else masks
 
     def spatial_coordinates(self) -> dict[str, xr.Variable]:
         """The grid's coordinates, with levels, heights and masks."""
@@ -141,6 +151,8 @@ class ForecastLayout:
         if shared:
             valid.attrs["bounds"] = f"{name}_bounds"
             periods = {f"{name}_bounds": max(periods.values())}
+        if dims == (name,):
+            valid.attrs["axis"] = "T"
         coordinates = {name: valid}
         for bounds, period in periods.items():
             ends = calendar.dates(np.stack([times - period, times], -1))
@@ -163,17 +175,21 @@ class ForecastLayout:
         edges = _timedeltas(np.stack([leads - window.length, leads], -1))
         return {name: coordinate, f"{name}_bounds": xr.Variable((name, "bounds"), edges)}
 
-    def skeleton(self) -> xr.Dataset:
-        """Everything but the fields."""
+    def _times(self) -> dict[str, xr.Variable]:
         forecast = self.forecast
+        if not forecast.has_leads:
+            return self.valid_times("time", ("time",), forecast.starts)
         starts = forecast.calendar.dates(forecast.starts)
         valid = forecast.starts[:, None] + forecast.leads
-        coordinates = {
+        return {
             "time": xr.Variable("time", starts, {"standard_name": "forecast_reference_time"}),
             **self._leads(),
             **self.valid_times("valid_time", ("time", "prediction_timedelta"), valid),
-            **self.spatial_coordinates(),
         }
+
+    def skeleton(self) -> xr.Dataset:
+        """Everything but the fields."""
+        forecast, coordinates = self.forecast, self._times() | self.spatial_coordinates()
         if forecast.members > 1:
             members = forecast.member_numbers.astype(np.int32)
             coordinates["number"] = xr.Variable("number", members, MEMBER_ATTRIBUTES)
@@ -206,11 +222,13 @@ def global_attributes(forecast: Forecast) -> dict[str, Any]:
     """
     caveat = without_folders(" ".join([forecast.caveat, *excursion_notes(forecast)]).strip())
     settings = {key: without_folders(value) for key, value in forecast.settings.items()}
+    kind = BY_LEAD if forecast.has_leads else AT_VALID_TIMES
     return {
         "Conventions": "CF-1.11",
-        "title": forecast.origin.titled("Forecast"),
+        "title": forecast.origin.titled("Forecast" if forecast.has_leads else "Prediction"),
         "source": f"climate-vit {version('climate-vit')}, model {without_folders(forecast.label)}",
-        "history": "Written by climate-vit rollout",
+        "history": f"Written by climate-vit {'predict' if forecast.is_prediction else 'rollout'}",
+        **({PREDICTION_ATTRIBUTE: kind} if forecast.is_prediction else {}),
         **({"simulated": "true"} if forecast.simulated else {}),
         **({"climate_vit_caveat": caveat} if caveat else {}),
         **({FUTURE_ATTRIBUTE: "true"} if forecast.future else {}),

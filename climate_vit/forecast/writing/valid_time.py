@@ -1,6 +1,7 @@
 """The writer of the valid-time layout: a NetCDF file for each start and member.
 
-It begins with the state at lead 0, unless it holds means.
+A rollout's file begins with the state at lead 0, unless it holds means. Predictions without leads
+have a file for each member, with all of their times.
 """
 
 from contextlib import ExitStack, closing
@@ -30,9 +31,11 @@ from climate_vit.times import HOUR
 
 def write_by_valid_time(forecast: Forecast, out: Destination) -> None:
     """Fields are on (time, [level,] row, column). Several files make `out` a folder."""
-    layout, count = ForecastLayout(forecast), len(forecast.starts) * forecast.members
+    layout = ForecastLayout(forecast)
+    count = forecast.members * (len(forecast.starts) if forecast.has_leads else 1)
     if count > 1 and out.path.suffix == ".nc":
-        log.info(f"{out.path} is a folder of {count:,} files, one for each start and member.")
+        each = "start and member" if forecast.has_leads else "member"
+        log.info(f"{out.path} is a folder of {count:,} files, one for each {each}.")
     require_disk(out, count * _file_bytes(layout))
     first_attributes = global_attributes(forecast)
     with out.staged() as place, full_disk_as_os_error():
@@ -40,9 +43,15 @@ def write_by_valid_time(forecast: Forecast, out: Destination) -> None:
             place.mkdir()
         with closing(_MemberFiles(layout, place)) as files:
             for starts, lead, values in batches(forecast):
-                if lead == 0:
-                    files.begin(forecast.starts[starts])
-                files.write(lead if forecast.window else lead + 1, values)
+                if forecast.has_leads:
+                    if lead == 0:
+                        files.begin(forecast.starts[starts])
+                    files.write(lead + _adds_lead_zero(forecast), values)
+                else:
+                    if starts.start == 0:
+                        files.begin(forecast.starts[:1])
+                    for row in range(len(values)):
+                        files.write(starts.start + row, values[row, None])
                 del values
         # Caveats may arise while a forecast is computed.
         if (attributes := global_attributes(forecast)) != first_attributes:
@@ -51,9 +60,14 @@ def write_by_valid_time(forecast: Forecast, out: Destination) -> None:
                     file.setncatts(attributes)
 
 
+def _adds_lead_zero(forecast: Forecast) -> bool:
+    return not (forecast.window or forecast.is_prediction)
+
+
 def _file_bytes(layout: ForecastLayout) -> int:
     forecast = layout.forecast
-    maps = (len(forecast.leads) + 1) * len(forecast.channels)
+    times = len(forecast.leads) + 1 if forecast.has_leads else len(forecast.starts)
+    maps = times * len(forecast.channels)
     coordinates = sum(each.nbytes for each in layout.spatial_coordinates().values())
     header = HEADER_BYTES + VARIABLE_BYTES * (len(layout.variables) + 2) + coordinates
     return maps * (4 * forecast.grid.size + INDEX_BYTES) + header
@@ -90,7 +104,7 @@ class _MemberFiles:
             manager = xr.backends.CachingFileManager[Any](netCDF4.Dataset, path, mode="a")
             self._batch[row, member] = manager
             self._add_variables(manager.acquire())
-            if not forecast.window:
+            if _adds_lead_zero(forecast):
                 initial = states[row, member] if states.ndim == 5 else states[row]
                 self._put(manager.acquire(), 0, initial)
 
@@ -105,9 +119,18 @@ class _MemberFiles:
 
     def _skeleton(self, start: int, member: int) -> xr.Dataset:
         layout, forecast = self._layout, self._layout.forecast
-        leads = forecast.leads if forecast.window else np.concatenate([[0], forecast.leads])
-        coordinates = layout.valid_times("time", ("time",), start + leads)
-        coordinates["time"].attrs["axis"] = "T"
+        if forecast.has_leads:
+            coordinates = self._times_from(start)
+        else:
+            coordinates = layout.valid_times("time", ("time",), forecast.starts)
+        if forecast.members > 1:
+            coordinates["number"] = xr.Variable((), np.int32(member), MEMBER_ATTRIBUTES)
+        return layout.described(coordinates | layout.spatial_coordinates())
+
+    def _times_from(self, start: int) -> dict[str, xr.Variable]:
+        forecast = self._layout.forecast
+        leads = np.append(0, forecast.leads) if _adds_lead_zero(forecast) else forecast.leads
+        coordinates = self._layout.valid_times("time", ("time",), start + leads)
         coordinates["forecast_reference_time"] = xr.Variable(
             (),
             forecast.calendar.dates(np.array([start]))[0],
@@ -117,9 +140,7 @@ class _MemberFiles:
         coordinates["forecast_period"] = xr.Variable(
             "time", leads / HOUR, {"standard_name": "forecast_period", "units": "hours"}
         )
-        if forecast.members > 1:
-            coordinates["number"] = xr.Variable((), np.int32(member), MEMBER_ATTRIBUTES)
-        return layout.described(coordinates | layout.spatial_coordinates())
+        return coordinates
 
     def _add_variables(self, file: netCDF4.Dataset) -> None:
         layout = self._layout
