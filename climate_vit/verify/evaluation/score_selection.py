@@ -82,6 +82,7 @@ class ScoreSelection:
             and (skill or not metric.is_skill)
             and (rain or metric.name != "seeps")
             and (terciles or metric.name != "rpss")
+            and not metric.is_yearly
         ]
         self._require(list(METRICS), [metric.name for metric in possible])
         return [metric for metric in possible if metric.name == "rmse" or self.wants(metric.name)]
