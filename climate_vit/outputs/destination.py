@@ -35,6 +35,8 @@ class Destination:
         output, another = f"output of `climate-vit {self._command}`", f"another {FLAG.out}"
         if self._command == "import":  # `Forecaster.save` writes the same files
             output, another = "climate-vit model", "another path"
+        if self._command == "rollout":  # `predict` writes the same files
+            output += " or `predict`"
         # Our own outputs may lie in a folder of data. They are passed over when it is read.
         if _holds_any(place, inputs) or (foreign == place and inputs & set(place.parents)):
             raise InputError(

@@ -14,6 +14,7 @@ from climate_vit.data.assembly.segments import read_maps
 from climate_vit.data.assembly.stored_maps import grouped, precision
 from climate_vit.data.conventions.accumulations import Trend, is_unsigned, trend
 from climate_vit.data.conventions.intervals import LONGEST_PERIOD, Intervals
+from climate_vit.data.forecasts.file_kinds import is_predicted_at_valid_times
 from climate_vit.data.forecasts.map_reader import MapReader, labels_of
 from climate_vit.data.readers.accumulation_periods import AccumulationPeriods, Basis
 from climate_vit.data.readers.fields import Field
@@ -45,6 +46,7 @@ class ForecastAccumulations:
         if assumed := self.stored.known_by(Basis.ASSUMED):
             self._infer_periods(assumed)
         leads = np.concatenate([labels_of(field, "lead") for field in fields])
+        self._without_leads = is_predicted_at_valid_times(fields[0])
         self._start_spacing = 2 * (int(np.abs(leads).max()) + LONGEST_PERIOD)
 
     @property
@@ -129,7 +131,7 @@ class ForecastAccumulations:
         """The leads at which any start has this accumulation, wholly after that start."""
         ends = self._positions(self._starts, leads)
         found = self.intervals.derivable(ends.ravel(), period).reshape(ends.shape)
-        return np.asarray(found.any(0) & (leads >= period))
+        return np.asarray(found.any(0) & ((leads >= period) | self._without_leads))
 
     @cached_property
     def channels(self) -> list[Channel]:
