@@ -11,6 +11,7 @@ from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.errors import InputError, listing
 from climate_vit.options import FLAG
 from climate_vit.times import Period, format_duration
+from climate_vit.verify.report.leads import unreliable_intervals
 from climate_vit.verify.scoring import Accumulator
 
 
@@ -67,21 +68,8 @@ class Caveats:
             )
         self._check_events(scores)
         self._check_stations(scores)
-        self._check_intervals(scores)
-
-    def _check_intervals(self, scores: xr.Dataset) -> None:
-        scored = scores.rmse.notnull().any(["model", "region"]).values
-        doubtful = ~scores.reliable_interval.values & scored
-        if doubtful.any():
-            variables, leads, where = doubtful.any(1), doubtful.any(0), ""
-            if (variables != scored.any(1)).any():
-                where += f" of {listing(scores['variable'].values[variables], 6)}"
-            if (leads != scored.any(0)).any():
-                where += f" at {leads.sum()} of the {scored.any(0).sum()} leads"
-            self.note(
-                f"There are too few independent starts for reliable 95 % intervals{where}: they "
-                "may be too narrow, and no difference there is marked as significant."
-            )
+        if text := unreliable_intervals(scores):
+            self.note(text)
 
     def _check_events(self, scores: xr.Dataset) -> None:
         if "frequency_bias" not in scores:

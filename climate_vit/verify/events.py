@@ -69,6 +69,7 @@ class FrequencyBias(Contingency):
 class Csi(Contingency):
     name, title = "csi", "CSI"
     definition = "hits / (hits + false alarms + misses), by area over all starts"
+    bounds = (0.0, 1.0)
 
     def value(self, *means: np.ndarray) -> np.ndarray:
         hits, false_alarms, misses, _ = means
@@ -78,6 +79,7 @@ class Csi(Contingency):
 class Ets(Contingency):
     name, title = "ets", "ETS"
     definition = "the CSI, with the hits that chance would give taken from the hits"
+    bounds = (-1 / 3, 1.0)
 
     def value(self, *means: np.ndarray) -> np.ndarray:
         hits, false_alarms, misses, area = means
@@ -93,7 +95,7 @@ class Fss(EventMetric):
         "1 - sum (F - O)² / sum (F² + O²) over all starts and all squares of `scale` cells that "
         "fit in the grid, F and O the shares of forecast and observed events in a square"
     )
-    ideal = 1.0
+    ideal, bounds = 1.0, (0.0, 1.0)
 
     def __init__(self, thresholds: Sequence[Threshold], areas: Areas) -> None:
         super().__init__(thresholds, areas)

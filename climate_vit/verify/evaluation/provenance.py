@@ -27,7 +27,7 @@ from climate_vit.times import format_duration
 from climate_vit.verify.baselines import TRAINING_MEAN, ClimatologyEnsemble, DampedPersistence
 from climate_vit.verify.caveats import Caveats
 from climate_vit.verify.evaluation.climate import ReferenceClimate
-from climate_vit.verify.evaluation.names import FIRST, NamedForecasts
+from climate_vit.verify.evaluation.names import NamedForecasts
 from climate_vit.verify.evaluation.times import model_periods
 from climate_vit.verify.scoring_plan import ScoringPlan
 
@@ -63,7 +63,7 @@ def provenance(
         **blend_attributes(is_blended),
     }
     texts = {
-        "title": Origin.of(origin).titled(_title(named, plan)),
+        "title": Origin.of(origin).titled(f"Scores of {listing(named.given_systems, 4)}"),
         "command": _command(sys.argv),
         "version": f"climate-vit {version('climate-vit')}",
         "forecasts": "\n".join(forecasts),
@@ -111,11 +111,6 @@ def _command(words: Sequence[str]) -> str:
         else:
             shown.append(without_folders(word))
     return shlex.join(shown)
-
-
-def _title(named: NamedForecasts, plan: ScoringPlan) -> str:
-    names = [plan.forecasts[name].label if name == FIRST else name for name in named.given_systems]
-    return f"Scores of {listing(names, 4)}"
 
 
 def _baselines(plan: ScoringPlan, climate: ReferenceClimate) -> list[str]:

@@ -76,6 +76,8 @@ class Metric:
     definition: str
     # The best value is that nearest this number.
     ideal = 0.0
+    # The least and the greatest value that it can have.
+    bounds = (0.0, np.inf)
     dimensionless = False
     needs_ensemble = False
     needs_climate = False

@@ -31,6 +31,7 @@ class CrpsSkill(Crps):
     name, title = "crps_skill", "CRPS skill"
     definition = "1 - CRPS / the CRPS of climatology_ensemble"
     ideal, dimensionless, is_skill = 1.0, True, True
+    bounds = (-np.inf, 1.0)
     statistic = "crps"
 
 
@@ -43,6 +44,7 @@ class Rpss(Metric):
         "cells whose thirds coincide, as in a dry season, are left out"
     )
     ideal, dimensionless, needs_ensemble = 1.0, True, True
+    bounds = (-np.inf, 1.0)
 
     def terms(self, case: Case) -> list[np.ndarray]:
         assert case.terciles is not None

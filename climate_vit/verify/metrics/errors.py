@@ -31,6 +31,7 @@ class Mae(Metric):
 class Bias(Metric):
     name, title = "bias", "Bias"
     definition = "mean over starts of the area-weighted mean of forecast less truth"
+    bounds = (-np.inf, np.inf)
 
     def terms(self, case: Case) -> list[np.ndarray]:
         return [case.areas.mean(case.error)]
@@ -40,6 +41,7 @@ class Acc(Metric):
     name, title = "acc", "ACC"
     definition = "mean over starts of the uncentred, area-weighted correlation of the anomalies"
     ideal, dimensionless, needs_climate = 1.0, True, True
+    bounds = (-1.0, 1.0)
 
     def terms(self, case: Case) -> list[np.ndarray]:
         assert case.climate is not None
