@@ -42,6 +42,11 @@ _MONTHS = re.compile(r"(\d{1,4}) ?(mo|y)", re.IGNORECASE)
 _LONGEST = 1000 * 366 * DAY
 
 
+def count_of(length: float, size: float, unit: str) -> str:
+    """A length in units of that size, such as `6 h`, `1 month` or `2 years`."""
+    return f"{length / size:g} {unit.removesuffix('s') if length == size else unit}"
+
+
 def parse_duration(text: object, name: str) -> int:
     """Seconds in a duration such as `6h`. `name` is the key or flag, for the message."""
     if isinstance(text, np.timedelta64):
@@ -209,8 +214,7 @@ class Calendar:
 
         With `step`, all leads of a forecast share one unit; without it, each has its own.
         """
-        size, unit = self.lead_unit(round(seconds) if step is None else step)
-        return f"{seconds / size:g} {unit.removesuffix('s') if seconds == size else unit}"
+        return count_of(seconds, *self.lead_unit(round(seconds) if step is None else step))
 
     def format(self, time: int) -> str:
         """A time in ISO 8601, to the hour unless it needs more."""
