@@ -14,6 +14,7 @@ from torch import Tensor
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.regrid import regridded
 from climate_vit.grid import Grid
+from climate_vit.grid.regridding import reached
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.climatology import coarsened, refined
 from climate_vit.model.step.statistics import Statistics, map_moments
@@ -29,7 +30,7 @@ class Statics(NamedTuple):
 
 
 def _on_grid(maps: Tensor, source: Grid, target: Grid) -> Tensor | None:
-    if not source.covers(target):
+    if not reached(source, target).all():
         return None
     return torch.from_numpy(regridded(maps.numpy(), source, target).copy())
 
@@ -83,7 +84,8 @@ def inherited_moments(source: Stepper, card: ModelCard, own: Statistics) -> Stat
 def inherited_cycles(source: Stepper, card: ModelCard) -> dict[str, Tensor]:
     """The source's cycle of each channel that it has, if that was fitted at the same hours."""
     old = source.card
-    if (old.step, old.offset) != (card.step, card.offset) or not old.grid.covers(card.grid):
+    has_same_hours = (old.step, old.offset) == (card.step, card.offset)
+    if not (has_same_hours and reached(old.grid, card.grid).all()):
         return {}
     names, cycles = {channel.name for channel in card.all_channels}, {}
     for name, cycle in source.climatology.cycles.items():

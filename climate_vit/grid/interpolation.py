@@ -1,7 +1,7 @@
 """Values between the centres of a grid's cells: nearest, bilinear and bicubic."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from climate_vit.grid.base import Grid
 from climate_vit.grid.regions import TOLERANCE
@@ -54,6 +54,13 @@ class Interpolator:
         weights = np.stack([weight for *_, weight in self._corners]) * ~left_out
         with np.errstate(invalid="ignore"):
             return np.asarray((np.where(left_out, 0, values) * weights).sum(-2) / weights.sum(-2))
+
+    def matrix(self) -> sparse.csr_array:
+        """(point, cell): the weights of bilinear interpolation."""
+        rows, columns, weights = (np.stack(each, -1) for each in zip(*self._corners, strict=True))
+        cells = (rows * self.grid.shape[1] + columns).ravel().astype(np.int32)
+        firsts = np.arange(0, len(cells) + 1, len(self._corners), dtype=np.int32)
+        return sparse.csr_array((weights.ravel(), cells, firsts), (self.rows.size, self.grid.size))
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
         """The value of a (row, column) map in each point's own cell."""

@@ -1,13 +1,22 @@
-"""Grids made from a grid, by cropping or coarsening, and the weights that take maps there."""
+"""Grids made from a grid, by cropping or coarsening, and the way of maps between grids."""
 
 import math
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
+from scipy import sparse
 
 from climate_vit.errors import InputError
-from climate_vit.grid.base import Grid
-from climate_vit.grid.latlon import LatLonGrid, as_lat_lon, cell_edges
+from climate_vit.grid.base import Extent, Grid
+from climate_vit.grid.interpolation import Interpolator
+from climate_vit.grid.latlon import LatLonGrid
+from climate_vit.grid.overlaps import shared_areas
 from climate_vit.grid.regions import TOLERANCE, Region
+
+_FINER = 0.7  # A grid is finer than another if its spacing is below this share of the other's.
+_NEAR_CORNER = 0.49  # in cells from the centre, so that rounding does not move a corner outside
+_CELLS_AT_ONCE = 2**20
 
 
 def cropped(grid: Grid, region: Region, label: str) -> Grid:
@@ -26,8 +35,7 @@ def cropped(grid: Grid, region: Region, label: str) -> Grid:
 
 def at_resolution(grid: Grid, degrees: float, label: str) -> Grid:
     """The part of a global grid of this spacing that lies within the given one."""
-    grid = as_lat_lon(grid, "data.resolution")
-    if degrees < 0.7 * grid.spacing:
+    if degrees < _FINER * grid.spacing:
         raise InputError(
             f"data.resolution={degrees:g} is finer than {label}, which is {grid.spacing:.4g}° "
             "apart. Regridding cannot add detail: give finer data, or a coarser resolution."
@@ -42,13 +50,26 @@ def at_resolution(grid: Grid, degrees: float, label: str) -> Grid:
     # WeatherBench's grids of 2^n columns have no rows at the poles; its others do.
     on_poles = not closes or (count % 4 == 0 and not math.log2(count).is_integer())
     offset = 0.0 if on_poles or count % 4 == 2 else degrees / 2
-    south, north = grid.latitude_range
+    south, north, west, east = _span(grid)
     latitude = _multiples(south, north, degrees, offset)
-    west, east = (0, 360 - degrees) if grid.periodic else grid.longitude[[0, -1]]
+    west, east = (0, 360 - degrees) if east - west >= 360 else (west, east)
     longitude = _multiples(west, east, degrees, 0.0)
-    if not (latitude.size and longitude.size):
-        raise InputError(f"data.resolution={degrees:g} leaves no point within {label}: {grid}.")
-    return LatLonGrid.ordered(latitude, longitude)[0]
+    if latitude.size and longitude.size:
+        box = LatLonGrid.ordered(latitude, longitude)[0]
+        if (inside := reached(grid, box)).any():
+            return box.around(inside)
+    raise InputError(f"data.resolution={degrees:g} leaves no point within {label}: {grid}.")
+
+
+def _span(grid: Grid) -> Extent:
+    """The grid's extent, with any pole that it surrounds and all the longitudes that it circles."""
+    south, north, west, east = grid.extent
+    if isinstance(grid, LatLonGrid):
+        return Extent(*grid.latitude_range, *((0, 360) if grid.periodic else (west, east)))
+    poles = np.array([-90.0, 90.0])
+    surrounded = grid.contains(poles, np.zeros(2))
+    south, north = np.where(surrounded, poles, (south, north))
+    return Extent(south, north, *((0, 360) if surrounded.any() else (west, east)))
 
 
 def _multiples(low: float, high: float, step: float, offset: float) -> np.ndarray:
@@ -56,21 +77,80 @@ def _multiples(low: float, high: float, step: float, offset: float) -> np.ndarra
     return offset + step * np.arange(first, math.floor((high - offset + TOLERANCE) / step) + 1)
 
 
-def overlap_weights(source: Grid, target: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Conservative regridding's (target, source) shares of area, for rows and for columns."""
-    from pandas import IntervalIndex
-    from xarray_regrid.utils import normalize_overlap, overlap
+def is_finer(grid: Grid, other: Grid) -> bool:
+    return grid.spacing < _FINER * other.spacing
 
-    def shared(source_edges: np.ndarray, target_edges: np.ndarray) -> np.ndarray:
-        cells = [IntervalIndex.from_breaks(edges) for edges in (source_edges, target_edges)]
-        return np.asarray(overlap(*cells))
 
-    source, target = as_lat_lon(source, "Regridding"), as_lat_lon(target, "Regridding")
-    # Area is uniform in the sine of latitude, which is exact for Gaussian rows and at the poles.
-    down = shared(*(np.sin(np.deg2rad(grid.latitude_edges)) for grid in (source, target)))
-    edges = cell_edges(source.longitude), cell_edges(target.longitude)
-    across = np.sum([shared(edges[0] + turn, edges[1]) for turn in (-360, 0, 360)], axis=0)
-    rows, columns = (normalize_overlap(part) for part in (down, across))
-    # A sliver left by rounded coordinates would spread missing values by a cell.
-    rows, columns = (normalize_overlap(part * (part > 1e-5)).T for part in (rows, columns))
-    return rows, columns
+def are_lat_lon(*grids: Grid) -> bool:
+    return all(isinstance(grid, LatLonGrid) for grid in grids)
+
+
+def reached(source: Grid, target: Grid) -> np.ndarray:
+    """(row, column): the cells of the target to which regridding gives a value.
+
+    Their centres lie in the source. A projected grid's edge cuts across cells at any angle, and a
+    mean over part of a cell is not the cell's, so there a mean also needs the cell's corners.
+    """
+    inside = np.broadcast_to(source.contains(*target.places), target.shape).copy()
+    if not (are_lat_lon(source, target) or is_finer(target, source)):
+        rows, columns = np.nonzero(inside)
+        for up, right in product((-_NEAR_CORNER, _NEAR_CORNER), repeat=2):
+            inside[rows, columns] &= source.contains(*target.places_at(rows + up, columns + right))
+    return inside
+
+
+def spans(source: Grid, target: Grid) -> bool:
+    """Whether regridding reaches every row and column of the target, if not its corners."""
+    inside = reached(source, target)
+    return bool(inside.any(0).all() and inside.any(1).all())
+
+
+class Regridder:
+    """Takes (..., row, column) maps to another grid, as weighted means of their cells.
+
+    matrix: the (target cell, source cell) weights. A row adds up to 1 or, beyond the source, is 0
+    skip_missing: whether a mean takes the cells that have values, or is missing if any cell is
+    """
+
+    def __init__(
+        self, weights: sparse.csr_array, shape: tuple[int, int], skip_missing: bool = False
+    ) -> None:
+        totals = weights.sum(1)
+        self._beyond = totals == 0
+        shares = sparse.diags_array(1 / np.where(self._beyond, 1, totals))
+        self.matrix, self.shape = sparse.csr_array(shares @ weights), shape
+        self.skip_missing = skip_missing
+
+    def __call__(self, maps: np.ndarray) -> np.ndarray:
+        cells = maps.reshape(-1, self.matrix.shape[1])
+        means = np.empty((len(cells), self.matrix.shape[0]))
+        count = max(_CELLS_AT_ONCE // max(self.matrix.shape), 1)
+        for first in range(0, len(cells), count):
+            means[first : first + count] = self._means(cells[first : first + count].T).T
+        means[np.isinf(means) | self._beyond] = np.nan
+        return means.reshape(*maps.shape[:-2], *self.shape)
+
+    def _means(self, values: np.ndarray) -> np.ndarray:
+        """(source cell, map) to (target cell, map)."""
+        if not self.skip_missing or (present := np.isfinite(values)).all():
+            return np.asarray(self.matrix @ values)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(self.matrix @ np.where(present, values, 0) / (self.matrix @ present))
+
+
+@lru_cache(maxsize=8)
+def regridder(source: Grid, target: Grid, skip_missing: bool = False) -> Regridder:
+    """Bilinear interpolation to a finer grid, and otherwise means that conserve area integrals."""
+    weights = regridding_weights(source, target, bilinear=is_finer(target, source))
+    return Regridder(weights, target.shape, skip_missing)
+
+
+def regridding_weights(source: Grid, target: Grid, bilinear: bool) -> sparse.csr_array:
+    """(target cell, source cell): bilinear or conservative weights, for the cells `reached`."""
+    if bilinear:
+        weights = Interpolator(source, *np.broadcast_arrays(*target.places), snap=True).matrix()
+    else:
+        weights = shared_areas(source, target)
+    weights = sparse.diags_array(reached(source, target).ravel(), dtype=float) @ weights
+    weights.eliminate_zeros()
+    return sparse.csr_array(weights)

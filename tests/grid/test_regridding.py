@@ -2,10 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import climate_vit as cv
 from climate_vit.grid import LatLonGrid
+from climate_vit.grid.plane import unit_vectors
+from climate_vit.grid.regridding import at_resolution, reached, regridder
 from tests.atmosphere import GLOBE, atmosphere
+from tests.grid.kinds import AWKWARD, EUROPE, lambert, stereographic
 
 GAUSSIAN = np.rad2deg(np.arcsin(np.polynomial.legendre.leggauss(32)[0])), np.arange(64) * 5.625
 POLES = np.linspace(-90, 90, 37), np.arange(72) * 5.0 - 180
@@ -71,3 +75,82 @@ def test_thinning_keeps_the_hours_from_midnight():
 def test_an_impossible_choice_is_refused(keys, cause):
     with pytest.raises(cv.InputError, match=cause):
         cv.open_fields(atmosphere(grid=GLOBE, times=4), **keys)
+
+
+def smooth(grid):
+    """A field that has the same value at a place, whatever grid it is sampled on."""
+    x, y, z = np.moveaxis(unit_vectors(*grid.places), -1, 0)
+    return np.sin(3 * x) + 2 * y * z + np.cos(2 * z)
+
+
+WORLD = LatLonGrid(np.linspace(-90, 90, 91), np.arange(0.0, 360, 2))
+PLANES = {name: grid for name, grid in (EUROPE | AWKWARD).items() if name != "latitude-longitude"}
+
+
+@pytest.mark.parametrize("name", PLANES)
+def test_a_smooth_field_keeps_its_values_between_the_globe_and_any_other_grid(name):
+    grid = PLANES[name]
+    refined = regridder(WORLD, grid)(smooth(WORLD))
+    np.testing.assert_allclose(refined, smooth(grid), atol=3e-3)
+    coarse = regridder(grid, WORLD)(smooth(grid))
+    inside = reached(grid, WORLD)
+    assert inside.sum() > 100
+    np.testing.assert_array_equal(np.isfinite(coarse), inside)
+    # Near a pole, the globe's cells are narrower than those that they take the mean of.
+    inside[np.abs(WORLD.latitude) > 74] = False
+    np.testing.assert_allclose(coarse[inside], smooth(WORLD)[inside], atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("fine", "coarse"),
+    [
+        (EUROPE["latitude-longitude"], lambert(step=140e3, shape=(20, 20))),
+        (EUROPE["rotated"], WORLD),
+        (EUROPE["curvilinear"], stereographic(step=170e3, shape=(20, 20))),
+        (AWKWARD["north pole"], WORLD),
+        (WORLD, stereographic((90, 0), step=500e3, shape=(11, 11))),
+        (AWKWARD["Mercator date line"], WORLD),
+    ],
+)
+def test_coarsening_conserves_the_volume_of_a_shower(fine, coarse):
+    def true_areas(grid):
+        """From the sides of one cell that lies away from any pole."""
+        sides = np.array([[0.99, 1.01], [1, 1]]), np.array([[1, 1], [0.99, 1.01]])
+        up, right = np.diff(unit_vectors(*grid.places_at(*sides)), axis=1)[:, 0]
+        areas = np.broadcast_to(grid.areas, grid.shape)
+        return areas / areas[1, 1] * np.linalg.norm(np.cross(up, right))
+
+    whole = regridder(fine, coarse).matrix.sum(0).reshape(fine.shape) > 0
+    inner = ndimage.minimum_filter(whole, 3, mode="wrap" if fine.periodic else "constant")
+    rain = np.random.default_rng(0).random(fine.shape) ** 8 * inner
+    means = regridder(fine, coarse)(rain)
+    assert rain.any()
+    assert np.nanmin(means) >= 0
+    volume = np.nansum(means * true_areas(coarse))
+    assert volume == pytest.approx((rain * true_areas(fine)).sum(), rel=2e-3)
+
+
+@pytest.mark.parametrize("name", EUROPE)
+def test_whole_blocks_get_the_mean_of_their_own_cells(name):
+    grid = EUROPE[name].part(slice(16), slice(20))
+    values = np.random.default_rng(0).normal(size=(2, *grid.shape))
+    areas = np.broadcast_to(grid.areas, grid.shape)
+    sums, totals = (each.reshape(-1, 4, 4, 5, 4).sum((2, 4)) for each in (values * areas, areas))
+    np.testing.assert_allclose(regridder(grid, grid.coarsened(4))(values), sums / totals, atol=0.01)
+
+
+@pytest.mark.parametrize("target", [lambert(step=15e3, shape=(30, 30)), WORLD])
+def test_a_coast_is_missing_unless_the_cells_with_values_are_asked_for(target):
+    grid = EUROPE["rotated"]
+    sea = np.where(grid.places[1] < 10.3, 5.0, np.nan)
+    strict, lenient = (regridder(grid, target, skip)(sea) for skip in (False, True))
+    assert 0 < np.isfinite(strict).sum() < np.isfinite(lenient).sum() < reached(grid, target).sum()
+    np.testing.assert_allclose(lenient[np.isfinite(lenient)], 5)
+
+
+@pytest.mark.parametrize("name", ["Lambert", "north pole", "Mercator date line"])
+def test_a_resolution_in_degrees_is_the_box_round_the_cells_that_a_projected_grid_fills(name):
+    grid = PLANES[name]
+    box = at_resolution(grid, 2, "the data")
+    assert box.matches(WORLD.around(reached(grid, WORLD)))
+    assert box.periodic == (name == "north pole")

@@ -1,12 +1,20 @@
-"""From a file's grid to the wanted one: reordering, cropping and conservative regridding."""
+"""From a file's grid to the wanted one: reordering, cropping and regridding."""
 
 from functools import lru_cache
 
 import numpy as np
 
 from climate_vit.data.conventions.axes import Layout
+from climate_vit.errors import InputError
 from climate_vit.grid import Grid, parse_region
-from climate_vit.grid.regridding import at_resolution, cropped, overlap_weights
+from climate_vit.grid.regridding import (
+    Regridder,
+    are_lat_lon,
+    at_resolution,
+    cropped,
+    is_finer,
+    regridding_weights,
+)
 from climate_vit.read_options import ReadOptions
 
 
@@ -24,17 +32,23 @@ class Mapping:
 
     `rows` and `columns` are the slices of the file that must be read. Where the target's points
     are a block of the file's, values are copied; otherwise they are averaged by area, and a cell
-    that overlaps a missing one is missing.
+    that overlaps a missing one is missing. A finer grid of another kind is interpolated.
     """
 
     def __init__(self, layout: Layout, target: Grid) -> None:
-        self.weights: tuple[np.ndarray, np.ndarray] | None = None
-        if block := layout.grid.find_block(target):
+        self.weights: Regridder | None = None
+        source = layout.grid
+        if block := source.find_block(target):
             rows, columns = block
         else:
-            down, across = overlap_weights(layout.grid, target)
-            rows, columns = np.flatnonzero(down.any(0)), np.flatnonzero(across.any(0))
-            self.weights = down[:, rows], across[:, columns].T
+            bilinear = is_finer(target, source) and not are_lat_lon(source, target)
+            weights = regridding_weights(source, target, bilinear)
+            used = weights.sum(0).reshape(source.shape) > 0
+            if not used.any():
+                raise InputError(f"The grid {target} has no cell that lies within {source}.")
+            rows, columns = np.flatnonzero(used.any(1)), np.flatnonzero(used.any(0))
+            cells = (rows[:, None] * source.shape[1] + columns).ravel()
+            self.weights = Regridder(weights[:, cells], target.shape)
         self.rows, self._row_order = _bounded(layout.rows[rows])
         self.columns, self._column_order = _bounded(layout.columns[columns])
 
@@ -46,16 +60,7 @@ class Mapping:
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """`values` is (..., row, column), as read with `rows` and `columns`."""
         values = values[..., self._row_order, :][..., self._column_order]
-        if self.weights is None:
-            return values
-        down, across = self.weights
-        result = np.empty((*values.shape[:-2], len(down), across.shape[1]))
-        for index in np.ndindex(values.shape[:-2]):
-            missing = ~np.isfinite(values[index])
-            result[index] = down @ np.where(missing, 0, values[index]) @ across
-            if missing.any():
-                result[index][down @ missing @ across > 0] = np.nan
-        return result
+        return self.weights(values) if self.weights else values
 
 
 @lru_cache(maxsize=64)

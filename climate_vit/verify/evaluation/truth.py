@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import product
 
+import numpy as np
+
 from climate_vit.channels import Channel
 from climate_vit.console import log
 from climate_vit.data.assembly.dataset import GriddedDataset
@@ -14,6 +16,7 @@ from climate_vit.data.forecasts.stored import StoredForecast
 from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
+from climate_vit.grid.regridding import reached
 from climate_vit.options import FLAG
 from climate_vit.read_options import ReadOptions
 from climate_vit.verify.evaluation.accumulations import common_accumulation, mismatch
@@ -125,13 +128,15 @@ def _shared_grid(grids: list[tuple[str, Grid]]) -> Grid:
 
 
 def _regridding_target(grids: list[tuple[str, Grid]], regrid: bool | float) -> Grid:
-    label, coarsest = max(grids, key=lambda pair: round(pair[1].spacing, 4))
-    target: Grid | None = coarsest
+    """The part of the coarsest grid that all reach; of a finer one, if it has no such cell."""
+    by_spacing = sorted(grids, key=lambda pair: -round(pair[1].spacing, 4))
+    targets = [grid for _, grid in by_spacing]
     if not isinstance(regrid, bool):
-        target = wanted_grid(coarsest, ReadOptions.parse({"resolution": regrid}), label)
-    for _, grid in grids:
-        target = target and (target if grid.covers(target) else target.part_within(grid))
-    if target is None:
-        each = "; ".join(f"{name} is on {grid}" for name, grid in grids)
-        raise InputError(f"The grids have no area in common: {each}.")
-    return target
+        label, coarsest = by_spacing[0]
+        targets = [wanted_grid(coarsest, ReadOptions.parse({"resolution": regrid}), label)]
+    for target in targets:
+        shared = np.all([reached(grid, target) for _, grid in grids], axis=0)
+        if shared.any():
+            return target if shared.all() else target.around(shared)
+    each = "; ".join(f"{name} is on {grid}" for name, grid in grids)
+    raise InputError(f"The grids have no area in common: {each}.")
