@@ -16,6 +16,7 @@ from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.data.readers.fields import Field
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
+from climate_vit.grid.regridding import spans
 from climate_vit.options import FLAG
 from climate_vit.read_options import ReadOptions
 from climate_vit.times import DAY, HOUR, Calendar, Period
@@ -92,7 +93,7 @@ class FileClimatology:
         self._fields = [(channel, holders[channel.name]) for channel in channels]
         for _, field in self._fields:
             own = field.axes.layout.grid
-            if not (own.has_block(grid) or (regrid and own.covers(grid))):
+            if not (own.has_block(grid) or (regrid and spans(own, grid))):
                 raise InputError(
                     f"{self._given} is on {own}, and is needed on {grid}. Give a climatology on "
                     f"that grid; for scores, {FLAG.regrid} will do."
