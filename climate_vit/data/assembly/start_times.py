@@ -37,6 +37,12 @@ def gaps(times: np.ndarray, step: int) -> list[tuple[int, int]]:
     return [(int(times[n] + step), int(times[n + 1] - step)) for n in before]
 
 
+def nearest_multiples(duration: int, unit: int, calendar: Calendar) -> str:
+    """The multiples of `unit` on either side of `duration`, in words and without zero."""
+    below = duration // unit
+    return " or ".join(calendar.format_step(count * unit) for count in (below, below + 1) if count)
+
+
 @dataclass(frozen=True)
 class Cadence:
     """The starts and leads that a model's step allows. `owner` names the model in messages."""
@@ -59,10 +65,10 @@ class Cadence:
         seconds = self._calendar.duration(lead, FLAG.lead)
         count, rest = divmod(seconds, self.step)
         if rest:
-            near = [self._text(n * self.step) for n in (count, count + 1) if n]
             raise InputError(
                 f"{FLAG.lead} {self._text(seconds)} is not a multiple of {self.owner} step of "
-                f"{self._text(self.step)}. Use {' or '.join(near)}."
+                f"{self._text(self.step)}. "
+                f"Use {nearest_multiples(seconds, self.step, self._calendar)}."
             )
         if count > MOST_LEADS:
             raise InputError(f"{FLAG.lead} {lead} is {count:,} steps; the limit is {MOST_LEADS:,}.")
