@@ -87,8 +87,8 @@ class InterpolatedSeries:
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """The values at these times; NaN where there is none."""
-        known = np.isfinite(self._values)
-        values = self._interpolated(self.times[known], self._values[known], times)
+        known = np.isfinite(self.values)
+        values = self._interpolated(self.times[known], self.values[known], times)
         if not self._noted and np.isfinite(values[~np.isin(times, self.times)]).any():
             self._noted = True
             log.info(
@@ -116,7 +116,8 @@ class InterpolatedSeries:
         return np.asarray(np.where(bridged, np.interp(times, known, values), held))
 
     @cached_property
-    def _values(self) -> np.ndarray:
+    def values(self) -> np.ndarray:
+        """The values at its own `times`."""
         stored = np.concatenate([self._converted(part) for part in self.parts])
         places = np.searchsorted(self.times, self._stamps)
         least, most = np.full((2, len(self.times)), np.nan)
