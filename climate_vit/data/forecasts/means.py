@@ -7,6 +7,7 @@ import numpy as np
 
 from climate_vit.channels import Channel
 from climate_vit.console import log
+from climate_vit.data.assembly.start_times import nearest_multiples
 from climate_vit.data.assembly.windows import Window
 from climate_vit.data.conventions.accumulations import accumulation_period
 from climate_vit.data.forecasts.base import Forecast, ForecastWrapper
@@ -14,7 +15,7 @@ from climate_vit.data.forecasts.stored import StoredForecast
 from climate_vit.data.forecasts.summed import part_of
 from climate_vit.errors import InputError, listing
 from climate_vit.options import FLAG
-from climate_vit.times import format_duration
+from climate_vit.times import Calendar, format_duration
 
 
 class LeadMeans(ForecastWrapper):
@@ -80,18 +81,12 @@ def means_of(forecast: Forecast, mean: object) -> Forecast:
     return LeadMeans(forecast, window, window_ends(forecast, window), channels)
 
 
-def _nearest_multiples(duration: int, unit: int) -> str:
-    """The multiples of `unit` on either side of `duration`, in words and without zero."""
-    below = duration // unit
-    return " or ".join(format_duration(count * unit) for count in (below, below + 1) if count)
-
-
 def require_whole_steps(length: int, step: int, owner: str) -> None:
     """`owner` is such as `the model's`."""
     if length % step:
         raise InputError(
             f"{FLAG.mean} {format_duration(length)} is not a multiple of {owner} step of "
-            f"{format_duration(step)}. Use {_nearest_multiples(length, step)}."
+            f"{format_duration(step)}. Use {nearest_multiples(length, step, Calendar())}."
         )
 
 
@@ -100,7 +95,7 @@ def require_whole_windows(lead: int, length: int) -> None:
         raise InputError(
             f"{FLAG.lead} {format_duration(lead)} ends inside a window of "
             f"{format_duration(length)}, whose mean would be incomplete. "
-            f"Use {_nearest_multiples(lead, length)}."
+            f"Use {nearest_multiples(lead, length, Calendar())}."
         )
 
 
