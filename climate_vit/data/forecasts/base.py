@@ -9,12 +9,13 @@ import numpy as np
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.windows import Window
 from climate_vit.data.conventions.accumulations import accumulation_period
+from climate_vit.data.forecasts.scoring_rules import ScoringRules
 from climate_vit.grid import Grid
 from climate_vit.origin import Origin
 from climate_vit.read_options import ReadOptions
 from climate_vit.times import Calendar
 
-MASK_PREFIX = "mask_"
+MASK_PREFIX, PREINDUSTRIAL_PREFIX = "mask_", "preindustrial_"
 # It marks the files of `predict`, and says whether they are `at valid times` or `by lead`.
 PREDICTION_ATTRIBUTE, AT_VALID_TIMES, BY_LEAD = (
     "climate_vit_prediction",
@@ -40,6 +41,8 @@ class Forecast(ABC):
     settings: how that model was run, such as its blend, seed and precision
     masks: for each channel that has one, the (row, column) cells that are never forecast
     window: where its maps are means, that of each, which ends at its lead
+    rules: for predictions, how their task is scored
+    preindustrial: for a projection, the (row, column) mean of each channel in 1850 to 1900
     """
 
     label: str
@@ -60,6 +63,8 @@ class Forecast(ABC):
     settings: Mapping[str, str] = MappingProxyType({})
     masks: Mapping[str, np.ndarray] = MappingProxyType({})
     window: Window | None = None
+    rules: ScoringRules | None = None
+    preindustrial: Mapping[str, np.ndarray] = MappingProxyType({})
 
     @abstractmethod
     def stream(
@@ -123,6 +128,7 @@ class ForecastWrapper(Forecast):
         self.simulated, self.future = source.simulated, source.future
         self.read_options, self.window = source.read_options, source.window
         self.periods, self.settings = source.periods, source.settings
+        self.rules, self.preindustrial = source.rules, source.preindustrial
 
     def stream(
         self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]

@@ -15,10 +15,16 @@ from climate_vit.data.assembly.segments import read_maps
 from climate_vit.data.conventions.accumulations import Accumulation
 from climate_vit.data.conventions.naming import shortened
 from climate_vit.data.forecasts.accumulations import ForecastAccumulations
-from climate_vit.data.forecasts.base import MASK_PREFIX, PREDICTION_ATTRIBUTE, Forecast
+from climate_vit.data.forecasts.base import (
+    MASK_PREFIX,
+    PREDICTION_ATTRIBUTE,
+    PREINDUSTRIAL_PREFIX,
+    Forecast,
+)
 from climate_vit.data.forecasts.cell_methods import says_mean, stored_window
 from climate_vit.data.forecasts.file_kinds import is_predicted_at_valid_times
 from climate_vit.data.forecasts.map_reader import MapReader, labels_of
+from climate_vit.data.forecasts.scoring_rules import ScoringRules
 from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.data.readers.fields import Field
 from climate_vit.data.readers.stored_accumulations import (
@@ -81,11 +87,8 @@ class StoredForecast(Forecast):
         if not channels:
             raise InputError(f"{self.label} holds no forecast values: its fields are empty.")
         self.channels = tuple(sorted(channels, key=lambda channel: channel.order))
-        self.masks = {
-            channel.name: self._mask(MASK_PREFIX + channel.name)
-            for channel in self.channels
-            if MASK_PREFIX + channel.name in first.dataset.variables
-        }
+        self.masks = {name: each != 0 for name, each in self._constant_maps(MASK_PREFIX).items()}
+        self.preindustrial = self._constant_maps(PREINDUSTRIAL_PREFIX)
         if (latitude := latitude_to_mask(self.caveat)) is not None:
             row = np.broadcast_to(np.isclose(self.grid.places[0], latitude), self.grid.shape)
             self.masks = {c.name: row | self.masks.get(c.name, False) for c in self.channels}
@@ -138,6 +141,7 @@ class StoredForecast(Forecast):
                 {shortened(key): shortened(text, 200) for key, text in table(name).items()}
                 for name in ("periods", "settings")
             )
+            self.rules = ScoringRules.from_json(rules) if (rules := table("scoring")) else None
             self._listed = set(json.loads(attrs.get("climate_vit_channels", "[]")))
         except InputError:
             raise
@@ -192,11 +196,16 @@ class StoredForecast(Forecast):
         maps = read_maps(field, channels, self.grid, time=time, lead=lead, member=0)
         return [c for c, values in zip(channels, maps, strict=True) if not np.isnan(values).all()]
 
-    def _mask(self, name: str) -> np.ndarray:
+    def _constant_maps(self, prefix: str) -> dict[str, np.ndarray]:
+        """By channel, the coordinates that are named with this prefix."""
+        names = [c.name for c in self.channels if prefix + c.name in self._first.dataset.variables]
+        return {name: self._constant_map(prefix + name) for name in names}
+
+    def _constant_map(self, name: str) -> np.ndarray:
         field = self._first
         onto, dims = mapping(field.axes.layout, self.grid), field.axes.dims
         values = field.dataset.variables[name].transpose(dims["latitude"], dims["longitude"]).values
-        return onto(values[onto.rows, onto.columns]).astype(bool)
+        return onto(values[onto.rows, onto.columns])
 
     def accumulation_of(self, name: str) -> Accumulation | None:
         """The accumulation that a name stands for, if any period of its quantity is stored."""

@@ -18,6 +18,7 @@ from climate_vit.data.forecasts.base import (
     BY_LEAD,
     MASK_PREFIX,
     PREDICTION_ATTRIBUTE,
+    PREINDUSTRIAL_PREFIX,
     Forecast,
 )
 from climate_vit.data.forecasts.cell_methods import cell_methods_of
@@ -128,6 +129,10 @@ class ForecastLayout:
                 mask.astype(np.int8),
                 {"long_name": f"1 where {name} is never forecast", "units": "1"},
             )
+        units = {channel.name: channel.units for channel in self.forecast.channels}
+        for name, mean in self.forecast.preindustrial.items():
+            attributes = {"long_name": f"Mean of {name} in 1850 to 1900", "units": units[name]}
+            coordinates[PREINDUSTRIAL_PREFIX + name] = xr.Variable(grid.dims, mean, attributes)
         return coordinates
 
     def valid_times(
@@ -238,4 +243,5 @@ def global_attributes(forecast: Forecast) -> dict[str, Any]:
         "climate_vit_periods": json.dumps(dict(forecast.periods)),
         "climate_vit_reading": json.dumps(asdict(forecast.read_options)),
         "climate_vit_settings": json.dumps(settings),
+        **({"climate_vit_scoring": json.dumps(forecast.rules.to_json())} if forecast.rules else {}),
     }
