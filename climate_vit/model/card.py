@@ -8,6 +8,7 @@ from typing import Any
 from climate_vit.channels import Channel
 from climate_vit.grid import Grid, grid_from_json
 from climate_vit.model.architecture import Architecture
+from climate_vit.model.pairing import Pairing
 from climate_vit.periods import SeenPeriod, split_of, with_seen
 from climate_vit.read_options import ReadOptions
 
@@ -36,6 +37,7 @@ class ModelCard:
     coarsening: for a channel whose cycle is kept on a coarser grid, the cells along a block's side
     limits: for each bounded channel, its least value and, if it has one, its greatest
     skewed: the channels that enter compressed, and are forecast as states
+    pairing: for a model that predicts one dataset from another, its inputs
     training: its `updates`, `seconds`, `best_update` and `score`, and `notes` on compromises
     """
 
@@ -66,6 +68,7 @@ class ModelCard:
     twins: bool = False
     early_limiter: bool = False
     noise_strength: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    pairing: Pairing | None = None
 
     @cached_property
     def prognostic(self) -> tuple[Channel, ...]:
@@ -94,15 +97,34 @@ class ModelCard:
 
         A forcing comes twice: at the times of the history, and one interval ahead of them.
         """
+        if self.pairing:
+            return self.pairing.features
         now = [Channel(forcing.name) for forcing in self.forcings]
         ahead = [Channel(f"{forcing} ahead") for forcing in self.forcings]
         return (*self.prognostic, *now, *ahead)
 
     @property
+    def with_mean_maps(self) -> tuple[Channel, ...]:
+        """The channels whose mean map the network reads."""
+        if not self.architecture.mean_maps:
+            return ()
+        return self.channels if self.pairing else self.prognostic
+
+    @property
+    def with_linear_path(self) -> tuple[Channel, ...]:
+        """The outputs that the network also reads, which a head can link directly."""
+        inputs = set(self.network_inputs)
+        return tuple(channel for channel in self.channels if channel in inputs)
+
+    @property
     def network_statics(self) -> tuple[Channel, ...]:
         """The labels of the network's constant inputs."""
-        with_means = self.prognostic if self.architecture.mean_maps else ()
-        return (*(Channel(f"mean of {channel}") for channel in with_means), *self.statics)
+        return (*(Channel(f"mean of {channel}") for channel in self.with_mean_maps), *self.statics)
+
+    @property
+    def starts_at_zero(self) -> bool:
+        """Whether the network gives a change or a correction, which is 0 before training."""
+        return bool(self.pairing) or not self.architecture.predicts_state
 
     @property
     def head_outputs(self) -> tuple[Channel, ...]:
@@ -126,6 +148,7 @@ class ModelCard:
 
     def to_json(self) -> dict[str, Any]:
         stored = asdict(self) | {"grid": self.grid.to_json()}
+        stored["pairing"] = self.pairing and self.pairing.to_json()
         stored["reading"] = stored.pop("read_options")
         return stored
 
@@ -140,6 +163,8 @@ class ModelCard:
             "trend": tuple(stored["trend"]),
             "skewed": tuple(stored["skewed"]),
         }
+        if stored.get("pairing"):
+            parts["pairing"] = Pairing.from_json(stored["pairing"])
         for name in _CHANNEL_LISTS:
             parts[name] = tuple(Channel(**channel) for channel in stored[name])
         return cls(**stored | parts)

@@ -33,6 +33,9 @@ class SelectionKeys:
     variables: Any = option(None, "channels to forecast, as [z500,t850]; all that vary by default")
     forcings: Any = option(None, "channels that are read at every step, and never forecast")
     diagnostics: Any = option(None, "channels that are forecast, and never read")
+    input_variables: Any = option(None, "for a task with inputs: the channels to read from them")
+    coarsen: int | None = option(None, "downscale from means over blocks of this many cells a side")
+    input_step: Any = option(None, "for task=interpolate: the time between the inputs, such as 6h")
     train: Any = option(None, "the training period, as 1979/2018; by default, split in time order")
     val: Any = option(None, "the validation period")
     test: Any = option(None, "the test period, which training never reads")
@@ -61,7 +64,7 @@ class Recipe:
     replay: int = option(
         0, "states in the replay buffer; on for a single forecast's rollouts over 12 steps"
     )
-    objective: str = option("forecast", "the task, which task=NAME sets: forecast or masked")
+    objective: str = option("forecast", "the task, which task=NAME sets")
     mask_share: float = option(0.5, "the share of patches that masked pre-training hides")
     loss: str = option("mse", "mse, mae, or a plug-in's name")
     balance: bool = option(

@@ -5,9 +5,12 @@ import pkgutil
 
 from climate_vit.errors import InputError
 from climate_vit.model.card import ModelCard
+from climate_vit.model.step.stepper import Stepper
+from climate_vit.tasks.estimator import Estimator
+from climate_vit.tasks.paired import PairedTask
 from climate_vit.tasks.task import TASKS, Task
 
-__all__ = ["Task", "task_named", "task_of"]
+__all__ = ["PairedTask", "Task", "estimator_of", "paired_task_of", "task_named", "task_of"]
 
 # Defining a task registers it.
 for _module in pkgutil.iter_modules(__path__):
@@ -25,3 +28,14 @@ def task_named(name: str | None) -> type[Task]:
 def task_of(card: ModelCard) -> type[Task]:
     """The task that a model was trained for."""
     return task_named(card.objective)
+
+
+def paired_task_of(card: ModelCard) -> type[PairedTask]:
+    """The task of a model that has a `pairing`."""
+    task = task_of(card)
+    assert issubclass(task, PairedTask)
+    return task
+
+
+def estimator_of(stepper: Stepper) -> Estimator:
+    return paired_task_of(stepper.card).estimator(stepper)

@@ -77,6 +77,7 @@ class Task(ABC):
     validation_baselines: each name with its words in messages; the first is the reference
     rolls_out: whether a prediction is the next input, so that the model has leads
     needs_patches: whether it reads `model.patch_size`, whatever the network
+    model_keys: the `model.*` keys that can have only one value
     keys: those that it reads, of the configuration keys that some tasks do not
     """
 
@@ -85,10 +86,12 @@ class Task(ABC):
     validation_baselines: ClassVar[Mapping[str, str]]
     rolls_out: ClassVar[bool] = False
     needs_patches: ClassVar[bool] = False
+    model_keys: ClassVar[Mapping[str, Any]] = {}
     keys: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
-        TASKS[cls.name] = cls
+        if "name" in vars(cls):
+            TASKS[cls.name] = cls
 
     def __init__(self, samples: Samples, recipe: Recipe, process_group: ProcessGroup) -> None:
         self.samples, self.recipe, self.process_group = samples, recipe, process_group

@@ -57,6 +57,7 @@ def _schema(name: str, *declarations: type, untyped: Sequence[str] = ()) -> type
 @dataclass
 class _Paths:
     paths: Any = None
+    inputs: Any = None
 
 
 DataKeys = _schema(

@@ -15,7 +15,7 @@ from climate_vit.times import format_duration, parse_duration
 
 Overrides = Sequence[str] | Mapping[str, Any]
 
-CHANNEL_LISTS = ("data.variables", "data.forcings", "data.diagnostics")
+CHANNEL_LISTS = ("data.variables", "data.forcings", "data.diagnostics", "data.input_variables")
 
 _DEEPEST = 16  # brackets within brackets, or parts of a key
 # Their values are taken as they stand.

@@ -32,6 +32,7 @@ from climate_vit.parallel.cluster import launched_group
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices
 from climate_vit.read_options import ReadOptions
+from climate_vit.tasks import PairedTask
 from climate_vit.times import format_duration
 from climate_vit.training.configuration import (
     compose_config,
@@ -48,21 +49,28 @@ from climate_vit.training.optimisation.finetuning import initialise
 from climate_vit.training.overrides import Overrides
 from climate_vit.training.runs import dry_run, plan_text
 from climate_vit.training.runs.folder import RunFolder
+from climate_vit.training.runs.paired_selection import PAIRING_KEYS, PairedSelection
+from climate_vit.training.runs.paired_set import PairedSet
 from climate_vit.training.runs.plan import Plan
 from climate_vit.training.runs.request import RunRequest
 from climate_vit.training.runs.selection import Selection
 from climate_vit.training.runs.training_set import TrainingSet
-from climate_vit.training.runs.unused_keys import refuse_unused_keys
+from climate_vit.training.runs.unused_keys import refuse_other_tasks_data, refuse_unused_keys
 
 # A continued run takes these from the command, and all its other choices from the folder.
 _OWN_KEYS = ("workers", "recompute", "compile")
 
 
 class DataSet(NamedTuple):
-    """Files or a dataset, with their `data.*` keys."""
+    """Files or a dataset, with their `data.*` keys and, for a task that reads any, their inputs."""
 
     data: Data
     keys: dict[str, Any]
+    inputs: Data | None = None
+
+
+# A further dataset as Python gives it: the data, its `data.*` overrides, and perhaps its inputs.
+Further = tuple[Data, Overrides] | tuple[Data, Overrides, Data]
 
 
 def train(
@@ -70,17 +78,19 @@ def train(
     overrides: Overrides = (),
     *,
     out: PathLike,
-    also: Sequence[tuple[Data, Overrides]] = (),
+    inputs: Data | None = None,
+    also: Sequence[Further] = (),
     config_dir: PathLike | None = None,
 ) -> Forecaster:
-    """Train a forecaster on a dataset or paths, into a folder. Repeating the call continues it.
+    """Train a model on a dataset or paths, into a folder. Repeating the call continues it.
 
     overrides: configuration keys, as `["train.time=5min"]` or `{"train.time": "5min"}`
-    also: further datasets for pre-training, each with its own `data.*` overrides
+    inputs: what the fields are predicted from, with `task=downscale` or `task=project`
+    also: further datasets, each as `(data, overrides)` or `(data, overrides, inputs)`
     config_dir: a folder with `model/` and `task/` YAML files of your own
     """
-    others = [DataSet(data, data_keys(keys)) for data, keys in also]
-    run_training(fields, compose_config(overrides, config_dir), Path(out), others)
+    config = compose_config(overrides, config_dir)
+    run_training(fields, config, Path(out), _further(also), inputs=inputs)
     return Forecaster.load(out)
 
 
@@ -88,12 +98,17 @@ def plan_training(
     fields: Data,
     overrides: Overrides = (),
     *,
-    also: Sequence[tuple[Data, Overrides]] = (),
+    inputs: Data | None = None,
+    also: Sequence[Further] = (),
     config_dir: PathLike | None = None,
 ) -> dry_run.CostEstimate:
     """What `train` would do with these arguments, and take. It reads no field values."""
-    others = [DataSet(data, data_keys(keys)) for data, keys in also]
-    return estimate_training(fields, compose_config(overrides, config_dir), None, others)
+    config = compose_config(overrides, config_dir)
+    return estimate_training(fields, config, None, _further(also), inputs)
+
+
+def _further(also: Sequence[Further]) -> list[DataSet]:
+    return [DataSet(data, data_keys(keys), *inputs) for data, keys, *inputs in also]
 
 
 def run_training(
@@ -102,8 +117,9 @@ def run_training(
     run: Path,
     also: Sequence[DataSet] = (),
     callbacks: Sequence[lightning.Callback] = (),
+    inputs: Data | None = None,
 ) -> RunOutcome:
-    sets, run = _data_sets(data, config, also), run.expanduser()
+    sets, run = _data_sets(data, inputs, config, also), run.expanduser()
     config = config | {"also": [each.keys for each in sets[1:]]}
     folder = RunFolder(run)
     folder.require_ours()
@@ -116,10 +132,14 @@ def run_training(
 
 
 def estimate_training(
-    data: Data, config: dict[str, Any], run: Path | None, also: Sequence[DataSet] = ()
+    data: Data,
+    config: dict[str, Any],
+    run: Path | None,
+    also: Sequence[DataSet] = (),
+    inputs: Data | None = None,
 ) -> dry_run.CostEstimate:
     """With `run`, a command that could not write there is refused as the real one would be."""
-    sets, stored = _data_sets(data, config, also), {}
+    sets, stored = _data_sets(data, inputs, config, also), {}
     config = config | {"also": [each.keys for each in sets[1:]]}
     if run:
         folder = RunFolder(run.expanduser())
@@ -136,7 +156,9 @@ def estimate_training(
         return dry_run.estimate(plan, device, str(trainer.precision), accumulation)
 
 
-def _data_sets(data: Data, config: dict[str, Any], also: Sequence[DataSet]) -> list[DataSet]:
+def _data_sets(
+    data: Data, inputs: Data | None, config: dict[str, Any], also: Sequence[DataSet]
+) -> list[DataSet]:
     for key, value in (("out", config["out"]), ("data.paths", config["data"]["paths"])):
         if value is not None:
             raise InputError(
@@ -144,7 +166,10 @@ def _data_sets(data: Data, config: dict[str, Any], also: Sequence[DataSet]) -> l
                 f"folder with {FLAG.out}."
             )
     listed = [DataSet(keys["paths"] or [], keys) for keys in map(listed_data_keys, config["also"])]
-    return [DataSet(data, config["data"]), *listed, *also]
+    return [
+        each._replace(inputs=each.keys["inputs"]) if each.inputs is None else each
+        for each in (DataSet(data, config["data"], inputs), *listed, *also)
+    ]
 
 
 def _plan(
@@ -176,7 +201,14 @@ def _plan(
             if not stored:
                 key_checks.enter_context(refusing_unused_keys(ReadOptions.from_keywords(each.keys)))
             first = selections[0] if selections else None
-            selections.append(Selection.of(each.data, each.keys, request, earlier, first))
+            refuse_other_tasks_data(request.task, each.keys, each.inputs is not None)
+            if issubclass(request.task, PairedTask):
+                found: Selection = PairedSelection.of_pair(
+                    each.data, each.inputs, each.keys, request, earlier, first
+                )
+            else:
+                found = Selection.of(each.data, each.keys, request, earlier, first)
+            selections.append(found)
     dataset = selections[0].dataset
     if request.frozen and not request.frozen.card.grid.matches(dataset.grid):
         adapted, _ = bind([request.frozen], sets[0].data, dataset.catalogue.read_options)
@@ -200,10 +232,7 @@ def _on_rank(
         stored = process_group.on_rank_zero(lambda: folder.stored)
         trainer = make_trainer(asked["trainer"], run, process_group)
         plan = _plan(given, asked, folder, stored, trainer, process_group)
-        sets = []
-        for selection in plan.selections:
-            array = prepare(selection.dataset, selection.times("train", "val"), process_group)
-            sets.append(TrainingSet(selection, stack.enter_context(array)))
+        sets = _training_sets(plan, stack)
         plan.fit_to([each.clean for each in sets])
         digest = process_group.on_rank_zero(lambda: _digest(sets, asked["init"]))
         if stored:
@@ -243,6 +272,25 @@ def _on_rank(
                     save_loss_curve(run / LOG_FILE, run / "loss.png", steppers[0].card.simulated)
         process_group.on_rank_zero(lambda: folder.finish(asdict(outcome)))
         return outcome
+
+
+def _training_sets(plan: Plan, stack: ExitStack) -> list[TrainingSet]:
+    """Prepare each dataset. An array of data in memory lasts until `stack` closes."""
+    sets: list[TrainingSet] = []
+    task, pool = plan.request.task, []
+    for selection in plan.selections:
+        arrays = [
+            stack.enter_context(prepare(dataset, times, plan.process_group))
+            for dataset, times in selection.arrays()
+        ]
+        if not isinstance(selection, PairedSelection):
+            sets.append(TrainingSet(selection, *arrays))
+            continue
+        sets.append(paired := PairedSet(selection, *arrays))
+        if issubclass(task, PairedTask) and task.pools_datasets:
+            pool.append(paired)
+            paired.pool = pool
+    return sets
 
 
 def _digest(sets: Sequence[TrainingSet], init: str | None) -> str:
@@ -292,7 +340,7 @@ def _chosen_keys(
     given: list[DataSet], asked: dict[str, Any], plan: Plan, steppers: list[Stepper], precision: str
 ) -> dict[str, Any]:
     """The configuration with every choice filled in."""
-    data = [_data_keys(each.data, s.card) for each, s in zip(given, steppers, strict=True)]
+    data = [_data_keys(each, s.card) for each, s in zip(given, steppers, strict=True)]
     time = plan.recipe.time
     return {
         "data": data[0],
@@ -305,12 +353,20 @@ def _chosen_keys(
     }
 
 
-def _data_keys(data: Data, card: ModelCard) -> dict[str, Any]:
-    return {
-        "paths": None if isinstance(data, xr.Dataset | xr.DataArray) else paths_of(data),
+def _paths(data: Data | None) -> list[str] | None:
+    return None if data is None or isinstance(data, xr.Dataset | xr.DataArray) else paths_of(data)
+
+
+def _data_keys(given: DataSet, card: ModelCard) -> dict[str, Any]:
+    keys = {
+        "paths": _paths(given.data),
         "variables": [channel.name for channel in card.channels],
         "forcings": [channel.name for channel in card.forcings],
         "diagnostics": [channel.name for channel in card.diagnostics],
         **{name: card.periods.get(name) for name in SPLITS},
         **asdict(card.read_options),
     }
+    if card.pairing:
+        own = {key: given.keys[key] for key in (*PAIRING_KEYS, "forcings")}
+        keys |= own | {"inputs": _paths(given.inputs), "diagnostics": []}
+    return keys

@@ -44,7 +44,7 @@ class OutputProjection(nn.Module):
 
     def __init__(self, card: ModelCard, owned: int) -> None:
         super().__init__()
-        initial = truncated_normal if card.architecture.predicts_state else torch.zeros
+        initial = torch.zeros if card.starts_at_zero else truncated_normal
         self.weights = NamedParameters(
             card.head_outputs, lambda _: initial(card.architecture.width, owned)
         )
@@ -85,13 +85,15 @@ class StencilHead(NormedHead):
 
     def __init__(self, card: ModelCard, patches: Patches, condition_width: int) -> None:
         super().__init__(card, patches, condition_width)
-        stencil = Stencil(card.prognostic, card.architecture.history, patches.cells)
+        self.linked = card.with_linear_path
+        stencil = Stencil(self.linked, card.architecture.history, patches.cells)
         self.stencil = declare(stencil, "linear_path")
-        self.in_inputs = columns_of(card.prognostic, card.network_inputs)
-        self.in_outputs = columns_of(card.prognostic, card.channels)
+        self.in_inputs = columns_of(self.linked, card.network_inputs)
+        self.in_outputs = columns_of(self.linked, card.channels)
 
     def add_cell_path(self, cells: Tensor, states: Tensor) -> Tensor:
-        cells[..., self.in_outputs] += self.stencil(states[:, :, self.in_inputs])
+        if self.linked:
+            cells[..., self.in_outputs] += self.stencil(states[:, :, self.in_inputs])
         return cells
 
 
@@ -104,14 +106,17 @@ class IncrementHead(NormedHead):
     def __init__(self, card: ModelCard, patches: Patches, condition_width: int) -> None:
         super().__init__(card, patches, condition_width)
         shape = patches.seen, card.architecture.history, patches.owned
+        self.linked = card.with_linear_path
         self.paths = declare(
-            NamedParameters(card.prognostic, lambda _: torch.zeros(shape)), "linear_path"
+            NamedParameters(self.linked, lambda _: torch.zeros(shape)), "linear_path"
         )
-        self.in_inputs = columns_of(card.prognostic, card.network_inputs)
-        self.in_outputs = columns_of(card.prognostic, card.head_outputs)
+        self.in_inputs = columns_of(self.linked, card.network_inputs)
+        self.in_outputs = columns_of(self.linked, card.head_outputs)
 
     def forward(self, tokens: Tensor, states: Tensor, condition: Tensor) -> Tensor:
         learnt = super().forward(tokens, states, condition)
+        if not self.linked:
+            return learnt
         pixels = states[:, :, self.in_inputs].flatten(0, 1).flatten(2)
         changes = pixels.transpose(0, 1) @ self.paths().flatten(1, 2)
         changes = changes.permute(1, 2, 0).unflatten(0, states.shape[:2])

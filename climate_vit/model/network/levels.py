@@ -47,7 +47,7 @@ class LevelTable(nn.Module):
 
 def latent_layers(card: ModelCard) -> int:
     """The number of layers of tokens: the surface, and three more if there is upper air."""
-    has_levels = any(channel.level is not None for channel in card.prognostic)
+    has_levels = any(channel.level is not None for channel in card.network_inputs)
     return 1 + LATENT_LEVELS if has_levels else 1
 
 
@@ -181,7 +181,8 @@ class LevelHead(Head):
         outputs = [Channel(c.name) if c in card.diagnostics else c for c in card.head_outputs]
         self.columns = columns = LevelTable(outputs, width)
         self.layers = latent_layers(card)
-        self.weights = NamedParameters(columns.surface, lambda _: truncated_normal(width, owned))
+        initial = torch.zeros if card.starts_at_zero else truncated_normal
+        self.weights = NamedParameters(columns.surface, lambda _: initial(width, owned))
         self.biases = NamedParameters(columns.surface, lambda _: torch.zeros(owned))
         if columns.levels:
             self.pressure = _code_projection(width)

@@ -34,7 +34,7 @@ class Normaliser(nn.Module):
         self.compresses = any(is_skewed)
         statics = _standardised(statistics.statics.float(), statistics.static_moments.float())
         if card.architecture.mean_maps:
-            means = statistics.mean[self.prognostic].float()
+            means = statistics.mean[columns_of(card.with_mean_maps, card.all_channels)].float()
             statics = torch.cat([_standardised(means, map_moments(means)), statics])
         buffers = {
             "std": statistics.std.float()[inputs, None, None],

@@ -24,6 +24,7 @@ class Statistics:
     response: (forcing, channel, row, column), the change for each unit of that area mean; empty
         if the training period was too short to fit it
     response_covariance: (channel, forcing, forcing), of the error in the response's area mean
+    fitted: by name, what a task without a rollout has fitted before training
     """
 
     mean: Tensor
@@ -38,6 +39,7 @@ class Statistics:
     forcing_range: Tensor = field(default_factory=lambda: torch.zeros(0))
     response: Tensor = field(default_factory=lambda: torch.zeros(0))
     response_covariance: Tensor = field(default_factory=lambda: torch.zeros(0))
+    fitted: Mapping[str, Tensor] = field(default_factory=dict)
 
 
 def map_moments(maps: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The one step function, for training, validation, rollout and evaluation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -75,9 +75,11 @@ class Stepper(nn.Module):
         self.forcing_bounds = Bounds(card, card.forcings)
         self.limiter = SpectralLimiter(card, statistics)
         self.response = ForcedResponse(card, statistics)
+        self._fitted = nn.Module()
+        self.add_fitted(statistics.fitted)
         # The large maps are kept once, by the parts that use them.
         nothing = torch.zeros(0)
-        self._statistics = replace(statistics, mean=nothing, cycles={}, response=nothing)
+        self._statistics = replace(statistics, mean=nothing, cycles={}, response=nothing, fitted={})
         self.trained_months = [int(month) for month in statistics.months] or [*range(12)]
 
     @property
@@ -93,7 +95,17 @@ class Stepper(nn.Module):
             cycles={name: maps.cpu() for name, maps in self.climatology.cycles.items()},
             largest_power=self.limiter.largest_power.cpu(),
             response=self.response.maps.cpu(),
+            fitted={name: tensor.cpu() for name, tensor in self.fitted.items()},
         )
+
+    @property
+    def fitted(self) -> dict[str, Tensor]:
+        """`Statistics.fitted`, on the model's device."""
+        return dict(self._fitted.named_buffers(remove_duplicate=False))
+
+    def add_fitted(self, tensors: Mapping[str, Tensor]) -> None:
+        for name, tensor in tensors.items():
+            self._fitted.register_buffer(name, tensor, persistent=False)
 
     @property
     def valid(self) -> Tensor:
@@ -160,6 +172,21 @@ class Stepper(nn.Module):
         outputs = self._run_network(normalised, times, calendar, inputs, None)[:, -1]
         states = self.normal(start, calendar) + self.std[:, None, None] * outputs
         return self._constrained(states, inputs)
+
+    def correction(
+        self, features: Tensor, times: Tensor, calendar: Calendar, noise: Tensor | None
+    ) -> Tensor:
+        """The network alone, for a model that has a first guess. All is normalised.
+
+        features: (sample, time, feature, row, column), valid at the (sample, time) `times`
+        noise: an ensemble's key for each sample
+        Returns (sample, time, channel, row, column).
+        """
+        keys = None if noise is None else noise.repeat_interleave(times.shape[1])
+        steps = torch.stack([times - self.card.step, times], -1).flatten(0, 1)
+        frames = features.flatten(0, 1)[:, None]
+        outputs = self._run_network(frames, steps, calendar, RolloutInputs(keys), None)
+        return outputs[:, -1].unflatten(0, times.shape)
 
     def rollout(
         self,

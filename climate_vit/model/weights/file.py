@@ -35,7 +35,7 @@ _STORED = {
     "static_moments": "static_scales",
     "largest_power": "envelope",
 }
-_CYCLE = "cycle"
+_CYCLE, _FITTED = "cycle", "fitted."
 # Those that not every model has. They are stored under their own names.
 _OPTIONAL = ("largest_anomaly", "months", "forcing_range", "response", "response_covariance")
 
@@ -155,6 +155,7 @@ def prefix_of(number: int) -> str:
 def statistics_by_name(statistics: Statistics, prefix: str) -> dict[str, Tensor]:
     found = {stored: getattr(statistics, name).float() for name, stored in _STORED.items()}
     found |= {f"{_CYCLE}.{key_of(name)}": maps for name, maps in statistics.cycles.items()}
+    found |= {_FITTED + name: tensor for name, tensor in statistics.fitted.items()}
     for name in _OPTIONAL:
         if len(values := getattr(statistics, name)):
             found[name] = values.float()
@@ -171,7 +172,9 @@ def stored_statistics(card: ModelCard, tensors: Mapping[str, Tensor], number: in
     cycles = {name: tensors[key] for name, key in keys.items() if key in tensors}
     found = {name: tensors[prefix + stored] for name, stored in _STORED.items()}
     found |= {name: tensors[prefix + name] for name in _OPTIONAL if prefix + name in tensors}
-    return Statistics(cycles=cycles, **found)
+    own = prefix + _FITTED
+    fitted = {name.removeprefix(own): t for name, t in tensors.items() if name.startswith(own)}
+    return Statistics(cycles=cycles, fitted=fitted, **found)
 
 
 def weights_by_name(steppers: Sequence[Stepper]) -> dict[str, Tensor]:

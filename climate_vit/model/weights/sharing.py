@@ -7,7 +7,7 @@ from typing import Any
 from climate_vit.privacy import file_name, without_credentials, without_folders
 
 # The keys of the configuration, at any depth, whose values are known to be paths.
-_PATH_KEYS = ("paths", "init", "default_root_dir")
+_PATH_KEYS = ("paths", "inputs", "init", "default_root_dir")
 # The parts of a card in free text, or as the user typed them. No forecast depends on them.
 _DESCRIPTIONS = ("caveat", "config", "training")
 

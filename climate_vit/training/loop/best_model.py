@@ -17,7 +17,8 @@ from climate_vit.training.loop.module import TrainingModule
 from climate_vit.training.loop.validation import Validation, ValidationErrors
 from climate_vit.training.optimisation.lora import merged
 
-_SANE_FACTOR = 2  # a first trained state replaces the untrained one up to this times its score
+# A forecaster's first trained state replaces the untrained one up to this times its score.
+_SANE_FACTOR = 2
 
 
 @dataclass
@@ -48,9 +49,11 @@ class BestModel:
         self.metric = "CRPS" if module.recipe.ensemble else "RMSE"
         self.baselines = validations[0].task.validation_baselines
         self.reference = next(iter(self.baselines))
-        lead = format_duration(module.recipe.val_steps * module.steppers[0].card.step)
+        card = module.steppers[0].card
+        self._is_paired = bool(card.pairing)
+        lead = "" if card.pairing else f"_{format_duration(module.recipe.val_steps * card.step)}"
         trained = module.objectives[0].trained
-        self.log_columns = [f"val_{self.metric.lower()}_{channel}_{lead}" for channel in trained]
+        self.log_columns = [f"val_{self.metric.lower()}_{channel}{lead}" for channel in trained]
         self._is_saved = False
 
     def validate(self, has_diverged: bool = False) -> dict[str, float]:
@@ -65,7 +68,7 @@ class BestModel:
             to_beat = record.best
             if update == 0:
                 record.initial = record.score
-            elif record.best_update == 0 and not has_diverged:
+            elif record.best_update == 0 and not (has_diverged or self._is_paired):
                 to_beat *= _SANE_FACTOR
             if update == 0 or record.score < to_beat:
                 self._keep(errors)
@@ -75,8 +78,9 @@ class BestModel:
                 f"{self.baselines[self.reference]}"
             )
             self.save()
-        last_step = dict(zip(self.log_columns, errors[0].model[-1].tolist(), strict=True))
-        return {"val_score": record.score, **last_step}
+        logged = errors[0].model.mean(0) if self._is_paired else errors[0].model[-1]
+        by_channel = dict(zip(self.log_columns, logged.tolist(), strict=True))
+        return {"val_score": record.score, **by_channel}
 
     def _keep(self, errors: Sequence[ValidationErrors]) -> None:
         record = self.record
@@ -145,6 +149,7 @@ class BestModel:
             if names := record.losing.get(baseline):
                 found.append(
                     f"Worse than {words} in validation: {listing(names, len(names))}. In brackets "
-                    f"is the ratio of the two {self.metric}s, as a mean over leads."
+                    f"is the ratio of the two {self.metric}s"
+                    + ("." if self._is_paired else ", as a mean over leads.")
                 )
         return found

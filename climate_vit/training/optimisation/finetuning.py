@@ -13,14 +13,11 @@ def initialise(stepper: Stepper, sources: Sequence[Stepper], recipe: Recipe) -> 
     skip: tuple[str, ...] = ()
     if recipe.tune != "decoder":
         skip += ("decoders.",)  # the tokens that they read are about to change
-    if (
-        sources[0].card.objective != recipe.objective
-        and not stepper.card.architecture.predicts_state
-    ):
-        skip += ("head.",)  # it gave states and must now give changes, or the reverse
     source, card = sources[0].card, stepper.card
-    if card.architecture.network and (source.inputs, source.channels) != (
-        card.inputs,
+    if source.objective != card.objective and (source.starts_at_zero or card.starts_at_zero):
+        skip += ("head.",)  # states, changes and corrections are not alike
+    if card.architecture.network and (source.network_inputs, source.channels) != (
+        card.network_inputs,
         card.channels,
     ):
         log.warning(

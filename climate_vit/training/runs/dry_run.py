@@ -18,13 +18,21 @@ from climate_vit.model.step.climatology import term_count
 from climate_vit.model.step.statistics import Statistics
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.options import FLAG
+from climate_vit.tasks import PairedTask
 from climate_vit.training.loop.draws import Draws
 from climate_vit.training.losses.objective import Objective
 from climate_vit.training.optimisation.finetuning import initialise
+from climate_vit.training.runs.paired_selection import PairedSelection
 from climate_vit.training.runs.plan import Plan
 from climate_vit.training.runs.plan_text import Line, as_text, data_lines, model_lines
 from climate_vit.training.runs.selection import Selection
-from climate_vit.training.sizing.footprint import Footprint, ShapesOnly, footprint
+from climate_vit.training.sizing.footprint import (
+    Footprint,
+    PairedShapesOnly,
+    ShapesOnly,
+    Unfitted,
+    footprint,
+)
 
 # Copies of a trained weight beside its gradient: itself, its average, and two of the optimiser.
 _COPIES_IN_TRAINING = 4
@@ -68,6 +76,8 @@ def estimate(plan: Plan, device: torch.device, precision: str, accumulation: int
     weights = _bytes(list(steppers[0].parameters()))
     trained = _bytes([weight for weight in steppers[0].parameters() if weight.requires_grad])
     statistics = _bytes([buffer for stepper in steppers for buffer in stepper.buffers()])
+    if issubclass(task := plan.request.task, PairedTask):
+        statistics += sum(task.estimator.fitted_bytes(stepper.card) for stepper in steppers)
     state = 4 * plan.problem.state_values
     replay = plan.recipe.replay * plan.architecture.past * state
     held = statistics + weights + (_COPIES_IN_TRAINING - 1) * trained
@@ -79,7 +89,7 @@ def estimate(plan: Plan, device: torch.device, precision: str, accumulation: int
     on_cpu = device.type == "cpu"
     peak = in_main_memory + (computing if on_cpu else held)
 
-    arrays = [remaining(s.dataset, s.times("train", "val")) for s in plan.selections]
+    arrays = [remaining(*array) for selection in plan.selections for array in selection.arrays()]
     checkpoint = held + weights + replay
     figures = {
         "updates": _updates(plan, largest, accumulation),
@@ -159,6 +169,7 @@ def _blank_stepper(plan: Plan, selection: Selection) -> Stepper:
         static_moments=ones(2, len(card.statics)),
         cycles=cycles,
         largest_anomaly=ones(count if card.architecture.damping else 0),
+        fitted=Unfitted.fit(card) if card.pairing else {},
     )
     stepper = Stepper(card, statistics)
     if sources := plan.request.sources_for(selection.dataset):
@@ -179,7 +190,14 @@ def _footprint(plan: Plan, selection: Selection, stepper: Stepper, precision: st
         plan.architecture.past,
         dataset.calendar,
     )
+    if isinstance(selection, PairedSelection):
+        moments = dict.fromkeys(("mean", "input_mean", "input_std"), torch.zeros(0))
+        samples = PairedShapesOnly(
+            **vars(samples), **moments, pairing=selection.pairing, reader=selection.inputs
+        )
     task = plan.request.task(samples, recipe, plan.process_group)
+    if isinstance(task, PairedTask):
+        task.estimator = Unfitted
     objective = Objective(stepper, task, plan.trained(roles), seed=0)
     draws = Draws([task], plan.architecture, plan.budget(), seed=0)
     try:

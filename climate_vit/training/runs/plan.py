@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,16 +13,19 @@ from climate_vit.data.conventions.bounds import is_skewed, limits_of
 from climate_vit.errors import InputError
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.card import ModelCard
+from climate_vit.model.pairing import Pairing
 from climate_vit.model.surplus_row import surplus_row_note
 from climate_vit.options import FLAG
 from climate_vit.options.training_keys import Recipe
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.plugins import network_named
+from climate_vit.tasks.paired import PairedTask
 from climate_vit.tasks.task import Roles
 from climate_vit.training.budget import Budget
 from climate_vit.training.climate import trend_of
 from climate_vit.training.losses.errors import error_named
 from climate_vit.training.losses.objective import channel_weights
+from climate_vit.training.runs.paired_selection import PairedSelection
 from climate_vit.training.runs.request import RunRequest
 from climate_vit.training.runs.selection import Selection
 from climate_vit.training.sizing.climate_rules import choose_coarsening, climate_notes
@@ -53,6 +57,9 @@ class Plan:
     ) -> None:
         self.request, self.selections, self.process_group = request, selections, process_group
         largest = max(selections, key=lambda s: s.dataset.grid.size * len(s.dataset.channels))
+        pairing, self._preferred = _pairing_of(largest), {}
+        if pairing and issubclass(request.task, PairedTask) and not request.sources:
+            self._preferred = request.task.preferred_keys(pairing, largest.dataset.grid)
         self.problem = Problem(
             largest.dataset.grid,
             largest.dataset.channels,
@@ -60,16 +67,24 @@ class Plan:
             largest.step,
             min(s.longest_run(s.dataset.times, "train", 1) for s in selections),
             Machine.of(device, process_group.size if request.train["steps"] is None else None),
+            frames=len(pairing.output_offsets) if pairing else 1,
         )
         self.architecture = self._architecture()
         self.fit_to([selection.times("train", "val") for selection in selections])
+
+    def _keys(self, group: str, keys: dict[str, Any]) -> dict[str, Any]:
+        """The keys, with the task's preferences for those that are left open."""
+        preferred = self._preferred.get(group, {})
+        return keys | {key: value for key, value in preferred.items() if keys[key] is None}
 
     def _architecture(self) -> Architecture:
         request = self.request
         if request.sources:
             architecture = Architecture.of(request.model)
         else:
-            architecture = choose_architecture(self.problem, request.model, request.train)
+            architecture = choose_architecture(
+                self.problem, self._keys("model", request.model), self._keys("train", request.train)
+            )
         if request.train["ensemble"] is not None:
             noise = architecture.noise or default_noise(self.problem, architecture)
             architecture = replace(architecture, noise=noise if request.train["ensemble"] else 0)
@@ -96,7 +111,7 @@ class Plan:
             val=min(s.longest_run(own, "val", architecture.past) for s, own in pairs),
         )
         tuning = bool(self.request.sources)
-        keys = self.request.train | {"weights": self._named_weights()}
+        keys = self._keys("train", self.request.train) | {"weights": self._named_weights()}
         recipe, self.notes = choose_recipe(self.problem, architecture, keys, longest, tuning)
         error_named(recipe.loss)
         devices = self.process_group.size
@@ -169,6 +184,9 @@ class Plan:
         )
         if sources:
             card = _following(card, [source.card for source in sources])
+        if pairing := _pairing_of(selection):
+            # Without a trend, no date tells the model how warm the climate is.
+            card = replace(card, pairing=pairing, diagnostics=card.channels, trend=())
         card = replace(card, coarsening=choose_coarsening(card))
         if self.request.frozen:
             card = _around_frozen(card, self.request.frozen.card)
@@ -178,10 +196,15 @@ class Plan:
         return replace(card, training={"notes": notes})
 
 
+def _pairing_of(selection: Selection) -> Pairing | None:
+    return selection.pairing if isinstance(selection, PairedSelection) else None
+
+
 def _following(card: ModelCard, sources: Sequence[ModelCard]) -> ModelCard:
     """What the model in `init=` has seen, in any of its datasets, this one has seen too."""
     ancestry = tuple(dict.fromkeys(period for source in sources for period in source.seen))
-    return replace(card.having_seen("init", sources), trend=sources[0].trend, ancestry=ancestry)
+    trend = card.trend if sources[0].pairing else sources[0].trend
+    return replace(card.having_seen("init", sources), trend=trend, ancestry=ancestry)
 
 
 def _around_frozen(card: ModelCard, frozen: ModelCard) -> ModelCard:

@@ -23,12 +23,21 @@ def data_lines(card: ModelCard) -> list[Line]:
     def names(channels: Sequence[Channel]) -> str:
         return ", ".join(map(str, channels))
 
+    grid = f"{card.grid}, every {Calendar(card.calendar).format_step(card.step)}"
+    if pairing := card.pairing:
+        on_grid = f" on {pairing.grid}" if pairing.grid.size > 1 else ""
+        return [
+            ("Inputs", names(pairing.channels) + on_grid),
+            ("Outputs", names(card.channels) + (" (simulated)" if card.simulated else "")),
+            ("Static", names(card.statics)),
+            ("Grid", grid),
+        ]
     return [
         ("Channels", names(card.prognostic) + (" (simulated)" if card.simulated else "")),
         ("Diagnostics", names(card.diagnostics)),
         ("Forcings", names(card.forcings)),
         ("Static", names(card.statics)),
-        ("Grid", f"{card.grid}, every {Calendar(card.calendar).format_step(card.step)}"),
+        ("Grid", grid),
     ]
 
 
@@ -54,7 +63,8 @@ def _describe_model(architecture: Architecture, steppers: Sequence[Stepper]) -> 
             f"({architecture.backbone}), width {architecture.width}, depth {architecture.depth}, "
             f"heads {architecture.heads}, patch size {architecture.patch_size}"
         )
-    text = f"{architecture.name} {network}, history {architecture.past}: "
+    history = "" if steppers[0].card.pairing else f", history {architecture.past}"
+    text = f"{architecture.name} {network}{history}: "
     text += f"{total / 1e6:.2f} M weights"
     if trained < total:
         text += f", {trained:,} of them trained"
@@ -71,7 +81,9 @@ def _describe_budget(plan: Plan, device: str) -> str:
     if plan.process_group.size > 1:
         device = f"{plan.process_group.size} x {device}"
     steps = "1 step" if recipe.rollout == 1 else f"up to {recipe.rollout} steps"
-    text += f" on {device}; batch size {recipe.batch_size}, rollouts of {steps}"
+    text += f" on {device}; batch size {recipe.batch_size}"
+    if plan.request.task.rolls_out:
+        text += f", rollouts of {steps}"
     if recipe.replay:
         text += " by replay"
     if recipe.ensemble:

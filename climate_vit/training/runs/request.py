@@ -40,6 +40,7 @@ class RunRequest:
             )
             if train["ensemble"] or model["noise"]:
                 model, train = _ensemble_keys(model, train, config["given"])
+            model = _with_task_keys(model, task_named(train["objective"]), config)
         if train["time"] is not None:
             train = train | {"time": parse_duration(train["time"], "train.time")}
         return cls(model, train, sources)
@@ -81,6 +82,23 @@ def _require_one_choice(config: dict[str, Any], is_ensemble: bool) -> None:
         )
 
 
+def _with_task_keys(
+    model: dict[str, Any], task: type[Task], config: dict[str, Any]
+) -> dict[str, Any]:
+    """The `model.*` keys, with those that the task fixes in place of a preset's or of `init=`."""
+    for key, value in task.model_keys.items():
+        if f"model.{key}" in config["given"] and config["model"][key] not in (None, value):
+            raise InputError(
+                f"model.{key} is {config['model'][key]}, but task={task.name} makes no step in "
+                f"time, and always has {value}. Leave it out."
+            )
+    if config["train"]["tune"] == "decoder" and not task.rolls_out:
+        raise InputError(
+            f"train.tune=decoder is for forecasts, not task={task.name}. Leave it out."
+        )
+    return model | dict(task.model_keys)
+
+
 def _ensemble_keys(
     model: dict[str, Any], train: dict[str, Any], given: list[str]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -101,6 +119,8 @@ def _fine_tuning_keys(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The source's architecture, and its model's recipe with the user's changes."""
     architecture, given = source.card.architecture, config["given"]
+    if config["train"]["tune"] == "decoder" and source.card.pairing:
+        raise InputError("train.tune=decoder needs a forecaster in init=. Use train.tune=all.")
     if config["train"]["tune"] == "decoder" and architecture.noise:
         raise InputError("train.tune=decoder needs a single forecast, and init= is an ensemble.")
     if config["train"]["tune"] == "decoder" and architecture.network:

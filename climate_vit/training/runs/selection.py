@@ -47,17 +47,11 @@ class Selection:
         For a further dataset, `first` is the selection of the first one.
         """
         read_options = ReadOptions.from_keywords(keys)
-        if before and before.get("equal_months"):
-            read_options = replace(read_options, equal_months=True)
         frozen = request.frozen.card if request.frozen else None
-        catalogue = open_catalogue(
-            data, frozen.read_options.updated(read_options) if frozen else read_options
-        )
-        # A continued run reads its files as it did when it began.
-        if not before:
-            catalogue.require_members(read_options.member)
-            catalogue = catalogue.in_equal_months()
+        catalogue = open_training_data(data, read_options, before, frozen)
         source = request.sources[0].card if request.sources else None
+        if source and source.pairing:
+            source = None  # its channels had roles that a forecaster's do not
         known = (
             before["variables"] if before else [c.name for c in source.channels] if source else []
         )
@@ -67,7 +61,7 @@ class Selection:
             roles = _roles(catalogue, keys, source, known)
         roles = request.task.roles(roles)
         dataset = GriddedDataset(catalogue, [*roles.outputs, *roles.forcings])
-        step = _step_of(dataset)
+        step = step_of(dataset)
         require_maps(dataset, roles.outputs)
         if frozen and not (_can_run_on(frozen, dataset.grid) and step == frozen.step):
             raise InputError(
@@ -106,6 +100,10 @@ class Selection:
         times = self.dataset.times
         return np.asarray(times[np.any([self.periods[name].holds(times) for name in splits], 0)])
 
+    def arrays(self) -> list[tuple[GriddedDataset, np.ndarray]]:
+        """What must be prepared for training: each dataset, with its times."""
+        return [(self.dataset, self.times("train", "val"))]
+
     def longest_run(self, times: np.ndarray, split: str, history: int) -> int:
         """The longest rollout that a third of a period's samples among `times` still allow."""
         behind, ahead = unbroken_runs(times[self.periods[split].holds(times)], self.step)
@@ -124,13 +122,31 @@ class Selection:
             )
 
 
+def open_training_data(
+    data: Data,
+    read_options: ReadOptions,
+    before: dict[str, Any] | None,
+    frozen: ModelCard | None = None,
+) -> Catalogue:
+    """A continued run reads its files as it did `before`, and a frozen model as in its training."""
+    if before and before.get("equal_months"):
+        read_options = replace(read_options, equal_months=True)
+    catalogue = open_catalogue(
+        data, frozen.read_options.updated(read_options) if frozen else read_options
+    )
+    if before:
+        return catalogue
+    catalogue.require_members(read_options.member)
+    return catalogue.in_equal_months()
+
+
 def _can_run_on(frozen: ModelCard, grid: Grid) -> bool:
     """Earlier light decoders know their own grid alone."""
     takes_others = bool({"crop", "resolution"} & set(frozen.architecture.accepts))
     return grid.matches(frozen.grid) or (takes_others and not frozen.decoded)
 
 
-def _names(value: object) -> list[str]:
+def channel_names(value: object) -> list[str]:
     return [str(name) for name in (value if isinstance(value, list) else [value])]
 
 
@@ -142,7 +158,7 @@ def _roles(
     By default, accumulations are those among `known`, the channels of an earlier model or run.
     """
     named = {
-        key: catalogue.pick(_names(keys[key]), f"data.{key}") if keys[key] != [] else []
+        key: catalogue.pick(channel_names(keys[key]), f"data.{key}") if keys[key] != [] else []
         for key in ("diagnostics", "forcings")
         if keys[key] is not None
     }
@@ -151,7 +167,7 @@ def _roles(
         prefer = [*known, *(channel.name for channel in in_roles)]
         variables, taken = catalogue.pick(None, "data.variables", prefer=prefer), in_roles
     else:
-        variables = catalogue.pick(_names(keys["variables"]), "data.variables")
+        variables = catalogue.pick(channel_names(keys["variables"]), "data.variables")
         taken = [*in_roles, *variables]
     forcings, diagnostics = named.get("forcings", []), named.get("diagnostics", [])
     if source and "forcings" not in named:
@@ -175,12 +191,15 @@ def _roles(
 def _with_decoders(catalogue: Catalogue, keys: dict[str, Any], frozen: ModelCard) -> Roles:
     """The frozen model's roles, and the new channels as further diagnostics."""
     catalogue.require(frozen.all_channels, "the model in init=")
-    if keys["forcings"] and set(catalogue.pick(_names(keys["forcings"]), "data.forcings")) != set(
-        frozen.forcings
-    ):
+    if keys["forcings"] and set(
+        catalogue.pick(channel_names(keys["forcings"]), "data.forcings")
+    ) != set(frozen.forcings):
         raise InputError("A frozen model reads no new input. Leave data.forcings out.")
     given = [
-        name for key in ("variables", "diagnostics") if keys[key] for name in _names(keys[key])
+        name
+        for key in ("variables", "diagnostics")
+        if keys[key]
+        for name in channel_names(keys[key])
     ]
     known = [channel.name for channel in frozen.all_channels]
     wanted = catalogue.pick(given or None, "data.variables", prefer=known)
@@ -193,7 +212,7 @@ def _with_decoders(catalogue: Catalogue, keys: dict[str, Any], frozen: ModelCard
     return Roles((*frozen.channels, *new), (*frozen.diagnostics, *new), frozen.forcings)
 
 
-def _step_of(dataset: GriddedDataset) -> int:
+def step_of(dataset: GriddedDataset) -> int:
     if dataset.step is None:
         spans = [
             f"{channel} ({dataset.calendar.between(*dataset.times_of(channel)[[0, -1]])})"

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 
 from climate_vit.console import log
+from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.start_times import complete_starts, gaps
 from climate_vit.data.audit.placement import WAY_OUT
 from climate_vit.data.prepared.array import Prepared
 from climate_vit.data.prepared.statistics import sampled_change
-from climate_vit.data.prepared.summary import summary_of
+from climate_vit.data.prepared.summary import Summary, summary_of
 from climate_vit.errors import InputError, listing
 from climate_vit.forecast.transferred_statistics import (
     around_frozen,
@@ -32,8 +33,23 @@ from climate_vit.training.runs.plan import Plan
 from climate_vit.training.runs.selection import Selection
 from climate_vit.training.sizing.climate_rules import cycle_times, limiter_times
 
-_DIGESTED_STATES = 32
+DIGESTED_STATES = 32
 _UNAUDITED = "The training data was not audited (data.audit=false)."
+
+
+def audited(prepared: Prepared, dataset: GriddedDataset, training: np.ndarray) -> Summary:
+    """The summary of an array, with its faults told. `training` marks the times of training."""
+    summary = summary_of(prepared, dataset, training)
+    if not summary.is_mendable:
+        raise InputError(summary.refusal)
+    for finding in (*summary.findings, *summary.misplacements):
+        log.warning(finding)
+    if summary.faulty.any():
+        log.warning(
+            f"{summary.faulty.sum():,} time(s) of {dataset.label} fail the audit, and are left "
+            f"out of the samples and the statistics. {WAY_OUT}"
+        )
+    return summary
 
 
 class TrainingSet:
@@ -44,17 +60,8 @@ class TrainingSet:
 
     def __init__(self, selection: Selection, prepared: Prepared) -> None:
         self.selection, self.prepared, dataset = selection, prepared, selection.dataset
-        summary = summary_of(prepared, dataset, selection.periods["train"].holds(prepared.times))
-        if not summary.is_mendable:
-            raise InputError(summary.refusal)
-        for finding in (*summary.findings, *summary.misplacements):
-            log.warning(finding)
+        summary = audited(prepared, dataset, selection.periods["train"].holds(prepared.times))
         self._faulty = prepared.times[summary.faulty]
-        if len(self._faulty):
-            log.warning(
-                f"{len(self._faulty):,} time(s) of {dataset.label} fail the audit, and are left "
-                f"out of the samples and the statistics. {WAY_OUT}"
-            )
         moments = summary.statistics
         # Half the size, and all that a model keeps of it.
         self._moments = replace(moments, mean=moments.mean.astype(np.float32))
@@ -95,12 +102,12 @@ class TrainingSet:
         digest.update(self.clean.tobytes())
         digest.update(self._moments.mean.data)
         count, columns = len(self.prepared.times), range(self.prepared.shape[1])
-        for row in range(0, count, -(-count // _DIGESTED_STATES)):
+        for row in range(0, count, -(-count // DIGESTED_STATES)):
             digest.update(self.prepared.read(np.array(row), columns).data)
 
     def stepper(self, plan: Plan, state: State | None, number: int) -> Stepper:
         """An untrained network, with the statistics of a checkpoint, of `init=` or of this data."""
-        dataset, frozen = self.selection.dataset, plan.request.frozen
+        dataset = self.selection.dataset
         source = next(iter(plan.request.sources_for(dataset)), None)
         statics = inherited_statics(source, dataset.grid, self._statics, self._static_maps)
         card = plan.card(self.selection, self.roles, statics.channels)
@@ -112,6 +119,12 @@ class TrainingSet:
             return Stepper(card, stored_statistics(card, stored, number))
         mean, std, tendency_std = self._own_moments(card)
         statistics = Statistics(mean, std, tendency_std, statics.maps, statics.moments)
+        return self._fitted(card, statistics, plan)
+
+    def _fitted(self, card: ModelCard, statistics: Statistics, plan: Plan) -> Stepper:
+        """An untrained model, with all that is fitted before training added to its statistics."""
+        frozen, sources = plan.request.frozen, plan.request.sources_for(self.selection.dataset)
+        source = next((each for each in sources if not each.card.pairing), None)
         if source:
             statistics = inherited_moments(source, card, statistics)
         samples = self.samples("train", 1)

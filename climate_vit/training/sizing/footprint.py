@@ -14,7 +14,10 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
 from climate_vit.channels import Channel
+from climate_vit.model.card import ModelCard
 from climate_vit.model.step.stepper import Stepper
+from climate_vit.tasks.estimator import Estimator
+from climate_vit.tasks.paired_samples import InputMaps, PairedSamples
 from climate_vit.tasks.samples import BatchInfo, Draw, Samples
 from climate_vit.training.loop.draws import Draws
 from climate_vit.training.losses.objective import Objective
@@ -30,6 +33,36 @@ class ShapesOnly(Samples):
 
     def forcings(self, times: Tensor) -> Tensor:
         return self.read(np.empty(times.shape), self.forcing_channels)
+
+
+class PairedShapesOnly(ShapesOnly, PairedSamples):
+    """Paired samples that read nothing."""
+
+    def inputs(self, anchors: np.ndarray) -> InputMaps:
+        pairing = self.pairing
+        shape = len(pairing.input_offsets), len(pairing.channels), *pairing.grid.shape
+        return InputMaps(torch.empty(len(anchors), *shape), torch.tensor(anchors), self.calendar)
+
+
+class Unfitted(Estimator):
+    """Stands for any task's estimator before its fit. Its maps have the right shapes."""
+
+    @classmethod
+    def fit(cls, card: ModelCard, *_: Any, **__: Any) -> dict[str, Tensor]:
+        features = len(card.network_inputs)
+        return {"feature_moments": torch.ones(2, features), "unit": torch.ones(len(card.channels))}
+
+    def first_guess(self, inputs: InputMaps) -> Tensor:
+        return self._maps(inputs, len(self.card.channels))
+
+    def features(self, inputs: InputMaps, guess: Tensor) -> Tensor:
+        return self._maps(inputs, len(self.pairing.features))
+
+    def baseline(self, name: str, inputs: InputMaps) -> Tensor:
+        return self.first_guess(inputs)
+
+    def _maps(self, inputs: InputMaps, count: int) -> Tensor:
+        return torch.empty(*self.valid_times(inputs).shape, count, *self.card.grid.shape)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,11 @@ class Machine:
 
 @dataclass(frozen=True)
 class Problem:
-    """The data and the machine. `longest_run` is the most steps that training has in a row."""
+    """The data and the machine.
+
+    longest_run: the most steps that training has in a row
+    frames: how often the network runs for one sample, where that has outputs at several times
+    """
 
     grid: Grid
     channels: Sequence[Channel]
@@ -64,6 +68,7 @@ class Problem:
     step: int
     longest_run: int
     machine: Machine
+    frames: int = 1
 
     @property
     def years(self) -> float:
@@ -117,11 +122,11 @@ class Problem:
         """The time of a forward and backward pass. Counted `operations` replace the formula."""
         moved = self.state_values * (architecture.past + 1)
         computing = (operations or self.operations(architecture)) / self.machine.speed
-        return computing + moved / self.machine.throughput
+        return self.frames * (computing + moved / self.machine.throughput)
 
     def batch_size(self, architecture: Architecture) -> int:
         tokens = max(self.all_tokens(architecture), self.state_values / _VALUES_PER_BATCH_TOKEN)
-        fitting = self.machine.batch_tokens / tokens
+        fitting = self.machine.batch_tokens / tokens / self.frames
         return int(min(2 ** max(round(math.log2(fitting)), 0), 64)) * self.machine.devices
 
     def rollout_bytes(self, architecture: Architecture, steps: int) -> float:

@@ -1,0 +1,100 @@
+"""The coarse inputs of a downscaling: their anomalies, their warmth, and their interpolation."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from climate_vit.channels import Channel
+from climate_vit.grid import Grid
+from climate_vit.grid.interpolation import Interpolator, fill_missing
+from climate_vit.model.card import ModelCard
+
+_SURFACE = 1013  # hPa
+
+
+def is_temperature(channel: Channel) -> bool:
+    return channel.units == "K"
+
+
+def coarse_map_tensors(card: ModelCard, mean: Tensor) -> dict[str, Tensor]:
+    """What `CoarseMaps` needs. `mean` is the inputs' (input, row, column), NaN where masked."""
+    assert card.pairing
+    cells = np.arange(card.pairing.grid.size, dtype=np.float64).reshape(mean.shape[1:])
+    nearest = np.stack(
+        [fill_missing(np.where(mask, np.nan, cells)) for mask in mean.isnan().numpy()]
+    )
+    corners, weights = _bilinear(card.pairing.grid, card.grid)
+    return {
+        "input_mean": mean,
+        "nearest": torch.from_numpy(nearest).flatten(1).long(),
+        "corners": corners,
+        "corner_weights": weights,
+    }
+
+
+def _bilinear(coarse: Grid, fine: Grid) -> tuple[Tensor, Tensor]:
+    """(4, fine cell): the coarse cells around each fine one, and their weights."""
+    matrix = Interpolator(coarse, *np.broadcast_arrays(*fine.places), snap=True).matrix()
+    cells, weights = (torch.tensor(each).view(-1, 4).T for each in (matrix.indices, matrix.data))
+    return cells.long().contiguous(), weights.float().contiguous()
+
+
+class CoarseMaps:
+    """One batch of inputs. A masked cell takes the value of the nearest other.
+
+    values: physical (sample, input, row, column)
+    warmth: (sample, input, 1, 1), the mean anomaly of a temperature over the map; else 0
+    anomalies: from each cell's mean in training, less the warmth
+
+    All that is learnt reads the anomalies, which a uniform warming does not change.
+    """
+
+    def __init__(self, card: ModelCard, fitted: Mapping[str, Tensor], maps: Tensor) -> None:
+        assert card.pairing
+        self._card, self._fitted, self._inputs = card, fitted, card.pairing.channels
+        self.values = self._filled(maps)
+        anomalies = self.values - self._filled(fitted["input_mean"][None])
+        warms = maps.new_tensor([is_temperature(channel) for channel in self._inputs])
+        self.warmth = anomalies.mean((2, 3), keepdim=True) * warms[:, None, None]
+        self.anomalies = anomalies - self.warmth
+
+    def _filled(self, maps: Tensor) -> Tensor:
+        return maps.flatten(2).take_along_dim(self._fitted["nearest"][None], 2).view_as(maps)
+
+    def refined(self, maps: Tensor) -> Tensor:
+        """Coarse (sample, channel, row, column), interpolated bilinearly to the fine grid."""
+        corners = maps.flatten(2)[:, :, self._fitted["corners"]]
+        return (corners * self._fitted["corner_weights"]).sum(2).unflatten(2, self._card.grid.shape)
+
+    def of_outputs(self, maps: Tensor, otherwise: float) -> Tensor:
+        """(sample, input, ...) to (sample, output, ...), with `otherwise` where no input has it."""
+        places = [own_input(channel, self._inputs) for channel in self._card.channels]
+        padded = torch.cat([maps, torch.full_like(maps[:, :1], otherwise)], 1)
+        return padded[:, [-1 if place is None else place for place in places]]
+
+    @property
+    def output_warmth(self) -> Tensor:
+        """(sample, output, 1, 1): for each temperature, the warmth of the most similar input."""
+        places = [_warming_input(channel, self._inputs) for channel in self._card.channels]
+        padded = torch.cat([self.warmth, torch.zeros_like(self.warmth[:, :1])], 1)
+        return padded[:, [-1 if place is None else place for place in places]]
+
+
+def own_input(output: Channel, inputs: tuple[Channel, ...]) -> int | None:
+    """The place of the input that is the coarse form of an output."""
+    return inputs.index(output) if output in inputs else None
+
+
+def _warming_input(output: Channel, inputs: tuple[Channel, ...]) -> int | None:
+    """The output's own input, or else the temperature that is nearest in height."""
+    temperatures = [channel for channel in inputs if is_temperature(channel)]
+    if not (is_temperature(output) and temperatures):
+        return None
+
+    def distance(channel: Channel) -> tuple[bool, float, bool]:
+        apart = abs((channel.level or _SURFACE) - (output.level or _SURFACE))
+        return channel != output, apart, channel.variable not in ("t2m", "t")
+
+    return inputs.index(min(temperatures, key=distance))
