@@ -14,6 +14,7 @@ import xarray as xr
 from climate_vit.data.conventions.date_decoding import TimeCoder
 from climate_vit.data.conventions.naming import shortened
 from climate_vit.data.readers.sources import DATA_SUFFIXES, Source, find_sources, is_url
+from climate_vit.data.readers.yearly_tables import open_yearly_table
 from climate_vit.errors import ClimateVitError, InputError
 from climate_vit.retries import is_denial
 
@@ -82,6 +83,8 @@ def _open(source: Source) -> list[Opened]:
 
         logging.getLogger("cfgrib").setLevel(logging.CRITICAL)
         return [Opened(source, *open_grib(source, **_DECODING))]
+    if source.format == "table":
+        return [Opened(source, [open_yearly_table(Path(source.location), source.label)])]
     if source.format == "zarr":
         from climate_vit.data.readers.local_store import open_local_store
 

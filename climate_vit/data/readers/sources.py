@@ -22,7 +22,7 @@ from climate_vit.privacy import split_login, without_credentials
 MOST_FILES = 200_000
 MOST_UNPACKED_BYTES = 50 * 10**9
 
-Format = Literal["netcdf", "grib", "zarr", "remote", "memory"]
+Format = Literal["netcdf", "grib", "zarr", "table", "remote", "memory"]
 
 _SIGNATURES: dict[bytes, Format | Literal["zip"]] = {
     b"CDF\x01": "netcdf",
@@ -35,6 +35,7 @@ _SIGNATURES: dict[bytes, Format | Literal["zip"]] = {
 _NETCDF_SUFFIXES = (".nc", ".nc4", ".nc3", ".cdf", ".netcdf")
 _GRIB_SUFFIXES = (".grib", ".grb", ".grib1", ".grib2", ".grb2")
 DATA_SUFFIXES = _NETCDF_SUFFIXES + _GRIB_SUFFIXES
+_TABLE_SUFFIXES = (".csv", ".tsv")
 _UNFINISHED_SUFFIXES = (".part", ".partial", ".crdownload", ".download", ".tmp")
 # What a shell names too when it expands `folder/*`.
 _BESIDE_DATA = re.compile(r"(README|LICEN[CS]E)(\.md|\.txt)?|.*\.idx", re.IGNORECASE)
@@ -139,7 +140,8 @@ def find_sources(arguments: Iterable[str | os.PathLike[str]]) -> list[Source]:
         if not _BESIDE_DATA.fullmatch(os.path.basename(argument)):
             raise InputError(
                 f"{argument} is not NetCDF, GRIB, Zarr or a zip of them, or is an unfinished "
-                "download. Leave it out: name only the gridded files, or their folder. A table of "
+                "download. Leave it out: name only the gridded files, or their folder. Save a "
+                "table of yearly series as CSV, in a file ending in .csv. A table of "
                 f"stations goes to evaluate, as {FLAG.stations}."
             )
         log.info(f"Passing over {argument}: it describes data, and holds none.")
@@ -175,7 +177,7 @@ def _expand(argument: str) -> Iterator[Source]:
         if not matches:
             raise InputError(f"{argument}: no such file or folder. Check the path.")
         for match in matches:
-            yield from _search(match, named=False)
+            yield from _search(match, named=argument.lower().endswith(_TABLE_SUFFIXES))
 
 
 def _matches(pattern: Path) -> list[Path]:
@@ -223,6 +225,8 @@ def _file(path: Path, label: str, named: bool, inside_zip: bool = False) -> Iter
     kind = _SIGNATURES.get(head)
     if kind is None and head and suffix in _GRIB_SUFFIXES:
         kind = "grib"  # A bulletin header may precede the first message.
+    if kind is None and named and suffix in _TABLE_SUFFIXES:
+        kind = "table"  # A folder may hold any table, so only a named one is read.
     if kind == "zip":
         if not inside_zip and (expected or suffix in (".zip", "")):
             yield from _unpack(path, label)
