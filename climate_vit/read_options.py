@@ -15,6 +15,7 @@ TABLES = ("rename", "units", "accumulation")
 UNUSED = "unused"  # data.rename.NAME=unused leaves a variable out
 SINCE_START = "start"
 FOR_FORECASTS = "forecast."
+GRID, EARTH = "grid", "earth"  # what winds are relative to
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class ReadOptions:
     units: dict[str, str] = option({}, "the unit of each variable, in place of what the files say")
     accumulation: dict[str, str] = option(
         {}, "the accumulation period of each variable: 6h, 1d-after, start, daily or 6h-buckets"
+    )
+    winds: str | None = option(
+        None, "what winds are relative to, where a projected file does not say: grid or earth"
     )
     audit: bool | None = option(
         None, "false trusts data that the audit calls misplaced or in a wrong unit"
@@ -73,7 +77,11 @@ class ReadOptions:
             if name.startswith(FOR_FORECASTS)
         }
         return ReadOptions(
-            rename=self.rename, units=self.units, accumulation=accumulation, audit=self.audit
+            rename=self.rename,
+            units=self.units,
+            accumulation=accumulation,
+            winds=self.winds,
+            audit=self.audit,
         )
 
     def to_store(self) -> "ReadOptions":
@@ -117,6 +125,13 @@ def _parse(key: str, value: Any) -> Any:
         raise InputError(f"data.audit: '{value}' is neither true nor false.")
     if key in ("audit", "equal_months"):
         return str(value).lower() == "true"
+    if key == "winds":
+        if value not in (GRID, EARTH):
+            raise InputError(
+                f"data.winds: '{value}' is neither {GRID} (along the grid's axes) nor {EARTH} "
+                "(eastward and northward)."
+            )
+        return value
     if key == "region":
         text = value if isinstance(value, str) else str(value).replace("'", "")
         return parse_region(text, "data.region").name

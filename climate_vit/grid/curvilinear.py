@@ -55,10 +55,15 @@ class CurvilinearGrid(PlaneGrid):
     @cached_property
     def _padded(self) -> np.ndarray:
         """The centres as vectors, continued by one cell on every side."""
-        widths = (1, 1), (1, 1), (0, 0)
-        return _normalised(
-            np.pad(unit_vectors(*self.places), widths, "reflect", reflect_type="odd")
-        )
+        padded = _continued(_continued(unit_vectors(*self.places)).swapaxes(0, 1)).swapaxes(0, 1)
+        return _normalised(padded)
+
+    @property
+    def folded(self) -> np.ndarray:
+        """Which squares between four centres are turned over, or have no area."""
+        centres = self._padded[1:-1, 1:-1]
+        here, right, above = centres[:-1, :-1], centres[:-1, 1:], centres[1:, :-1]
+        return np.asarray(np.vecdot(here, np.cross(right - here, above - here)) <= 0)
 
     @cached_property
     def corners(self) -> np.ndarray:
@@ -145,6 +150,13 @@ class CurvilinearGrid(PlaneGrid):
 
     def __str__(self) -> str:
         return self._described("curvilinear", f"about {KM_PER_DEGREE * self.spacing:.3g} km")
+
+
+def _continued(values: np.ndarray) -> np.ndarray:
+    """One more entry at each end of the first axis, on the parabola through the outer three."""
+    weights = {1: [1], 2: [2, -1]}.get(len(values), [3, -3, 1])
+    before, after = (np.tensordot(weights, end[:3], 1)[None] for end in (values, values[::-1]))
+    return np.concatenate([before, values, after])
 
 
 def _normalised(vectors: np.ndarray) -> np.ndarray:

@@ -9,9 +9,7 @@ import numpy as np
 from climate_vit.grid.axis import axis_at, block_centres, cell_edges, clean
 from climate_vit.grid.base import Coordinate, Index
 from climate_vit.grid.plane import PlaneGrid, unit_vectors, without_jump
-from climate_vit.grid.projection import Projection
-
-GRID_MAPPING = "crs"  # the variable that holds a file's projection
+from climate_vit.grid.projection import GRID_MAPPING, Projection
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +33,7 @@ class ProjectedGrid(PlaneGrid):
 
     @property
     def dims(self) -> tuple[str, str]:
-        return ("rlat", "rlon") if self.projection.is_rotated else ("y", "x")
+        return self.projection.dims
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -81,17 +79,7 @@ class ProjectedGrid(PlaneGrid):
         return type(self)(self.projection, y, x)
 
     def coordinates(self) -> dict[str, Coordinate]:
-        names, units = ("projection_y_coordinate", "projection_x_coordinate"), "m"
-        if self.projection.is_rotated:
-            names, units = ("grid_latitude", "grid_longitude"), "degrees"
-        axes: dict[str, Coordinate] = {
-            dim: ((dim,), values, {"standard_name": name, "units": units, "axis": axis})
-            for dim, values, name, axis in zip(
-                self.dims, (self.y, self.x), names, "YX", strict=True
-            )
-        }
-        mapping: Coordinate = (), np.array(0, np.int32), dict(self.projection.attributes)
-        return axes | super().coordinates() | {GRID_MAPPING: mapping}
+        return self.projection.coordinates(self.y, self.x) | super().coordinates()
 
     @property
     def map_attributes(self) -> dict[str, str]:

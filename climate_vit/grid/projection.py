@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from climate_vit.grid.base import Coordinate
+
 if TYPE_CHECKING:
     import pyproj
 
+GRID_MAPPING = "crs"  # the variable that holds a file's projection
 LAMBERT, STEREOGRAPHIC = "lambert_conformal_conic", "polar_stereographic"
 MERCATOR, ROTATED = "mercator", "rotated_latitude_longitude"
 _TITLES = {LAMBERT: "Lambert conformal", MERCATOR: "Mercator", ROTATED: "rotated pole"}
@@ -68,6 +71,21 @@ class Projection:
             return 360.0 if self.is_rotated else None
         middle = self.attributes.get("longitude_of_projection_origin", 0.0)
         return 4 * float(np.ptp(self.to_plane(0.0, [middle, middle + 90.0])[1]))
+
+    @property
+    def dims(self) -> tuple[str, str]:
+        return ("rlat", "rlon") if self.is_rotated else ("y", "x")
+
+    def coordinates(self, y: np.ndarray, x: np.ndarray) -> dict[str, Coordinate]:
+        """The two axes and the grid mapping, as a CF file has them."""
+        names, units = ("projection_y_coordinate", "projection_x_coordinate"), "m"
+        if self.is_rotated:
+            names, units = ("grid_latitude", "grid_longitude"), "degrees"
+        axes: dict[str, Coordinate] = {
+            dim: ((dim,), values, {"standard_name": name, "units": units, "axis": letter})
+            for dim, values, name, letter in zip(self.dims, (y, x), names, "YX", strict=True)
+        }
+        return axes | {GRID_MAPPING: ((), np.array(0, np.int32), dict(self.attributes))}
 
     def __str__(self) -> str:
         return _TITLES.get(self.name, self.name.replace("_", " "))

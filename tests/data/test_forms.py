@@ -201,10 +201,10 @@ def test_hectopascals_labelled_as_pascals_are_refused_until_relabelled(tmp_path)
     assert_is_source(cv.open_fields(path, units={"msl": "hPa"}))
 
 
-def test_a_curvilinear_grid_is_refused():
+def test_places_that_form_no_grid_are_refused():
     plane = np.ones((3, 4))
     coordinates = {"lat": (("y", "x"), plane), "lon": (("y", "x"), plane)}
-    with pytest.raises(cv.InputError, match="projected"):
+    with pytest.raises(cv.InputError, match="form no grid"):
         cv.open_fields(xr.Dataset({"t2m": (("y", "x"), plane)}, coordinates))
 
 
@@ -245,8 +245,7 @@ def test_real_grib(real_data, name, expected):
 @pytest.mark.parametrize(
     ("name", "advice"),
     [
-        ("lambert_grid", "projected"),
-        ("reduced_gg", "reduced"),
+        ("reduced_gg", "list of points"),
         ("era5-levels-members", "data.member"),
     ],
 )

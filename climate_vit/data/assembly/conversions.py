@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from climate_vit.data.assembly.segments import to_units
+from climate_vit.data.conventions.spellings import DERIVATION
 from climate_vit.data.conventions.time_coordinates import is_time, times_of
 from climate_vit.data.readers.accumulation_periods import Basis
 from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.data.readers.fields import Field, usable_times
 from climate_vit.errors import InputError
+from climate_vit.grid import LatLonGrid
 from climate_vit.times import format_duration
 
 
@@ -35,6 +37,11 @@ def _of_values(field: Field) -> Iterator[str]:
     elif not field.accumulated and field.name not in (channel.variable, channel.name):
         name = channel.variable if "level" in field.axes.dims else channel.name
         yield f"{field.name}: read as {name}"
+    if derivation := field.variable.encoding.get(DERIVATION):
+        yield f"{field.name}: {derivation}"
+    if field.other_wind:
+        angle = field.axes.layout.largest_angle
+        yield f"{field.name}: turned from the grid's axes to true north, by up to {angle:.1f}°"
     try:
         conversion = to_units(field, channel)
     except InputError:
@@ -52,6 +59,8 @@ def _of_values(field: Field) -> Iterator[str]:
             yield f"{field.name}: the month's mean of daily sums, by its GRIB step type"
         elif basis is Basis.MESSAGES:
             yield f"{field.name}: sums over the intervals that its GRIB messages give"
+        elif basis is Basis.RUN:
+            yield f"{field.name}: a running total, whose differences give the sum over each step"
         elif basis is not Basis.NAME and accumulated.periods.any():
             yield f"{field.name}: sums over {covered} before each time, by {basis.value}"
     if field.moved:
@@ -65,18 +74,28 @@ def _is_unrounded(field: Field) -> bool:
     return not np.array_equal(times_of(clock, calendar), calendar.seconds(clock.values))
 
 
-def _of_axes(field: Field) -> Iterator[str]:
-    axes, layout = field.axes, field.axes.layout
-    for role, dim in axes.dims.items():
-        if dim != role and role != "version":
-            yield f"axis {dim}: read as {role}"
+def _of_grid(field: Field) -> Iterator[str]:
+    layout, columns = field.axes.layout, field.dataset[field.axes.dims["longitude"]]
+    row_name, column_name = layout.grid.dims
+    yield from layout.notes
     if np.any(np.diff(layout.rows) != 1):
-        yield "latitude: put in ascending order"
-    stored = field.dataset[axes.dims["longitude"]].values
-    if len(stored) > len(layout.columns):
+        yield f"{row_name}: put in ascending order"
+    if not isinstance(layout.grid, LatLonGrid):
+        if np.any(np.diff(layout.columns) != 1):
+            yield f"{column_name}: put in ascending order"
+    elif len(columns) > len(layout.columns):
         yield "longitude: the repeated meridian dropped"
-    elif np.abs(stored - layout.grid.places[1]).max() > 0.01:
+    elif columns.name in columns.coords and np.abs(columns - layout.grid.longitude).max() > 0.01:
         yield f"longitude: put in order from {layout.grid.extent.west:g}"
+
+
+def _of_axes(field: Field) -> Iterator[str]:
+    axes = field.axes
+    names = dict(zip(("latitude", "longitude"), axes.layout.grid.dims, strict=True))
+    for role, dim in axes.dims.items():
+        if dim != names.get(role, role) and role != "version":
+            yield f"axis {dim}: read as {names.get(role, role)}"
+    yield from _of_grid(field)
     if "level" in axes.dims and field.dataset[axes.dims["level"]].max() > 1100:
         yield "level: Pa converted to hPa"
     if "version" in axes.dims:

@@ -212,7 +212,8 @@ class GriddedDataset:
     @cached_property
     def _sources(self) -> set[Source]:
         parts = [part for series in self._series.values() for part in series.parts]
-        return {field.source for field in self.fields} | {part.source for part in parts}
+        winds = [field.other_wind for field in self.fields if field.other_wind]
+        return {field.source for field in (*self.fields, *winds)} | {part.source for part in parts}
 
     @cached_property
     def fingerprint(self) -> str | None:

@@ -19,6 +19,7 @@ from climate_vit.data.conventions.naming import describe
 from climate_vit.data.conventions.variable_keys import refusing_unused_keys
 from climate_vit.data.readers.catalogue import ORIGIN, Data, open_catalogue, paths_of
 from climate_vit.data.readers.sources import is_url
+from climate_vit.grid import Grid
 from climate_vit.read_options import ReadOptions
 from climate_vit.times import HOUR, MINUTE, MONTH
 
@@ -36,18 +37,19 @@ def open_fields(
     rename: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
     accumulation: Mapping[str, str] | None = None,
+    winds: str | None = None,
 ) -> xr.Dataset:
     """Open reanalysis files, folders, patterns or stores as one lazy dataset.
 
     It has one float32 variable per channel, in ERA5's units, on (time, latitude, longitude) with
-    all three ascending. Static fields lack the time axis. Each keyword is the `data.*` key of its
-    name.
+    all three ascending, or on the two axes of a projected grid. Static fields lack the time axis.
+    Each keyword is the `data.*` key of its name.
     """
     if not isinstance(data, xr.Dataset):
         data = paths_of(data) + paths_of(more)
     choices = {"region": region, "resolution": resolution, "step": step, "member": member}
     tables = {"rename": rename, "units": units, "accumulation": accumulation}
-    read_options = ReadOptions.parse({**choices, **tables})
+    read_options = ReadOptions.parse({**choices, **tables, "winds": winds})
     with refusing_unused_keys(read_options):
         catalogue = open_catalogue(data, read_options)
     catalogue.require_members(read_options.member)
@@ -115,15 +117,21 @@ def _as_dataset(dataset: GriddedDataset) -> xr.Dataset:
             fancy=False,
             meta=np.empty((0, 0, 0), np.float32),
         )
-        variables[channel.name] = xr.Variable(dims, lazy, _channel_attributes(channel))
+        variables[channel.name] = xr.Variable(
+            dims, lazy, _channel_attributes(channel, dataset.grid)
+        )
     for channel, values in zip(*dataset.read_statics(), strict=True):
-        static = xr.Variable(dims[1:], values, _channel_attributes(channel))
+        static = xr.Variable(dims[1:], values, _channel_attributes(channel, dataset.grid))
         variables[channel.name] = static.chunk()
     time = xr.Variable("time", dataset.calendar.dates(dataset.all_times), {"standard_name": "time"})
     attributes = {"simulated": "true"} if dataset.catalogue.simulated else {}
     return xr.Dataset(variables, {"time": time, **dataset.grid.coordinates()}, attributes)
 
 
-def _channel_attributes(channel: Channel) -> dict[str, Any]:
+def _channel_attributes(channel: Channel, grid: Grid) -> dict[str, Any]:
     level = {"short_name": channel.variable, "level_hPa": channel.level}
-    return variable_attributes(channel) | ({} if channel.level is None else level)
+    return (
+        variable_attributes(channel)
+        | grid.map_attributes
+        | ({} if channel.level is None else level)
+    )

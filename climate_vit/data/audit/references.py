@@ -149,7 +149,10 @@ class Climate(Reference):
         self.name, self.channel, self.landmarks, self.mean = name, channel, landmarks, mean
         self.thinning = landmarks.thinning
         south, north, _, _ = self.thinning.grid.extent
-        self._span, self._highest_latitude = north - south, max(north, -south)
+        self._highest_latitude = max(north, -south)
+        # From the first row to the last, which on a polar grid may lie equally far north.
+        latitude, _ = self.thinning.grid.places
+        self._span = float(np.abs(latitude[-1] - latitude[0]).min())
         self._is_one_hemisphere = south * north >= 0
         self._pattern = landmarks.pattern_of(mean) if landmarks.has_patterns else None
 

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import numpy as np
 import xarray as xr
 
+from climate_vit.data.conventions.horizontal import find_horizontal, plane_axis
+from climate_vit.data.conventions.layouts import Layout
 from climate_vit.data.conventions.spellings import AXES
 from climate_vit.data.conventions.time_coordinates import (
     includes_lead,
@@ -19,23 +20,7 @@ from climate_vit.data.conventions.time_coordinates import (
 )
 from climate_vit.data.conventions.units import conversion
 from climate_vit.errors import InputError
-from climate_vit.grid import TOLERANCE, Grid, LatLonGrid
 from climate_vit.times import MINUTE, Calendar
-
-MOST_CELLS = 3601 * 7200
-_REGRID_ADVICE = (
-    "Only latitude-longitude grids, regular Gaussian ones included, can be read. Download the data "
-    "on one, or convert it first, for example with `cdo remapcon,r360x181`."
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """A file's grid in canonical order, and which of its rows and columns give that order."""
-
-    grid: Grid
-    rows: np.ndarray
-    columns: np.ndarray
 
 
 @dataclass
@@ -45,7 +30,8 @@ class Axes:
     `labels` holds the values along each role; a role not in `dims` is a scalar. Labels of `time`
     and `lead` are seconds, and a valid time is their sum. `level` is in hPa, `height` in metres.
     `foreign` lists the axes longer than one that have no role. With `by_valid_time`, the labels of
-    `time` already include the lead.
+    `time` already include the lead. On every kind of grid, the roles of rows and columns are
+    `latitude` and `longitude`.
     """
 
     layout: Layout
@@ -65,16 +51,19 @@ class Axes:
 
 def find_axes(array: xr.DataArray, label: str) -> Axes | None:
     """A variable's axes; None if it is not a map, as with bounds or a station's series."""
-    found: dict[str, xr.DataArray] = {}
     # Dimensions come last, so that they win over scalars of the same role.
-    for name in sorted(array.coords, key=lambda name: (array[name].ndim > 0, name in array.dims)):
-        if role := _role(array[name]):
-            found[role] = array[name]
-    if not _is_map(array, found, label):
+    names = sorted(array.coords, key=lambda name: (array[name].ndim > 0, name in array.dims))
+    roles = [(role, array[name]) for name in names if (role := _role(array[name]))]
+    if not (horizontal := find_horizontal(array, roles, label)):
         return None
-    latitude, longitude = found.pop("latitude"), found.pop("longitude")
-    dims = {"latitude": str(latitude.dims[0]), "longitude": str(longitude.dims[0])}
-    axes = Axes(_checked_layout(latitude.values, longitude.values, label), dims)
+    dims = {"latitude": horizontal.rows, "longitude": horizontal.columns}
+    # An axis in metres may be a projection's, and no height.
+    found = {
+        role: coordinate
+        for role, coordinate in roles
+        if role not in dims and not set(coordinate.dims) & set(dims.values())
+    }
+    axes = Axes(horizontal.layout, dims)
     _add_time(axes, array, found, label)
     for role, coordinate in found.items():
         if coordinate.ndim < 2 and (labels := _labels(role, coordinate, label)) is not None:
@@ -90,8 +79,8 @@ def find_axes(array: xr.DataArray, label: str) -> Axes | None:
 def _role(coordinate: xr.DataArray) -> str | None:
     standard_name = str(coordinate.attrs.get("standard_name", "")).lower()
     units = str(coordinate.attrs.get("units", "")).lower().strip()
-    if standard_name.startswith(("grid_l", "projection_")):
-        return "projected"
+    if plane_axis(coordinate):
+        return None
     for role, spelling in AXES.items():
         has_its_units = spelling.units and re.fullmatch(spelling.units, units)
         if standard_name == spelling.standard_name or has_its_units:
@@ -104,50 +93,6 @@ def _role(coordinate: xr.DataArray) -> str | None:
         return "lead"
     by_letter = {"Y": "latitude", "X": "longitude"}
     return by_letter.get(coordinate.attrs.get("axis", "")) if "degree" in units else None
-
-
-def _is_map(array: xr.DataArray, found: dict[str, xr.DataArray], label: str) -> bool:
-    kind = str(array.attrs.get("GRIB_gridType", "regular_ll"))
-    pair = [found[role] for role in ("latitude", "longitude") if role in found]
-    if kind not in ("regular_ll", "regular_gg"):
-        names = {"reduced_gg": "reduced Gaussian", "sh": "spectral"}
-        problem = f"a {names.get(kind, 'projected')} grid ({kind[:40]})"
-    elif "projected" in found or any(coordinate.ndim > 1 for coordinate in pair):
-        problem = "a projected or curvilinear grid"
-    elif len(pair) == 2 and pair[0].ndim == 1 and pair[0].dims == pair[1].dims:
-        problem = "a list of points, such as a reduced Gaussian grid"
-    else:
-        return len(pair) == 2 and all(coordinate.ndim == 1 for coordinate in pair)
-    raise InputError(f"{label}: {array.name} lies on {problem}. {_REGRID_ADVICE}")
-
-
-def _checked_layout(latitude: np.ndarray, longitude: np.ndarray, label: str) -> Layout:
-    if not 0 < latitude.size * longitude.size <= MOST_CELLS:
-        raise InputError(
-            f"{label}: the grid has {latitude.size}x{longitude.size} points; from 1 to "
-            f"{MOST_CELLS:,} (a globe at 0.05°) can be read. Crop or coarsen the file."
-        )
-    if not (np.abs(latitude).max() < 90 + TOLERANCE and np.abs(longitude).max() <= 720):
-        raise InputError(f"{label}: the latitude or longitude axis does not hold degrees.")
-    layout = _layout(latitude.tobytes(), latitude.dtype, longitude.tobytes(), longitude.dtype)
-    for name, axis in zip(("latitude", "longitude"), layout.grid.places, strict=True):
-        gaps = np.diff(axis.ravel())
-        # Gaussian latitudes are uneven by 1 %, and by more where a model adds rows at the poles.
-        allowed = 2.1 if name == "latitude" else 1.1
-        if gaps.size and not gaps.max() < allowed * gaps.min():
-            raise InputError(
-                f"{label}: the {name} axis is uneven, with spacings from {gaps.min():g}° to "
-                f"{gaps.max():g}°. {_REGRID_ADVICE}"
-            )
-    return layout
-
-
-@lru_cache(maxsize=64)
-def _layout(latitude: bytes, lat_type: np.dtype, longitude: bytes, lon_type: np.dtype) -> Layout:
-    """The layout of two axes. It is cached, so that all files on one grid share one object."""
-    return Layout(
-        *LatLonGrid.ordered(np.frombuffer(latitude, lat_type), np.frombuffer(longitude, lon_type))
-    )
 
 
 def _add_time(axes: Axes, array: xr.DataArray, found: dict[str, xr.DataArray], label: str) -> None:

@@ -17,6 +17,7 @@ from climate_vit.data.conventions.spellings import (
     AT_HEIGHT,
     ECMWF_PARAMETERS,
     JRA3Q_NAME,
+    REGIONAL_NAMES,
     UNSTATED_UNITS,
     VARIABLES,
     Kind,
@@ -95,6 +96,7 @@ def _name_in_attributes(name: str, variable: xr.Variable) -> str | None:
         return None
     candidates = [shortened(attrs.get(key, "")) for key in _NAME_ATTRIBUTES]
     candidates += [_ecmwf_name(name, attrs), name.lower().removeprefix("var_")]
+    candidates.append(REGIONAL_NAMES.get(name, ""))
     units = shortened(attrs.get("units", ""))
     for candidate in candidates:
         if known := describe(candidate):

@@ -173,6 +173,31 @@ AT_HEIGHT = {
     ("v", 100): "v100",
 }
 
+# The names of regional models. A stored model may know such a variable under this name.
+REGIONAL_NAMES = {
+    # MET Norway's AROME and MEPS
+    **{"air_temperature_2m": "t2m", "specific_humidity_2m": "sh2", "wind_speed_10m": "si10"},
+    **{"x_wind_10m": "u10", "y_wind_10m": "v10", "x_wind_100m": "u100", "y_wind_100m": "v100"},
+    **{"air_pressure_at_sea_level": "msl", "surface_air_pressure": "sp"},
+    **{"cloud_area_fraction": "tcc", "precipitation_amount_acc": "tp"},
+    **{"land_area_fraction": "lsm", "surface_geopotential": "z_surface"},
+    **{"air_temperature_pl": "t", "geopotential_pl": "z", "x_wind_pl": "u", "y_wind_pl": "v"},
+    **{"specific_humidity_pl": "q", "relative_humidity_pl": "r", "omega_pl": "w"},
+    **{"x_wind": "u", "y_wind": "v"},
+    "mslma": "msl",  # HRRR
+}
+# Accumulations that run from a forecast's start, whose files do not say so.
+TOTALS_SINCE_START = frozenset({"precipitation_amount_acc"})
+
+# Each eastward wind with its northward one.
+WIND_PAIRS = {"u": "v", "u10": "v10", "u100": "v100"}
+# What a wind is relative to, by its standard name or else its name. CORDEX asks for true ones.
+WIND_FRAMES = {
+    **dict.fromkeys(("x_wind", "y_wind", "grid_eastward_wind", "grid_northward_wind"), "grid"),
+    **{name: "grid" for name in REGIONAL_NAMES if name.startswith(("x_wind", "y_wind"))},
+    **dict.fromkeys(("eastward_wind", "northward_wind", "ua", "va", "uas", "vas"), "earth"),
+}
+
 # Variables that repeat the grid and are no fields.
 GRID_VARIABLES = frozenset({"lat2d", "lon2d", "area", "cell_area", "areacella", "gw"})
 
@@ -203,6 +228,21 @@ AXES = {
     "hour": AxisSpelling("hour"),
     "dayofyear": AxisSpelling("dayofyear"),
 }
+
+
+@dataclass(frozen=True)
+class PlaneAxisSpelling:
+    """An axis of a projection or a rotated grid. `names` count only beside a mapping or places."""
+
+    standard_names: tuple[str, ...]
+    rotated_name: str
+    names: str
+
+
+PLANE_AXES = {
+    "y": PlaneAxisSpelling(("projection_y_coordinate", "grid_latitude"), "rlat", "yc?|iy|northing"),
+    "x": PlaneAxisSpelling(("projection_x_coordinate", "grid_longitude"), "rlon", "xc?|jx|easting"),
+}
 VALID_TIME_NAMES = frozenset({"valid_time", "valtime"})
 START_TIME_NAMES = frozenset({"forecast_reference_time", "reftime", "init_time", "initial_time"})
 
@@ -214,6 +254,8 @@ USUAL_LEVEL_TYPES = (
 # Keys of a variable's encoding, for what its GRIB messages say: see `readers/grib.py`.
 PACKING, STATED_PERIODS = "climate_vit_packing", "climate_vit_periods"
 HAS_MESSAGE = "climate_vit_has_message"
+# Those for a variable of WRF: the periods that it has been summed over, and how it was derived.
+PERIODS_OF_THE_RUN, DERIVATION = "climate_vit_periods_of_the_run", "climate_vit_derivation"
 
 # ecCodes' step types for a month's mean of daily means. ECMWF gives accumulations in them per day.
 MONTHLY_MEAN_STEP_TYPES = frozenset({"avgad", "avgid"})

@@ -13,7 +13,12 @@ import xarray as xr
 from climate_vit.channels import Channel
 from climate_vit.data.conventions.accumulations import accumulation_in, split_period
 from climate_vit.data.conventions.axes import Axes, lead_seconds
-from climate_vit.data.conventions.spellings import MONTHLY_MEAN_STEP_TYPES, STATED_PERIODS
+from climate_vit.data.conventions.spellings import (
+    MONTHLY_MEAN_STEP_TYPES,
+    PERIODS_OF_THE_RUN,
+    STATED_PERIODS,
+    TOTALS_SINCE_START,
+)
 from climate_vit.data.conventions.time_coordinates import is_time, seconds_of
 from climate_vit.data.conventions.variable_keys import key_value
 from climate_vit.errors import InputError
@@ -36,6 +41,7 @@ class Basis(Enum):
     KEY = "data.accumulation"
     NAME = "its name"
     MESSAGES = "its GRIB messages"
+    RUN = "the start of its run"
     BOUNDS = "its time bounds"
     STEP_TYPE = "its GRIB step type, that of a monthly mean of daily sums"
     TIME_SHIFT = "its time_shift attribute"
@@ -123,6 +129,10 @@ def accumulation_periods_of(
         return as_stated(accumulation.period, Basis.NAME)
     if (in_messages := array.encoding.get(STATED_PERIODS)) is not None:
         return covering(in_messages, Basis.MESSAGES)
+    if (of_the_run := array.encoding.get(PERIODS_OF_THE_RUN)) is not None:
+        return covering(of_the_run, Basis.RUN)
+    if accumulation and name in TOTALS_SINCE_START:
+        return covering(axes.lead_table.clip(min=0), Basis.RUN)
     if accumulation and _text(array, "GRIB_stepType") in MONTHLY_MEAN_STEP_TYPES:
         return covering(DAY, Basis.STEP_TYPE)
     if stated and stated.summand:

@@ -4,11 +4,13 @@ import xarray as xr
 
 from climate_vit.console import log, progress
 from climate_vit.data.conventions.date_decoding import with_dates
+from climate_vit.data.conventions.wrf import from_wrf, is_wrf
 from climate_vit.data.readers.fields import Field, fields_of
 from climate_vit.data.readers.formats import Opened, open_source
 from climate_vit.data.readers.series import Series, series_of
 from climate_vit.data.readers.sources import Source
 from climate_vit.data.readers.time_labels import MOVED_TO_STARTS, with_interval_labels
+from climate_vit.data.readers.winds import with_true_winds
 from climate_vit.errors import InputError, listing
 from climate_vit.migrations.monthly_data import end_stamps_note
 from climate_vit.outputs import FORMAT_ATTRIBUTE
@@ -32,7 +34,7 @@ class CatalogueBuilder:
 
     def add(self, source: Source, dataset: xr.Dataset) -> bool:
         """Adds a dataset's fields and series, and says whether it had any that can be read."""
-        dataset = with_dates(dataset)
+        dataset = with_dates(from_wrf(dataset, source.label) if is_wrf(dataset) else dataset)
         fields = list(fields_of(source, dataset, self.read_options))
         series = list(series_of(source, dataset, self.read_options))
         self.odd |= {f"{f.name} on the axis '{f.odd_axis}'": None for f in fields if f.odd_axis}
@@ -84,7 +86,7 @@ class CatalogueBuilder:
             )
         if odd:
             log.info(f"{label}: passing over {listing(odd, 30)}.")
-        fields = with_interval_labels(fields)
+        fields = with_true_winds(with_interval_labels(fields), self.read_options.winds)
         if self.read_options.equal_months and any(f.moved == MOVED_TO_STARTS for f in fields):
             log.info(end_stamps_note(label))
         return fields

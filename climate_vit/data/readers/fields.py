@@ -11,6 +11,7 @@ import xarray as xr
 from climate_vit.channels import Channel
 from climate_vit.data.conventions.accumulations import Accumulation
 from climate_vit.data.conventions.axes import Axes, find_axes
+from climate_vit.data.conventions.horizontal import mapping_names, with_grid_coordinates
 from climate_vit.data.conventions.naming import Naming, name_channels, names_in_attributes
 from climate_vit.data.conventions.spellings import (
     GRID_VARIABLES,
@@ -42,7 +43,8 @@ class Field:
     """One variable of one source.
 
     `accumulated` is None for an instantaneous field. A forecast that is stored `by_valid_time`
-    gives a field for each lead. `moved` says how its times differ from those in the file.
+    gives a field for each lead. `moved` says how its times differ from those in the file. A wind
+    that is relative to the grid has its `other_wind`, with which it is turned.
     """
 
     source: Source
@@ -53,6 +55,7 @@ class Field:
     accumulated: AccumulationPeriods | None = None
     by_valid_time: bool = False
     moved: str | None = None
+    other_wind: "Field | None" = None
 
     @property
     def label(self) -> str:
@@ -136,12 +139,13 @@ def fields_of(source: Source, dataset: xr.Dataset, read_options: ReadOptions) ->
     shared: dict[object, Axes | None] = {}
     in_attributes = names_in_attributes(dataset)
     unused = {name: value for name, value in read_options.rename.items() if value == UNUSED}
+    dataset = with_grid_coordinates(dataset)
+    left_out = [name for name in unused if name in dataset and name not in dataset.dims]
+    dataset = dataset.drop_vars([name for name in left_out if key_value("rename", unused, name)])
     for name, array in dataset.items():
-        if str(name) in unused and key_value("rename", unused, str(name)):
-            continue
         if array.dtype.kind not in "fiub" or str(name).lower() in GRID_VARIABLES or not array.size:
             continue
-        form = array.dims, str(array.attrs.get("GRIB_gridType"))
+        form = array.dims, str(array.attrs.get("GRIB_gridType")), mapping_names(array)
         if form not in shared:
             shared[form] = find_axes(array, source.label)
         if (axes := shared[form]) is None:

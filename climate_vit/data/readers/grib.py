@@ -23,6 +23,7 @@ from climate_vit.data.conventions.spellings import (
     Kind,
     variable_named,
 )
+from climate_vit.data.readers.grib_grids import PLANE_GRID_TYPES, on_plane
 from climate_vit.data.readers.sources import Source
 from climate_vit.errors import InputError
 from climate_vit.outputs import staged
@@ -90,13 +91,16 @@ def _values_in_rows(adapter: messages.ComputedKeysAdapter) -> np.ndarray:
             f"{message['shortName']} lies on a staggered GRIB grid (scanning mode {mode}). "
             "Convert it to a regular latitude-longitude grid first."
         )
-    if message["gridType"] not in dataset.GRID_TYPES_DIMENSION_COORDS:
+    is_plane = message["gridType"] in PLANE_GRID_TYPES
+    if not (is_plane or message["gridType"] in dataset.GRID_TYPES_DIMENSION_COORDS):
         return np.asarray(values)
     rows, columns = message["Ny"], message["Nx"]
     lines = np.array(values).reshape((columns, rows) if mode & _BY_COLUMN else (rows, columns))
     if mode & _ALTERNATING:
         lines[1::2] = lines[1::2, ::-1]
     lines = lines.T if mode & _BY_COLUMN else lines
+    if is_plane:
+        return np.asarray(lines.ravel())
     # Latitudes come in the order of the scan. Longitudes are sorted, even across the meridian.
     if (grid := message["md5GridSection"]) not in _column_orders:
         longitudes = np.atleast_1d(message["longitudes"])
@@ -105,11 +109,20 @@ def _values_in_rows(adapter: messages.ComputedKeysAdapter) -> np.ndarray:
     return np.asarray(lines.take(_column_orders[grid], axis=1).ravel())
 
 
+# A getter and a setter for each key. To cfgrib, a plane is a regular grid whose axes count cells.
+_COMPUTED = {"values": (_values_in_rows, None), "alternativeRowScanning": (lambda _: 0, None)}
+_AS_REGULAR = {
+    "gridType": (lambda _: "regular_ll", None),
+    "distinctLatitudes": (lambda message: np.arange(message["Ny"]), None),
+    "distinctLongitudes": (lambda message: np.arange(message["Nx"]), None),
+}
+
+
 class _MessageIndex(messages.FileIndex):  # type: ignore[misc]
     def get_field(self, message_id: Any) -> messages.ComputedKeysAdapter:
-        # A getter and a setter for each key.
-        keys = {"values": (_values_in_rows, None), "alternativeRowScanning": (lambda _: 0, None)}
-        return messages.ComputedKeysAdapter(self.fieldset[message_id], keys)
+        message = self.fieldset[message_id]
+        is_plane = message["gridType"] in PLANE_GRID_TYPES
+        return messages.ComputedKeysAdapter(message, _COMPUTED | (_AS_REGULAR if is_plane else {}))
 
 
 class _Store(CfGribDataStore):  # type: ignore[misc]
@@ -118,7 +131,10 @@ class _Store(CfGribDataStore):  # type: ignore[misc]
     def __init__(self, path: str, group: list[_Message]) -> None:
         entries = [(tuple(m.header[key] for key in _KEYS), [m.offset]) for m in group]
         index = _MessageIndex(messages.FileStream(path, "raise"), _KEYS, {}, entries)
-        self.lock, self.ds = ECCODES_LOCK, dataset.open_from_index(index, errors="raise")
+        # Other users of cfgrib share its cache of grids, which must not hold a plane's counts.
+        is_cached = group[0].header["gridType"] not in PLANE_GRID_TYPES
+        self.ds = dataset.open_from_index(index, errors="raise", cache_geo_coords=is_cached)
+        self.lock = ECCODES_LOCK
 
 
 def open_grib(source: Source, **decoding: Any) -> tuple[list[xr.Dataset], list[str]]:
@@ -127,6 +143,9 @@ def open_grib(source: Source, **decoding: Any) -> tuple[list[xr.Dataset], list[s
     datasets = []
     for group in _groups(_without_false_leads(usable)):
         opened = xr.open_dataset(_Store(source.location, group), engine="store", **decoding)
+        if group[0].header["gridType"] in PLANE_GRID_TYPES:
+            first = messages.FileStream(source.location, "raise")[group[0].offset]
+            opened = on_plane(opened, first, source.label)
         for variable in opened.values():
             variable.encoding[PACKING] = max(message.packing for message in group)
             variable.encoding[HAS_MESSAGE] = has_message = _has_message(group)

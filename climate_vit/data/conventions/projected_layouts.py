@@ -1,0 +1,158 @@
+"""The layout of maps on a projection, checked against the file's own latitudes and longitudes."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from climate_vit.console import log
+from climate_vit.data.conventions.grid_mappings import projections_of
+from climate_vit.data.conventions.layouts import Hashed, Layout
+from climate_vit.data.conventions.units import conversion
+from climate_vit.errors import InputError
+from climate_vit.grid import ProjectedGrid, Projection
+from climate_vit.grid.axis import clean
+from climate_vit.grid.projection import ROTATED
+
+_SAMPLES = 33  # rows and columns at which the places are compared
+MOST_OFFSET, _NOTED_OFFSET = 0.5, 0.05  # in cells
+
+
+class _Placed(NamedTuple):
+    """A projection's axes in the file's order, and by how many cells they miss its places."""
+
+    offset: float
+    projection: Projection
+    y: np.ndarray
+    x: np.ndarray
+
+
+def projected_layout(
+    mapping: xr.DataArray,
+    axes: tuple[xr.DataArray, xr.DataArray] | None,
+    places: tuple[np.ndarray, np.ndarray] | None,
+    label: str,
+) -> Layout | None:
+    """The layout from the y and x `axes`, the (row, column) `places`, or both.
+
+    None if the grid mapping is one of plain latitudes and longitudes.
+    """
+    unit = _unit(axes[1], mapping.attrs) if axes else None
+    stated = sample = None
+    if axes and unit:
+        stated = tuple(Hashed(clean(axis.values) * unit) for axis in axes)
+    if places:
+        cells = np.ix_(*map(_sampled, places[0].shape))
+        sample = places[0].shape, Hashed(places[0][cells]), Hashed(places[1][cells])
+    attrs = json.dumps(mapping.attrs, default=lambda value: np.asarray(value).tolist())
+    try:
+        return _layout(attrs, unit or 1.0, stated, sample)
+    except (ValueError, TypeError) as error:
+        way_out = f", or set data.rename.{mapping.name}=unused to go by those alone"
+        raise InputError(
+            f"{label}: the projection '{mapping.name}' cannot be used: {error}. Correct it"
+            + (f" to fit the file's latitudes and longitudes{way_out}." if places else ".")
+        ) from None
+
+
+def _unit(axis: xr.DataArray, mapping: Mapping[Any, Any]) -> float | None:
+    """An axis's unit in metres, or 1 for rotated degrees; None if it may only count the cells."""
+    units = str(axis.attrs.get("units", ""))
+    if "deg" in units.lower() or (mapping.get("grid_mapping_name") == ROTATED and axis.name != "x"):
+        return 1.0
+    to_metres = conversion(units, "m") if units else None
+    return to_metres.scale if to_metres else None
+
+
+def _sampled(count: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, _SAMPLES)).round().astype(int)
+
+
+@lru_cache(maxsize=64)
+def _layout(
+    attrs: str,
+    unit: float,
+    axes: tuple[Hashed, Hashed] | None,
+    sample: tuple[tuple[int, int], Hashed, Hashed] | None,
+) -> Layout | None:
+    if not (projections := projections_of(json.loads(attrs), unit)):
+        return None
+    if axes and not all(_is_even(axis.values, projections[0]) for axis in axes):
+        if not sample:
+            raise ValueError("its x or y axis repeats a value, has a gap or is out of order")
+        axes = None
+    if sample:
+        tried = [_against_places(each, axes, *sample) for each in projections]
+        placed = min(tried, key=lambda each: each.offset)
+    elif axes:
+        placed = _Placed(0.0, projections[0], axes[0].values, axes[1].values)
+    else:
+        raise ValueError("the file has neither x and y axes with units, nor 2-D latitudes")
+    if placed.offset > MOST_OFFSET:
+        raise ValueError(
+            f"it disagrees with the file's own places by up to {placed.offset:.3g} cells, and "
+            "over half a cell is refused"
+        )
+    grid, rows, columns = ProjectedGrid.ordered(placed.projection, placed.y, placed.x)
+    if not np.isfinite(
+        grid.places_at(np.array([[0], [len(rows) - 1]]), _sampled(len(columns)))
+    ).all():
+        raise ValueError("some of its cells lie off the globe")
+    notes = [] if axes else ["x and y: worked out from the latitudes and longitudes"]
+    if placed.offset > _NOTED_OFFSET:
+        notes.append(f"projection: up to {placed.offset:.2f} cells from the file's own places")
+    if len(projections) > 1:
+        radius = placed.projection.attributes.get("earth_radius")
+        earth = f"a sphere of radius {radius / 1000:.7g} km" if radius else "WGS 84"
+        notes.append(f"projection: the earth's shape is not stated; taken as {earth}")
+        if not sample:
+            log.warning(
+                f"The grid {grid} does not state the earth's shape, so WGS 84 is taken, as GDAL "
+                "does. If the model has a sphere, add its earth_radius to the grid mapping."
+            )
+    return Layout(grid, rows, columns, tuple(notes))
+
+
+def _is_even(axis: np.ndarray, projection: Projection) -> bool:
+    """Whether an axis runs one way, with no step twice the one before. It may be stretched."""
+    steps = np.diff(np.unwrap(axis, period=projection.period) if projection.period else axis)
+    if not (np.all(steps > 0) or np.all(steps < 0)):
+        return False
+    return bool(np.all(np.abs(np.log2(steps[1:] / steps[:-1])) < 0.9))
+
+
+def _against_places(
+    projection: Projection,
+    axes: tuple[Hashed, Hashed] | None,
+    shape: tuple[int, int],
+    latitude: Hashed,
+    longitude: Hashed,
+) -> _Placed:
+    """Without `axes`, the evenly spaced ones that fit the sampled places best are taken."""
+    known = np.isfinite(latitude.values + longitude.values)
+    if not known.any():
+        raise ValueError("all of the file's latitudes are missing")
+    rows, columns = (each[known] for each in np.meshgrid(*map(_sampled, shape), indexing="ij"))
+    at_y, at_x = projection.to_plane(latitude.values[known], longitude.values[known])
+    if not np.isfinite(at_y + at_x).all():
+        raise ValueError("it has no place for some of the file's latitudes and longitudes")
+    if period := projection.period:
+        near = axes[1].values[columns] if axes else at_x[np.abs(columns - shape[1] / 2).argmin()]
+        at_x -= period * np.round((at_x - near) / period)
+    if axes:
+        y, x = (axis.values for axis in axes)
+    else:
+        decimals = 5 if projection.is_rotated else 1
+        y, x = _fitted(rows, at_y, shape[0]), _fitted(columns, at_x, shape[1])
+        y, x = y.round(decimals), x.round(decimals)
+    steps = [np.median(np.abs(np.diff(axis))) for axis in (y, x) if len(axis) > 1]
+    distance = np.hypot(y[rows] - at_y, x[columns] - at_x).max()
+    return _Placed(float(distance / max(min(steps, default=np.inf), 1e-9)), projection, y, x)
+
+
+def _fitted(indexes: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    line = np.polyfit(indexes, values, min(count - 1, 1))
+    return np.polyval(line, np.arange(count))
