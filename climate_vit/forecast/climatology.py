@@ -30,7 +30,11 @@ def climatology_of(stepper: Stepper, label: str, times: object) -> xr.Dataset:
     values = stepper.normal(torch.from_numpy(seconds).to(stepper.device), calendar)
     values = stepper.bounds(torch.where(stepper.valid, values, torch.nan)).cpu().numpy()
     variables = {
-        channel.name: (("time", *card.grid.dims), values[:, column], variable_attributes(channel))
+        channel.name: (
+            ("time", *card.grid.dims),
+            values[:, column],
+            variable_attributes(channel) | card.grid.map_attributes,
+        )
         for column, channel in enumerate(card.channels)
     }
     attributes = {"simulated": "true"} if card.simulated else {}

@@ -96,9 +96,10 @@ class ForecastLayout:
         return 4 * starts_per_batch(self.forecast) * self.forecast.members * self.forecast.grid.size
 
     def attributes(self, name: str, coordinates: Sequence[str] = ()) -> dict[str, Any]:
-        """A variable's attributes in a file. It names `coordinates`, and any height."""
+        """A variable's attributes in a file. It names `coordinates`, 2-D places and any height."""
+        places = [] if "latitude" in self.forecast.grid.dims else ["latitude", "longitude"]
         heights = [f"height_{_HEIGHTS[name]}m"] if name in _HEIGHTS else []
-        named = " ".join([*coordinates, *heights])
+        named = " ".join([*coordinates, *places, *heights])
         own = channel_attributes(self.forecast, self.variables[name][0])
         return own | {"coordinates": named} if named else own
 
@@ -213,7 +214,7 @@ def _timedeltas(seconds: np.ndarray) -> np.ndarray:
 
 def channel_attributes(forecast: Forecast, channel: Channel) -> dict[str, Any]:
     """The CF attributes of a channel, with what was done over the forecast's window."""
-    attributes = variable_attributes(channel)
+    attributes = variable_attributes(channel) | forecast.grid.map_attributes
     if forecast.window:
         method = "sum" if accumulation_period(channel) else "mean"
         attributes["cell_methods"] = cell_methods_of(forecast.window, method)
