@@ -10,7 +10,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.patheffects import Stroke
 from scipy import ndimage
 
-from climate_vit.charts.domain import DEGREES, Domain
+from climate_vit.charts.domain import Domain
+from climate_vit.charts.extents import DEGREES
 from climate_vit.charts.map_figure import Panel
 from climate_vit.charts.scales import number_text
 from climate_vit.grid import Grid
@@ -149,7 +150,9 @@ def draw_barbs(panel: Panel, eastward: np.ndarray, northward: np.ndarray) -> Non
     stride = max(round(_BARB_SPACING * len(domain.x) / panel.width), 1)
     chosen = np.zeros_like(domain.inside)
     chosen[stride // 2 :: stride, stride // 2 :: stride] = True
-    chosen &= domain.inside & (np.abs(domain.latitude) < 85) & np.isfinite(eastward + northward)
+    # Within a few cells of a pole, east is another direction in each cell.
+    chosen &= np.abs(domain.latitude) < 90 - min(3 * domain.cell_degrees, 5)
+    chosen &= domain.inside & np.isfinite(eastward + northward)
     if not chosen.any():
         return
     latitude, longitude = domain.latitude[chosen], domain.longitude[chosen]

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
 
-import cartopy.crs as ccrs
 import numpy as np
 import shapely
 
+from climate_vit.charts.extents import DEGREES, Box, extent_of
 from climate_vit.errors import InputError
-from climate_vit.grid import TOLERANCE, Grid, LatLonGrid, Region
+from climate_vit.grid import Grid, LatLonGrid, Region
 from climate_vit.grid.interpolation import Interpolator, Spline, fill_missing
-from climate_vit.options import FLAG
 from climate_vit.resources import COASTLINES
-from climate_vit.synoptic.places import signed_longitude
-
-DEGREES = ccrs.PlateCarree()
 
 # Points along the longer side of the mesh that maps are drawn from.
 _COARSEST_MESH, _FINEST_MESH = 140, 560
+_WIDE_KM = 6000  # from the middle to a corner, beyond which a map is drawn with less detail
 _WHOLE_GLOBE = LatLonGrid(np.arange(-90.0, 91, 10), np.arange(0.0, 360, 10))
 
 
@@ -27,68 +23,8 @@ def has_area(grid: Grid) -> bool:
     return min(grid.shape) > 1
 
 
-class Box(NamedTuple):
-    """A latitude-longitude box, in degrees. `east` is greater than `west`, and may be past 180."""
-
-    south: float
-    north: float
-    west: float
-    east: float
-
-    @classmethod
-    def of(cls, grid: Grid, region: Region | None = None) -> "Box":
-        """What a grid covers, or the part of it in a region."""
-        south, north = np.where(grid.poles, (-90, 90), grid.extent[:2])
-        west, east = (-180, 180) if grid.periodic else grid.extent[2:]
-        if region is None:
-            return cls(south, north, west, east)
-        if len(region.bands) > 1:
-            raise InputError(f"{FLAG.region} {region.name} has two parts. Choose one box.")
-        south, north = max(south, region.bands[0][0]), min(north, region.bands[0][1])
-        if region.width < 360:
-            first = signed_longitude(region.west)
-            parts = [(first + turn, first + turn + region.width) for turn in (0, -360, 360)]
-            if not grid.periodic:
-                parts = [(max(west, left), min(east, right)) for left, right in parts]
-            west, east = max(parts, key=lambda part: round(part[1] - part[0], 6))
-        if south >= north or west >= east:
-            raise InputError(f"{FLAG.region} {region.name} lies outside the grid, {grid}.")
-        return cls(south, north, west, east)
-
-    def contains(self, latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
-        slack = TOLERANCE / 2
-        between = (latitude >= self.south - slack) & (latitude <= self.north + slack)
-        return between & (
-            (longitude - self.west + slack) % 360 <= self.east - self.west + TOLERANCE
-        )
-
-    def projection(self) -> ccrs.Projection:
-        south, north, west, east = self
-        width, height, middle = east - west, north - south, signed_longitude((west + east) / 2)
-        nearest, farthest = sorted((abs(south), abs(north)))
-        in_one_hemisphere, side = south * north >= 0, np.sign(south + north)
-        if width > 300 and height > 140:
-            return ccrs.Robinson(middle)
-        if in_one_hemisphere and (farthest > 80 or (width > 150 and nearest >= 15)):
-            return ccrs.NorthPolarStereo(middle) if side > 0 else ccrs.SouthPolarStereo(middle)
-        if in_one_hemisphere and nearest + farthest >= 50 and width <= 150:
-            parallels = south + height / 6, north - height / 6
-            return ccrs.LambertConformal(middle, standard_parallels=parallels, cutoff=-60 * side)
-        return ccrs.Mercator(middle) if farthest <= 45 else ccrs.PlateCarree(middle)
-
-    def outline(self, projection: ccrs.Projection) -> shapely.Polygon:
-        south, north, west, east = self
-        # Just inside the ends, so that each end of a whole circle stays on its own side of the map.
-        degrees = shapely.box(west + 1e-6, south, east - 1e-6, north).segmentize((east - west) / 90)
-        outline = shapely.Polygon(
-            projection.transform_points(DEGREES, *np.array(degrees.exterior.xy))
-        )
-        surrounds_pole = east - west >= 360 and 90 in (north, -south)
-        return shapely.force_2d(outline.convex_hull if surrounds_pole else outline)
-
-
 class Domain:
-    """A grid's area, or a region of it, in the projection that suits it.
+    """A grid's area, or a region of it, in the grid's projection or else one that suits it.
 
     Fields are resampled to one even mesh in the projection's plane, whatever grid they are on. So
     contours are smooth, the date line is like any other meridian, and a fine grid is cheap to draw.
@@ -104,14 +40,19 @@ class Domain:
                 f"A map needs at least two rows and two columns, and the grid is {grid}. "
                 "Use `climate-vit points` for the values at a place."
             )
-        self.box, self.has_coasts = Box.of(grid, region), coasts
-        self.projection = self.box.projection()
-        self.boundary = self.box.outline(self.projection)
+        extent, self.has_coasts = extent_of(grid, region), coasts
+        self.projection = extent.projection()
+        self.boundary = extent.outline(self.projection)
         self._interpolators: dict[Grid, Interpolator] = {}
 
+        self.box = extent if isinstance(extent, Box) else extent.box
         south, north, west, east = self.box
-        self.is_wide = east - west > 150 and north - south > 35
-        cells = max((east - west) / grid.spacing, (north - south) / grid.row_spacing)
+        if isinstance(extent, Box):
+            self.is_wide = east - west > 150 and north - south > 35
+            cells = max((east - west) / grid.spacing, (north - south) / grid.row_spacing)
+        else:
+            self.is_wide, cells = extent.radius() > _WIDE_KM, extent.cells_across
+        self.cell_degrees = grid.row_spacing
         points = np.clip(3 * cells, _COARSEST_MESH, _FINEST_MESH)
         self.points_per_cell = float(points / cells)
         left, bottom, right, top = self.boundary.bounds
@@ -120,11 +61,11 @@ class Domain:
         self.y = np.linspace(bottom, top, max(round(points * min(self.aspect, 1)), 8))
 
         places = DEGREES.transform_points(self.projection, *np.meshgrid(self.x, self.y))
-        self.inside = self.box.contains(places[..., 1], places[..., 0])
+        self.inside = extent.contains(places[..., 1], places[..., 0])
         # The corners of a world map are no place on Earth.
         self.latitude, self.longitude = fill_missing(places[..., 1]), fill_missing(places[..., 0])
         # A box is a fan on a conic map. Where the grid fills the corners round it, they are shown.
-        if east - west < 150 and Box.of(grid).contains(self.latitude, self.longitude).all():
+        if east - west < 150 and self._covered_by(grid).all():
             self.boundary, self.inside = self.boundary.envelope, np.ones_like(self.inside)
 
     @classmethod
@@ -164,7 +105,7 @@ class Domain:
         else:
             mesh = places.bilinear(fill_missing(values))
             mesh[places.nearest(np.isnan(values))] = np.nan
-        mesh[self.inside & ~Box.of(grid).contains(self.latitude, self.longitude)] = np.nan
+        mesh[self.inside & ~self._covered_by(grid)] = np.nan
         return mesh.astype(np.float32)
 
     def cells_near(self, grid: Grid, values: np.ndarray, point: tuple[int, int]) -> np.ndarray:
@@ -180,6 +121,12 @@ class Domain:
         if grid not in self._interpolators:
             self._interpolators[grid] = Interpolator(grid, self.latitude, self.longitude)
         return self._interpolators[grid]
+
+    def _covered_by(self, grid: Grid) -> np.ndarray:
+        """(y, x): the points of the mesh that lie among a grid's cells."""
+        if isinstance(grid, LatLonGrid):
+            return Box.of(grid).contains(self.latitude, self.longitude)
+        return self._interpolator(grid).inside
 
     @cached_property
     def coastlines(self) -> np.ndarray:

@@ -18,6 +18,8 @@ FORECAST_COLOUR = "#0072B2"
 _MOST_MARKERS, _MOST_TICKS = 45, 8
 _TICK_INCHES = 0.85  # the room for one label of date and hour
 _TICK_HOURS = (1, 3, 6, 12, 24, 48, 96, 168, 336, 720)
+_TICK_MONTHS = (1, 2, 3, 6, *(12 * years for years in (1, 2, 5, 10, 20, 50, 100, 200, 500)))
+_LONGEST_BY_DAYS = 100 * DAY
 
 
 def meteogram(
@@ -89,9 +91,17 @@ def _bars(axes: Axes, hours: np.ndarray, members: np.ndarray, period: float, nam
 
 def time_axis(axes: Axes, calendar: Calendar, first: int, last: int) -> None:
     """Labels an axis of hours since `first` with dates, in any calendar."""
-    span = (last - first) / HOUR
     inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
     most = min(inches // _TICK_INCHES, _MOST_TICKS)
+    ticks = _month_ticks if last - first > _LONGEST_BY_DAYS else _hour_ticks
+    times, labels = ticks(calendar, first, last, most)
+    axes.set_xticks((times - first) / HOUR, labels, fontsize=8)
+
+
+def _hour_ticks(
+    calendar: Calendar, first: int, last: int, most: float
+) -> tuple[np.ndarray, list[str]]:
+    span = (last - first) / HOUR
     fitting = [hours * HOUR for hours in _TICK_HOURS if span / hours < most]
     step = fitting[0] if fitting else int(np.ceil(span / 24 / most)) * DAY
     unit = min(step, DAY)
@@ -100,4 +110,14 @@ def time_axis(axes: Axes, calendar: Calendar, first: int, last: int) -> None:
     for tick in ticks.tolist():
         *weekday, date, hour, _ = time_text(calendar, tick).split()
         labels.append(f"{' '.join([*weekday, hour])} UTC\n{date}")
-    axes.set_xticks((ticks - first) / HOUR, labels, fontsize=8)
+    return ticks, labels
+
+
+def _month_ticks(
+    calendar: Calendar, first: int, last: int, most: float
+) -> tuple[np.ndarray, list[str]]:
+    (before, end), _ = calendar.months(np.array([first - 1, last]))
+    step = next((n for n in _TICK_MONTHS if (end - before) / n <= most), _TICK_MONTHS[-1])
+    months = np.arange(before + 1, end + 1)
+    ticks = calendar.month_starts(months[(months + 12 * 1970) % step == 0])
+    return ticks, [calendar.format(tick)[: 7 if step % 12 else 4] for tick in ticks]

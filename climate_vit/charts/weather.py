@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from climate_vit.channels import Channel
 from climate_vit.charts import contours
@@ -13,7 +14,7 @@ from climate_vit.charts.scales import Scale
 from climate_vit.charts.styles import label_of, style_of, title_of
 from climate_vit.grid import Grid
 from climate_vit.synoptic.winds import winds_of
-from climate_vit.times import DAY, HOUR, Calendar
+from climate_vit.times import DAY, HOUR, MONTH, YEAR, Calendar
 
 _WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1970-01-01
 
@@ -139,11 +140,20 @@ class Titles:
     """The titles of panels. `leads` are all of a forecast's, in seconds, and decide their unit.
 
     window: the seconds that each map is a mean over, or 0
+    times: those of maps without leads, whose spacing tells whether they are of months or years
     """
 
-    def __init__(self, calendar: Calendar, leads: np.ndarray, window: int = 0) -> None:
-        self._calendar, self._step = calendar, int(np.gcd.reduce(leads))
-        self._window = window
+    def __init__(
+        self, calendar: Calendar, leads: np.ndarray, window: int = 0, times: ArrayLike = ()
+    ) -> None:
+        self._calendar, self._window, self._has_leads = calendar, window, bool(leads.any())
+        steps = leads if self._has_leads else np.diff(times).astype(int)
+        self._step = int(np.gcd.reduce(steps))
+
+    def date(self, time: int) -> str:
+        """A time in ISO 8601. That of a monthly or yearly map is its month or year."""
+        text, (unit, _) = self._calendar.format(time), self._calendar.lead_unit(self._step)
+        return text if self._has_leads else text[: {YEAR: 4, MONTH: 7}.get(unit)]
 
     def lead(self, seconds: int) -> str:
         return self._calendar.format_lead(seconds, self._step)
@@ -159,6 +169,8 @@ class Titles:
         return f"day {last}" if first == last else f"days {first} to {last}"
 
     def _when(self, time: int) -> str:
+        if "T" not in (date := self.date(time)) and not self._window:
+            return date
         end, window = time_text(self._calendar, time), self._window
         length = (
             f"{window / HOUR:g} h" if window % DAY or window == DAY else f"{window // DAY} days"
@@ -178,4 +190,4 @@ class Titles:
         return f"{name}, {self._when(time)}"
 
     def error(self, lead: int) -> str:
-        return f"Error, {self.reach(lead)}"
+        return f"Error, {self.reach(lead)}" if self._has_leads else "Error"

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage, sparse
 
 from climate_vit.grid.base import Grid
+from climate_vit.grid.latlon import LatLonGrid
 from climate_vit.grid.regions import TOLERANCE
 
 # Cells added beyond a seam or a pole. A spline's memory of an edge fades by 0.27 with each.
@@ -22,7 +23,7 @@ class Interpolator:
     def __init__(
         self, grid: Grid, latitude: np.ndarray, longitude: np.ndarray, snap: bool = False
     ) -> None:
-        self.grid, self.latitude = grid, latitude
+        self.grid, self.latitude, self.longitude = grid, latitude, longitude
         self.rows, self.columns, self.inside = grid.locate(latitude, longitude)
         if snap:
             self.rows = _snapped(self.rows, grid.row_spacing)
@@ -43,6 +44,24 @@ class Interpolator:
         """(..., row, column) to (..., *points); missing where any cell with weight is."""
         first, *others = (maps[..., row, column] * weight for row, column, weight in self._corners)
         return sum(others, first)
+
+    def bilinear_winds(
+        self, eastward: np.ndarray, northward: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `bilinear`, for a wind. Each cell's is first turned to the point's east and north.
+
+        Round a pole within a projected grid, these are other directions in each cell.
+        """
+        if isinstance(self.grid, LatLonGrid):
+            return self.bilinear(eastward), self.bilinear(northward)
+        parts = []
+        for row, column, weight in self._corners:
+            apart = np.deg2rad((self.grid.place_of(row, column)[1] - self.longitude + 180) % 360)
+            turn = (apart - np.pi) * np.sin(np.deg2rad(self.latitude))
+            wind = eastward[..., row, column] + 1j * northward[..., row, column]
+            parts.append(weight * wind * np.exp(1j * turn))
+        wind = np.sum(parts, axis=0)
+        return wind.real, wind.imag
 
     def bilinear_of_present(self, maps: np.ndarray, masked: np.ndarray) -> np.ndarray:
         """(..., channel, row, column) to (..., channel, point).

@@ -50,7 +50,7 @@ def at_resolution(grid: Grid, degrees: float, label: str) -> Grid:
     # WeatherBench's grids of 2^n columns have no rows at the poles; its others do.
     on_poles = not closes or (count % 4 == 0 and not math.log2(count).is_integer())
     offset = 0.0 if on_poles or count % 4 == 2 else degrees / 2
-    south, north, west, east = _span(grid)
+    south, north, west, east = span(grid)
     latitude = _multiples(south, north, degrees, offset)
     west, east = (0, 360 - degrees) if east - west >= 360 else (west, east)
     longitude = _multiples(west, east, degrees, 0.0)
@@ -61,7 +61,7 @@ def at_resolution(grid: Grid, degrees: float, label: str) -> Grid:
     raise InputError(f"data.resolution={degrees:g} leaves no point within {label}: {grid}.")
 
 
-def _span(grid: Grid) -> Extent:
+def span(grid: Grid) -> Extent:
     """The grid's extent, with any pole that it surrounds and all the longitudes that it circles."""
     south, north, west, east = grid.extent
     if isinstance(grid, LatLonGrid):
