@@ -2,7 +2,6 @@
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.linalg import splu
 
 from climate_vit.errors import InputError
 from climate_vit.grid import Grid
@@ -24,18 +23,28 @@ class BoundaryZone:
                 f"{FLAG.rim} is {width}. It must be 1 or more, and leave an interior on {grid}."
             )
         self.grid, self.mask = grid, np.ones(grid.shape, dtype=bool)
-        self.mask[width * south : rows - width * north, side : columns - side] = False
-        self.cells, self._interior = np.flatnonzero(self.mask), np.flatnonzero(~self.mask)
-        laplacian = scipy.sparse.kronsum(_chain(columns, grid.periodic), _chain(rows, False), "csr")
-        inner = laplacian[self._interior]
-        self._solver, self._pull = splu(inner[:, self._interior].tocsc()), -inner[:, self.cells]
+        self._interior = slice(width * south, rows - width * north), slice(side, columns - side)
+        self.mask[self._interior] = False
+        self.cells = np.flatnonzero(self.mask)
+        down, across = _chain(rows, False), _chain(columns, grid.periodic)
+        laplacian = scipy.sparse.kronsum(across, down, "csr")
+        self._pull = -laplacian[np.flatnonzero(~self.mask)][:, self.cells]
+        # The interior is a rectangle, so its Laplacian's modes are products of one along each axis.
+        (by_row, self._row_modes), (by_column, self._column_modes) = (
+            np.linalg.eigh(chain[inner, inner].toarray())
+            for chain, inner in zip((down, across), self._interior, strict=True)
+        )
+        self._eigenvalues = by_row[:, None] + by_column
 
     def extended(self, values: np.ndarray) -> np.ndarray:
         """(..., zone cell) to (..., row, column): the smoothest map with these zone values."""
-        given = values.reshape(-1, len(self.cells)).T
-        maps = np.empty((self.grid.size, given.shape[1]), dtype=np.float32)
-        maps[self.cells], maps[self._interior] = given, self._solver.solve(self._pull @ given)
-        return maps.T.reshape(*values.shape[:-1], *self.grid.shape)
+        given = values.reshape(-1, len(self.cells))
+        pull = (self._pull @ given.T).T.reshape(len(given), *self._eigenvalues.shape)
+        modes = self._row_modes.T @ pull @ self._column_modes / self._eigenvalues
+        maps = np.empty((len(given), *self.grid.shape), dtype=np.float32)
+        maps[:, self.mask] = given
+        maps[:, *self._interior] = self._row_modes @ modes @ self._column_modes.T
+        return maps.reshape(*values.shape[:-1], *self.grid.shape)
 
 
 def _chain(length: int, periodic: bool) -> scipy.sparse.csr_array:
