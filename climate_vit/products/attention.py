@@ -91,7 +91,10 @@ def _as_dataset(grid: Grid, layers: list[np.ndarray], rolled_up: np.ndarray) -> 
     dims = ("layer", "head", *grid.dims)
     counts = {dim: np.arange(size) + 1 for dim, size in zip(dims[:2], padded.shape, strict=False)}
     return xr.Dataset(
-        {"attention": (dims, padded), "rollup": (dims[2:], rolled_up)},
+        {
+            "attention": (dims, padded, grid.map_attributes),
+            "rollup": (dims[2:], rolled_up, grid.map_attributes),
+        },
         counts | grid.coordinates(),
         {FORMAT_ATTRIBUTE: FORMAT_VERSIONS["attention"]},
     )

@@ -57,10 +57,13 @@ def open_weather(
     if read_options.member is not None:
         forecast = OneMember(forecast, read_options.member)
     weather = WithWindSpeeds(forecast, channels)
-    if read_options.step_seconds:
-        weather.leads = stored.leads[stored.leads % read_options.step_seconds == 0]
-        if not len(weather.leads):
-            raise InputError(f"data.step={read_options.step} leaves no lead of {stored.label}.")
+    if step := read_options.step_seconds:
+        weather.leads = stored.leads[stored.leads % step == 0]
+        if not stored.has_leads:
+            weather.starts = stored.starts[stored.starts % step == 0]
+        if not (len(weather.leads) and len(weather.starts)):
+            what = "lead" if stored.has_leads else "time"
+            raise InputError(f"data.step={read_options.step} leaves no {what} of {stored.label}.")
     if stored.caveat:
         log.warning(f"{stored.label}: {stored.caveat}")
     return weather

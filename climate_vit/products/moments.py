@@ -11,7 +11,7 @@ from climate_vit.data.forecasts.base import Forecast
 
 
 class Moment(NamedTuple):
-    """A start and a lead, in seconds. In reanalysis every time is a start, at lead 0."""
+    """A start and a lead, in seconds. Without leads, every time is a start at lead 0."""
 
     start: int
     lead: int = 0
@@ -35,7 +35,7 @@ def _batches(
     weather: Forecast, moments: Sequence[Moment]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Starts and leads that keep the moments' order: one lead at a time, or one start."""
-    if weather.is_reanalysis:
+    if not weather.has_leads:
         times = np.array([moment.valid for moment in moments])
         for first in range(0, len(times), weather.batch_size):
             yield times[first : first + weather.batch_size], weather.leads

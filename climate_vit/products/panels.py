@@ -36,8 +36,8 @@ def choose_panels(
     valid: object,
     beside_truth: bool,
 ) -> Panels:
-    if weather.is_reanalysis:
-        moments = _analysis_times(weather, start, leads, valid)
+    if not weather.has_leads:
+        moments = _valid_times(weather, start, leads, valid)
     else:
         starts, chosen = selection.starts_in(weather, start), selection.leads_in(weather, leads)
         if valid is not None:
@@ -62,8 +62,9 @@ def choose_panels(
     shown = (
         few if beside_truth and len(moments) > _USUAL_ROWS + 1 else _some(moments, _USUAL_PANELS)
     )
-    if (valid is not None or weather.is_reanalysis) and len(shown) < len(moments):
-        log.info(f"The sheet shows {len(shown)} of {len(moments):,} times; {FLAG.leads} chooses.")
+    if (valid is not None or not weather.has_leads) and len(shown) < len(moments):
+        flag = FLAG.valid if start is None and valid is None else FLAG.leads
+        log.info(f"The sheet shows {len(shown)} of {len(moments):,} times; {flag} chooses.")
     return Panels(shown, animated, few, moments[-1:])
 
 
@@ -88,22 +89,22 @@ def _by_start(weather: Forecast, moments: list[Moment], valid: object) -> Panels
     return Panels(shown, _some(moments, _MOST_FRAMES), _some(shown, 3), shown[-1:], by_start=True)
 
 
-def _analysis_times(
+def _valid_times(
     weather: Forecast,
     start: object,
     leads: selection.Duration | Sequence[selection.Duration] | None,
     valid: object,
 ) -> list[Moment]:
-    """The times in a period, or at leads after its first; by default the newest."""
+    """The times in a period, or at leads after its first; by default all, or reanalysis's last."""
     if start is not None and valid is not None:
         raise InputError(
-            f"{weather.label} is reanalysis: give {FLAG.start} or {FLAG.valid}, not both."
+            f"{weather.label} has no leads: give {FLAG.start} or {FLAG.valid}, not both."
         )
     if start is None and valid is None:
         if leads is not None:
-            raise InputError(
-                f"{weather.label} is reanalysis, so {FLAG.leads} needs a {FLAG.start}."
-            )
+            raise InputError(f"{weather.label} has no leads, so {FLAG.leads} needs a {FLAG.start}.")
+        if not weather.is_reanalysis:
+            return [Moment(time) for time in weather.starts.tolist()]
         log.info(
             f"Drawing the newest of {selection.times_text(weather, weather.starts)}; "
             f"{FLAG.valid} chooses."

@@ -37,6 +37,7 @@ from climate_vit.products.panels import Panels, choose_members, choose_panels
 from climate_vit.products.score_charts import plot_scores, scores_in
 from climate_vit.products.selection import (
     headline_channels,
+    kind_name,
     lead_name,
     listed,
     named_channels,
@@ -152,7 +153,7 @@ class _ChartFigures:
 
     def figures(self, request: _ChartRequest, folder: Path | None) -> Iterator[tuple[str, Figure]]:
         """With a folder, each is also written there, and so is an animation."""
-        prefix = "analysis" if self.weather.is_reanalysis else "forecast"
+        prefix = kind_name(self.weather).lower()
         with progress("Drawing", len(request.charts)) as show:
             for done, chart in enumerate(request.charts):
                 show(done)
@@ -167,14 +168,20 @@ class _ChartFigures:
                     if self.climate and self.climate.terciles:
                         figures[f"{plain}-terciles"] = self._terciles(chart.shaded)
                     for moment in self.panels.of_members:
-                        lead = lead_name(self.weather, moment.lead)
-                        figures[f"{stem}-members-{lead}"] = self._members(chart, moment)
+                        figures[f"{stem}-members-{self._stem(moment)}"] = self._members(
+                            chart, moment
+                        )
                 if folder:
                     for name, figure in figures.items():
                         save_figure(figure, folder, name)
                     film, path = [scenes[moment] for moment in moments], folder / f"{stem}.gif"
                     sheets.save_animation(chart, self.domain, film, self._heading(chart), path)
                 yield from figures.items()
+
+    def _stem(self, moment: Moment) -> str:
+        if self.weather.has_leads:
+            return lead_name(self.weather, moment.lead)
+        return file_stem(self._titles.date(moment.valid))
 
     def _heading(self, chart: Chart, of_mean: bool = True) -> str:
         count = self.weather.members
@@ -202,13 +209,12 @@ class _ChartFigures:
     @property
     def _titles(self) -> Titles:
         weather = self.weather
-        return Titles(
-            weather.calendar, weather.leads, weather.window.length if weather.window else 0
-        )
+        window = weather.window.length if weather.window else 0
+        return Titles(weather.calendar, weather.leads, window, weather.starts)
 
     def _title(self, moment: Moment, name: str = "") -> str:
-        if self.weather.is_reanalysis:
-            return self._titles.truth(moment.valid, "Analysis")
+        if not self.weather.has_leads:
+            return self._titles.truth(moment.valid, name or kind_name(self.weather))
         return self._titles.forecast(moment.start, moment.lead, name)
 
     def _scenes(
@@ -243,7 +249,7 @@ class _ChartFigures:
             return sheets.sheet(chart, self.domain, panels, heading)
         rows = [
             sheets.Comparison(
-                replace(scenes[moment], title=self._title(moment, "Forecast")),
+                replace(scenes[moment], title=self._title(moment, kind_name(self.weather))),
                 truths[moment],
                 self._titles.error(moment.lead),
             )

@@ -32,7 +32,7 @@ from climate_vit.products.wind_speeds import WithWindSpeeds
 from climate_vit.read_options import ReadOptions
 from climate_vit.synoptic.daily import daily_values
 from climate_vit.synoptic.places import Place, parse_place
-from climate_vit.synoptic.winds import winds_of
+from climate_vit.synoptic.winds import at_points, winds_of
 from climate_vit.times import HOUR, commonest_spacing
 
 Places = str | Sequence[str] | Mapping[str, str | tuple[float, float]]
@@ -77,6 +77,8 @@ def points(data: Data, *, reading: Mapping[str, object] | None = None, **keyword
                 f"{FLAG.daily} needs states, and {weather.label} holds means {weather.window}. "
                 "Leave it out."
             )
+        if options.daily and not weather.has_leads:
+            _require_days(weather)
         starts, leads = selection.starts_in(weather, options.start), weather.leads
         rows = len(places) * len(starts) * len(leads) * weather.members * len(weather.channels)
         if rows > _MOST_ROWS:
@@ -106,6 +108,14 @@ def points(data: Data, *, reading: Mapping[str, object] | None = None, **keyword
         if folder:
             _write(result, folder, weather.origin.note)
     return result
+
+
+def _require_days(weather: Forecast) -> None:
+    unit, name = weather.calendar.lead_unit(commonest_spacing(weather.starts) or 0)
+    if unit != HOUR:
+        raise InputError(
+            f"{FLAG.daily} needs days, and {weather.label} holds {name}. Leave it out."
+        )
 
 
 def _named_places(at: Places) -> dict[str, Place]:
@@ -140,7 +150,9 @@ class _AtPlaces(ForecastWrapper):
     def stream(
         self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
     ) -> Iterator[np.ndarray]:
-        return map(self._interpolator.bilinear, self.source.stream(starts, leads, channels))
+        for maps in self.source.stream(starts, leads, channels):
+            by_channel = dict(zip(channels, np.moveaxis(maps, 2, 0), strict=True))
+            yield np.stack(list(at_points(self._interpolator, by_channel).values()), 2)
 
 
 class _PlaceSeries:
@@ -188,7 +200,7 @@ class _PlaceSeries:
                 "name": np.array(list(self.places), object)[place],
                 "start": self._start_dates(self.starts)[moment],
                 "valid_time": weather.calendar.dates(self.times)[moment],
-                "lead_hours": np.nan if weather.is_reanalysis else (self.leads / HOUR)[moment],
+                "lead_hours": (self.leads / HOUR)[moment] if weather.has_leads else np.nan,
                 **window,
                 "member": weather.member_numbers[member],
                 "variable": np.array([c.name for c in self.channels], object)[channel],
@@ -198,14 +210,14 @@ class _PlaceSeries:
         )
 
     def _start_dates(self, starts: np.ndarray) -> np.ndarray:
-        """Reanalysis has no starts, so its cells stay empty."""
-        if self.weather.is_reanalysis:
+        """Fields without leads have no starts, so those cells stay empty."""
+        if not self.weather.has_leads:
             return np.full(len(starts), np.datetime64("NaT", "ns"))
         return self.weather.calendar.dates(starts)
 
     def runs(self) -> list[np.ndarray]:
-        """The moments of each start; reanalysis is a single run."""
-        count = 1 if self.weather.is_reanalysis else len(np.unique(self.starts))
+        """The moments of each start; fields without leads are a single run."""
+        count = len(np.unique(self.starts)) if self.weather.has_leads else 1
         return np.split(np.arange(len(self.starts)), count)
 
     def daily_table(self) -> pd.DataFrame:
@@ -235,7 +247,7 @@ class _PlaceSeries:
                 series = self.values[..., column][:, run].swapaxes(0, 1)
                 period = accumulation_period(channel)
                 # An accumulation at lead 0 fell before the start, and is no part of the forecast.
-                kept = slice(None) if weather.is_reanalysis or not period else self.leads[run] > 0
+                kept = self.leads[run] > 0 if period and weather.has_leads else slice(None)
                 step = commonest_spacing(times)
                 ends = times + weather.accumulation_delay(channel) if period else times
                 for day in daily_values(ends[kept], series[kept], step, period):
@@ -275,9 +287,8 @@ def _meteograms(
             values = pd.DataFrame(observed.values[row, :, 0], observed.times).reindex(times)
             truths = dict(zip(observed.channels, values.to_numpy().T, strict=True))
         where = str(place) if name == str(place).replace("°", "") else f"{name}, {place}"
-        heading = weather.origin.titled(where if weather.is_reanalysis else f"{where}\n{begun}")
-        kind = "Analysis" if weather.is_reanalysis else "Forecast"
-        yield name, meteogram(calendar, times, lines, truths, kind, heading)
+        heading = weather.origin.titled(f"{where}\n{begun}" if weather.has_leads else where)
+        yield name, meteogram(calendar, times, lines, truths, selection.kind_name(weather), heading)
 
 
 def _write(result: Points, folder: Destination, note: str) -> None:

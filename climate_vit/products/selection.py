@@ -47,14 +47,21 @@ def surface_first(channels: Sequence[Channel]) -> list[Channel]:
     return list(dict.fromkeys([*usual, *headline_channels(others)]))[:MOST_SHOWN]
 
 
+def kind_name(weather: Forecast) -> str:
+    """What pictures call the fields."""
+    if weather.has_leads:
+        return "Forecast"
+    return "Analysis" if weather.is_reanalysis else "Prediction"
+
+
 def starts_in(weather: Forecast, when: object, option: str = "start") -> np.ndarray:
-    """The starts, or the times of reanalysis, in a period; all of them if there is none."""
+    """The starts, or the times of fields without leads, in a period; by default all."""
     if when is None:
         return weather.starts
     flag = getattr(FLAG, option)
     starts = weather.starts[weather.calendar.period(when, flag).holds(weather.starts)]
     if not len(starts):
-        holds = "holds" if weather.is_reanalysis else "starts at"
+        holds = "starts at" if weather.has_leads else "holds"
         raise InputError(
             f"{flag} {when}: {weather.label} {holds} {times_text(weather, weather.starts)}."
         )

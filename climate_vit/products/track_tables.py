@@ -8,6 +8,7 @@ from climate_vit.charts.styles import title_of
 from climate_vit.charts.track_map import Bundle, track_map
 from climate_vit.console import log
 from climate_vit.data.forecasts.base import Forecast
+from climate_vit.products.selection import kind_name
 from climate_vit.synoptic.places import Place, distance_km, signed_longitude
 from climate_vit.synoptic.tracks import Track
 from climate_vit.synoptic.winds import lowest_wind
@@ -55,7 +56,7 @@ def errors_table(weather: Forecast, tracks: Tracks, truth: Track) -> pd.DataFram
     if not pairs:
         log.warning("The true low has ended before the forecast's begins, so there are no errors.")
     return _keyed(weather, [(start, member, fix.time) for start, member, fix, _ in pairs]).assign(
-        lead_hours=[(fix.time - start) / HOUR for start, _, fix, _ in pairs],
+        lead_hours=[(fix.time - start) / HOUR * weather.has_leads for start, _, fix, _ in pairs],
         position_error_km=[round(distance_km(f.low.place, low.place), 1) for *_, f, low in pairs],
         msl_error=[round(fix.low.pressure - low.pressure, 1) for *_, fix, low in pairs],
     )
@@ -67,10 +68,11 @@ def tracks_figure(
     bundles = []
     for start in dict.fromkeys(start for start, _ in tracks):
         own = [each.fixes for key, each in tracks.items() if key[0] == start]
-        name = f"Start {weather.calendar.format(start).replace('T', ' ')} UTC"
+        begun = f"Start {weather.calendar.format(start).replace('T', ' ')} UTC"
+        name = begun if weather.has_leads else kind_name(weather)
         if weather.members > 1:
             name += f", {len(own)} of {weather.members} members"
-        bundles.append(Bundle("Analysis" if weather.is_reanalysis else name, own))
+        bundles.append(Bundle(name, own))
     if observed:
         bundles.append(Bundle("Truth", [each.fixes for each in observed.values()], is_truth=True))
     wind = lowest_wind(weather.channels)

@@ -79,10 +79,10 @@ def track(data: Data, *, reading: Mapping[str, object] | None = None, **keywords
                 f"it in a forecast that was made without {FLAG.mean}."
             )
         longest = None if lead is None else weather.calendar.duration(lead, FLAG.lead)
-        if weather.is_reanalysis:
-            runs = [_analysis_run(weather, start, valid, longest)]
-        else:
+        if weather.has_leads:
             runs = _forecast_runs(weather, start, valid, longest)
+        else:
+            runs = [_run_without_leads(weather, start, valid, longest)]
         times = np.unique([moment.valid for run in runs for moment in run])
         analysis = open_truth(options.truth, weather, read_options, times)
     # The position is that at the start, unless it is given for a valid time.
@@ -145,14 +145,14 @@ def _forecast_runs(
     return [[Moment(each.start, n) for n in leads.tolist() if n >= each.lead] for each in firsts]
 
 
-def _analysis_run(
+def _run_without_leads(
     weather: Forecast, start: object, valid: object, longest: int | None
 ) -> list[Moment]:
     """The moments from the first time in a period, and up to its last if it is given as A/B."""
     if (start is None) == (valid is None):
         if start is not None:
             raise InputError(
-                f"{weather.label} is reanalysis: give {FLAG.start} or {FLAG.valid}, not both."
+                f"{weather.label} has no leads: give {FLAG.start} or {FLAG.valid}, not both."
             )
         first = weather.calendar.format(weather.starts[0])
         log.info(f"Beginning at {first}, the first time of {weather.label}; {FLAG.start} chooses.")
@@ -231,7 +231,7 @@ def _no_low(weather: Forecast, moment: Moment, guess: _FirstGuess) -> InputError
     )
     hint = ""
     if moment.lead == weather.leads[0]:
-        flag = FLAG.start if weather.is_reanalysis else FLAG.valid
+        flag = FLAG.valid if weather.has_leads else FLAG.start
         hint = f" For a low that forms or arrives later, give its time with {flag}."
     return InputError(
         f"{guess.flag} {guess.place}: {weather.label} has no low within "

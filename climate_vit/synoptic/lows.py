@@ -39,10 +39,11 @@ def lows_near(grid: Grid, pressure: np.ndarray, place: Place, radius: float) -> 
     """The lows within `radius` km of a place, nearest first. `pressure` is (row, column), in Pa."""
     spacing = _KM_PER_DEGREE * grid.row_spacing
     surroundings = max(_SURROUNDINGS_KM, 2 * spacing)
-    band = _rows_within(grid, place, radius + surroundings + 4 * spacing)
-    if band.sum() < 3:
+    within = _cells_within(grid, place, radius + surroundings + 4 * spacing)
+    if within.any(1).sum() < 3:
         return []
-    grid, pressure = grid.part(band, slice(None)), pressure[band]
+    block = _bounding(within.any(1)), slice(None) if grid.periodic else _bounding(within.any(0))
+    grid, pressure = grid.part(*block), pressure[block]
     rows, columns, at_edge = _local_minima(grid, pressure)
     latitude, longitude = grid.place_of(rows, columns)
     near = bearing_and_distance(place, latitude, longitude)[1] <= radius + spacing
@@ -61,10 +62,10 @@ def lows_near(grid: Grid, pressure: np.ndarray, place: Place, radius: float) -> 
     is_deep = rise(surroundings).mean(1).filled(np.inf) >= LEAST_DEPTH
     spline = Spline(grid, pressure)
     lows: list[Low] = []
-    for n in np.flatnonzero(is_core & is_deep):
+    for n in sorted(np.flatnonzero(is_core & is_deep), key=lambda n: central[n]):
         cell = Low(Place(float(latitude[n]), float(longitude[n])), float(central[n]), at_edge=True)
         low = cell if at_edge[n] else _refined(grid, spline, cell.place, spacing)
-        # Two cells of equal pressure lead to the same centre.
+        # On a fine grid a low has many minima, and its centre is the deepest.
         if low.at_edge or all(
             distance_km(low.place, other.place) > _CORE_KM for other in lows if not other.at_edge
         ):
@@ -73,10 +74,17 @@ def lows_near(grid: Grid, pressure: np.ndarray, place: Place, radius: float) -> 
     return [lows[n] for n in np.argsort(distances) if distances[n] <= radius]
 
 
-def _rows_within(grid: Grid, place: Place, radius: float) -> np.ndarray:
-    """The rows that come within `radius` km of the place's latitude."""
-    latitude, _ = grid.places
-    return np.asarray(np.abs(latitude - place.latitude).min(1) * _KM_PER_DEGREE <= radius)
+def _cells_within(grid: Grid, place: Place, radius: float) -> np.ndarray:
+    """(row, column): the cells within `radius` km of a place."""
+    (latitude, longitude), (north, east) = map(np.deg2rad, grid.places), np.deg2rad(place)
+    cosine = np.cos(latitude) * np.cos(north) * np.cos(longitude - east)
+    cosine += np.sin(latitude) * np.sin(north)
+    return np.asarray(cosine >= np.cos(min(radius / EARTH_RADIUS_KM, np.pi)))
+
+
+def _bounding(chosen: np.ndarray) -> slice:
+    first, last = np.flatnonzero(chosen)[[0, -1]]
+    return slice(first, last + 1)
 
 
 def _local_minima(grid: Grid, pressure: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -116,6 +124,4 @@ def _refined(grid: Grid, spline: Spline, place: Place, spacing: float) -> Low:
 
 def greatest_near(grid: Grid, values: np.ndarray, place: Place, radius: float) -> float:
     """The greatest value of a (row, column) map within `radius` km; NaN if it has none there."""
-    band = _rows_within(grid, place, radius)
-    distance = bearing_and_distance(place, *grid.part(band, slice(None)).places)[1]
-    return float(np.fmax.reduce(values[band][distance <= radius], initial=np.nan))
+    return float(np.fmax.reduce(values[_cells_within(grid, place, radius)], initial=np.nan))

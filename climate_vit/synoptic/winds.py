@@ -1,8 +1,11 @@
 """Wind speed, as a channel that is made from its two components."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from climate_vit.channels import Channel
+from climate_vit.grid.interpolation import Interpolator
 
 _AT_HEIGHT = {"u10": ("v10", "wind10m"), "u100": ("v100", "wind100m")}
 # Higher up, the strongest wind near a low is the jet stream's and not its own.
@@ -19,6 +22,16 @@ def winds_of(channels: Sequence[Channel]) -> dict[Channel, tuple[Channel, Channe
             if northward := known.get((partner, eastward.level)):
                 winds[Channel(name, eastward.level, eastward.units)] = eastward, northward
     return winds
+
+
+def at_points(
+    points: Interpolator, maps: Mapping[Channel, np.ndarray]
+) -> dict[Channel, np.ndarray]:
+    """Each channel's (..., row, column) maps as (..., point). Winds are interpolated as vectors."""
+    values = {channel: points.bilinear(each) for channel, each in maps.items()}
+    for u, v in winds_of(list(maps)).values():
+        values[u], values[v] = points.bilinear_winds(maps[u], maps[v])
+    return values
 
 
 def lowest_wind(channels: Sequence[Channel]) -> Channel | None:

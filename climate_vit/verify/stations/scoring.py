@@ -9,6 +9,7 @@ from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.conventions.spellings import GRAVITY
 from climate_vit.grid import Region
 from climate_vit.grid.interpolation import Interpolator
+from climate_vit.synoptic.winds import at_points
 from climate_vit.verify.areas import Weighting
 from climate_vit.verify.metrics import Case, Metric
 from climate_vit.verify.stations.audit import LAPSE_RATE
@@ -105,8 +106,8 @@ class StationScoring:
     def _at_stations(self, cells: np.ndarray) -> np.ndarray:
         """(..., all channels, cell) to (..., channel, station)."""
         maps = cells.reshape(*cells.shape[:-1], *self._grid.shape)
-        each = [self._interpolator.bilinear(maps[..., column, :, :]) for column in self._columns]
-        return np.stack(each, -2) + self._offsets
+        own = {c: maps[..., n, :, :] for c, n in zip(self.channels, self._columns, strict=True)}
+        return np.stack(list(at_points(self._interpolator, own).values()), -2) + self._offsets
 
     def _rows(self, time: int) -> slice:
         first, stop = np.searchsorted(self.observations.times, [time, time + 1])
