@@ -11,17 +11,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from climate_vit.data.readers.tables import Column, Heading
 from climate_vit.errors import InputError
 from climate_vit.options import FLAG
 from climate_vit.times import HOUR
-from climate_vit.verify.stations.headings import Heading, read_heading
-from climate_vit.verify.stations.tables import (
-    MOST_BYTES,
-    Column,
-    StationTable,
-    read_table,
-    table_of_frame,
-)
+from climate_vit.verify.stations.headings import read_heading
+from climate_vit.verify.stations.tables import MOST_BYTES, StationTable, read_table, table_of_frame
 
 StationSource = str | os.PathLike[str] | pd.DataFrame | xr.Dataset
 Stations = StationSource | Sequence[StationSource]

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
 
 from climate_vit.data.conventions.naming import channel_named, describe
 from climate_vit.data.conventions.spellings import Kind
 from climate_vit.data.conventions.variable_keys import key_value
+from climate_vit.data.readers.tables import Heading
 
 WIND_SPEED, WIND_DIRECTION = "si10", "wind_direction"
 # Our own name first, then those of CF, Météo-France, the DWD, NOAA and spreadsheets.
@@ -55,24 +55,6 @@ _QUALIFIERS = {
     "unit": re.compile(r"(.*_)?(units?|uom|unite|einheit|scale|scale_factor|multiplier)"),
 }
 _UNKNOWN = 1000
-
-
-@dataclass(frozen=True)
-class Heading:
-    """A column's heading, and what it means.
-
-    meaning: one of `ROLES`, or a channel's name
-    rank: of two columns with the same meaning, the one with the lower rank is read
-    """
-
-    text: str
-    meaning: str
-    unit: str = ""
-    rank: int = 0
-
-    @property
-    def stem(self) -> str:
-        return re.split(r"[(\[]", self.text)[0].strip()
 
 
 def read_heading(text: str, rename: dict[str, str]) -> Heading:

@@ -12,6 +12,8 @@ from climate_vit.channels import Channel
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.conventions.accumulations import accumulation_period
 from climate_vit.data.conventions.variable_keys import key_value
+from climate_vit.data.readers.table_numbers import decimal_mark, numbers
+from climate_vit.data.readers.tables import Column
 from climate_vit.errors import InputError, listing
 from climate_vit.grid.interpolation import Interpolator
 from climate_vit.options import FLAG
@@ -21,7 +23,6 @@ from climate_vit.verify.rain import is_accumulated_rain
 from climate_vit.verify.stations.audit import SHIFTS, misread_sites, sample_times
 from climate_vit.verify.stations.files import Stations, tables_of
 from climate_vit.verify.stations.headings import ROLES, WIND_DIRECTION, WIND_SPEED
-from climate_vit.verify.stations.numbers import decimal_mark, numbers
 from climate_vit.verify.stations.positions import (
     POSITION,
     located,
@@ -29,7 +30,7 @@ from climate_vit.verify.stations.positions import (
     positions_of,
     snapped,
 )
-from climate_vit.verify.stations.tables import Column, StationTable
+from climate_vit.verify.stations.tables import StationTable
 from climate_vit.verify.stations.times import require_time_of_day, times_of
 from climate_vit.verify.stations.units import converted
 

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from climate_vit.data.conventions.units import conversion
+from climate_vit.data.readers.table_numbers import decimal_mark, distinct_texts, numbers
+from climate_vit.data.readers.tables import Column
 from climate_vit.errors import InputError
 from climate_vit.options import FLAG
-from climate_vit.verify.stations.numbers import decimal_mark, distinct_texts, numbers
-from climate_vit.verify.stations.tables import Column, StationTable
+from climate_vit.verify.stations.tables import StationTable
 
 POSITION = ["latitude", "longitude", "height"]
 

@@ -1,46 +1,17 @@
 """Station tables as weather services and spreadsheets write them."""
 
-import csv
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
-from typing import IO
 
-import fsspec
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from climate_vit.console import format_bytes
+from climate_vit.data.readers.tables import Column, Heading, SplitLine, read_rows
 from climate_vit.errors import InputError, listing
-from climate_vit.verify.stations.headings import ROLES, Heading, read_heading
+from climate_vit.verify.stations.headings import ROLES, read_heading
 
 MOST_BYTES = 2 * 10**9
-_MOST_TITLE_LINES = 200
-_DELIMITERS = ",;\t|"
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column of the table that `label` names.
-
-    cells: texts or, where the file has types, numbers or dates
-    place: what their index counts, for messages
-    """
-
-    heading: Heading
-    cells: pd.Series
-    label: str
-    place: str = "line"
-
-    def refuse(self, wrong: ArrayLike, cause: str) -> None:
-        """Raise an error about the first cell that `wrong` marks, if there is one."""
-        for row in np.flatnonzero(wrong)[:1]:
-            raise InputError(
-                f"{self.label}, {self.place} {self.cells.index[row]}: "
-                f"'{str(self.cells.iloc[row]).strip()[:60]}' in the column '{self.heading.text}' "
-                f"{cause}"
-            )
 
 
 @dataclass(frozen=True)
@@ -83,37 +54,7 @@ def table_of_frame(frame: pd.DataFrame, label: str, rename: dict[str, str]) -> S
 def read_table(path: Path, rename: dict[str, str]) -> StationTable:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is over {format_bytes(MOST_BYTES)}. Keep the times you score.")
-    try:
-        with _opened(path) as file:
-            above, delimiter, texts = _header(list(islice(file, _MOST_TITLE_LINES)), path, rename)
-        with _opened(path) as file:
-            for _ in range(above):
-                file.readline()
-            # The header is read as a row, and one spare column takes a delimiter at a row's end.
-            rows = pd.read_csv(
-                file,
-                sep=delimiter,
-                header=None,
-                names=range(len(texts) + 1),
-                dtype="category",
-                na_filter=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-            )
-    except (OSError, EOFError, ValueError, csv.Error) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"Cannot read {path} as a table: {str(error).strip()}") from error
-    rows.index += above + 1
-    blank = np.stack([_matches(rows[n], "") for n in rows.columns], 1)
-    if not blank[:, -1].all():
-        raise InputError(
-            f"{path}, line {rows.index[~blank[:, -1]][0]} has more cells than the header has "
-            f"names. Put quotes round a cell that holds '{delimiter}'."
-        )
-    headers = np.all([_matches(rows[n], text.strip()) for n, text in enumerate(texts)], 0)
-    headers[0] = True
-    rows = rows[~(blank.all(1) | headers | _matches(rows[0], "#", prefix=True))]
+    texts, rows = read_rows(path, lambda lines: _header(lines, path, rename))
     headings = [read_heading(text, rename) for text in texts]
     if len(rows) and _are_units(first := [str(cell).strip() for cell in rows.iloc[0]], headings):
         headings = [
@@ -125,39 +66,20 @@ def read_table(path: Path, rename: dict[str, str]) -> StationTable:
     return StationTable(str(path), columns)
 
 
-def _opened(path: Path) -> IO[str]:
-    return fsspec.filesystem("file").open(
-        str(path), "rt", compression="infer", encoding="utf-8-sig", errors="replace"
-    )
-
-
-def _header(lines: list[str], path: Path, rename: dict[str, str]) -> tuple[int, str, list[str]]:
-    """The number of lines above the header, its delimiter and its names."""
+def _header(lines: list[SplitLine], path: Path, rename: dict[str, str]) -> SplitLine:
+    """The line that names the most of `ROLES`."""
 
     def roles(cells: list[str]) -> int:
         return len({read_heading(cell[:200], rename).meaning for cell in cells} & ROLES)
 
-    candidates = [
-        (number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-        for number, line in enumerate(lines)
-        for delimiter in _DELIMITERS
-        if delimiter in line
-    ]
-    best = max(candidates, key=lambda candidate: roles(candidate[2]), default=None)
-    if best is None or roles(best[2]) < 2:
+    best = max(lines, key=lambda line: roles(line.cells), default=None)
+    if best is None or roles(best.cells) < 2:
         raise InputError(
             f"{path} has no header that names a station and a time or position. Save it as UTF-8 "
             "CSV with the columns station,time,latitude,longitude and one for each channel, or "
             "name yours, as in data.rename.COLUMN=station."
         )
     return best
-
-
-def _matches(cells: pd.Series, text: str, prefix: bool = False) -> np.ndarray:
-    distinct = cells.cat.categories.astype(str).str.strip()
-    found = distinct.str.startswith(text) if prefix else distinct == text
-    # The code -1 is a cell that a short row lacks.
-    return np.append(found, text == "")[cells.cat.codes.to_numpy()]
 
 
 def _are_units(cells: list[str], headings: list[Heading]) -> bool:

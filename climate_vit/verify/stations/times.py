@@ -6,10 +6,11 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from climate_vit.data.readers.table_numbers import distinct_texts, numbers
+from climate_vit.data.readers.tables import Column
 from climate_vit.errors import InputError
 from climate_vit.times import DAY, HOUR, MINUTE
-from climate_vit.verify.stations.numbers import distinct_texts, numbers
-from climate_vit.verify.stations.tables import Column, StationTable
+from climate_vit.verify.stations.tables import StationTable
 
 _COMPACT = re.compile(r"((?:18|19|20|21)\d\d)(\d\d)(\d\d)[T _]?(?:(\d\d)(\d\d)?(\d\d)?)?Z?")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d),?(.*)")

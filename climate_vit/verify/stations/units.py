@@ -6,10 +6,10 @@ import numpy as np
 
 from climate_vit.channels import Channel
 from climate_vit.data.conventions.bounds import possible_range
+from climate_vit.data.readers.tables import Column
 from climate_vit.errors import InputError
 from climate_vit.synoptic.thresholds import in_units_of
 from climate_vit.verify.rain import is_rain
-from climate_vit.verify.stations.tables import Column
 
 # What stations report in. No value is possible both in this and in the channel's own unit.
 _REPORTED = {"K": "degC", "Pa": "hPa", "m**2 s**-2": "m"}
