@@ -78,7 +78,9 @@ class LeadBootstrap:
     def _system_parts(self, metric: Metric, values: dict[str, np.ndarray]) -> Parts:
         """The mean of each system's seeds, and the interval of its score less each other's."""
         estimates = self._estimates(values)
-        low, high = np.stack([each.interval(self.draws.blocks) for each in estimates], 1)
+        ends = np.stack([each.interval(self.draws.blocks) for each in estimates], 1)
+        # Student's t of two or three seeds can reach past what a score can be, such as RMSE < 0.
+        low, high = ends.clip(*metric.bounds)
         stds = np.full_like(low, np.nan)
         for system, seeds in enumerate(self._plan.systems.values()):
             if len(seeds) > 1:
