@@ -9,7 +9,13 @@ import xarray as xr
 
 from climate_vit.times import DAY
 from climate_vit.verify.baselines import Baseline
-from climate_vit.verify.bootstrap import Resampling, cycles_of, interval, resampling
+from climate_vit.verify.bootstrap import (
+    Resampling,
+    cycles_of,
+    interval,
+    resampling,
+    yearly_resampling,
+)
 from climate_vit.verify.metrics import Metric
 from climate_vit.verify.scoring_plan import NEIGHBOURS, ScoringPlan
 from climate_vit.verify.seeds import Estimate
@@ -42,6 +48,8 @@ class LeadBootstrap:
         """Draws whose blocks suit the first model's errors, and its differences from the others."""
         plan, statistic = self._plan, self._plan.metrics[0].statistic
         first, *others = (self._binned[SumsKey(n, statistic)].series(self._lead) for n in models)
+        if plan.rules.climate_years:
+            return yearly_resampling(first)
         spacing = np.median(np.diff(plan.starts)) if len(plan.starts) > 1 else 1
         bin_seconds = spacing * len(plan.starts) / len(first)
         overlap = max(math.ceil(plan.leads[self._lead] / bin_seconds), 1)
