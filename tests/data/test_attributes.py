@@ -137,6 +137,6 @@ def test_a_named_file_with_nothing_to_read_is_refused_and_a_found_one_is_not(tmp
         with pytest.raises(cv.InputError, match=f"{name} has .* Leave it out"):
             cv.open_fields(good, tmp_path / name)
     (tmp_path / "synop.csv").write_text("station,time,t2m")
-    with pytest.raises(cv.InputError, match=r"synop\.csv is not NetCDF"):
+    with pytest.raises(cv.InputError, match=r"synop\.csv .* stations goes to evaluate"):
         cv.open_fields(tmp_path / "synop.csv", good)
     assert list(cv.open_fields(tmp_path)) == ["t2m"]

@@ -11,11 +11,13 @@ from climate_vit.data.conventions.time_coordinates import is_time
 from climate_vit.times import DAY, HOUR, TIME_UNITS, Calendar
 
 _MONTHS_SINCE = re.compile(r"\s*(month|year)s? since (.+)", re.IGNORECASE)
-_TIME_NAME = re.compile(r"(valid_?)?(time|date|datetime)s?|(year_?)?month|year|yyyy\w*")
+_TIME_NAME = re.compile(
+    r"(valid_?)?(time|date|datetime)s?|(year_?)?month|years?|yyyy\w*"
+)
 _CDO_UNITS = re.compile(r"(day|month|year) as %Y(%m(%d)?)?(\.%f)?")
 _CDO_DIGITS = {"day": 8, "month": 6, "year": 4}
 # Without units, other years mean that the numbers are a count, such as seconds since 1970.
-_PLAUSIBLE_YEARS = range(1800, 2301)
+_PLAUSIBLE_YEARS = range(1750, 2501)
 
 
 class TimeCoder(xr.coders.CFDatetimeCoder):
@@ -81,7 +83,7 @@ def _read_digits(variable: xr.Variable, units: str, calendar: Calendar) -> np.nd
         if not np.all((values >= 0) & (np.spacing(values) <= 1) | (values.dtype.kind != "f")):
             return None
         whole, fractions = np.divmod(values, 1)
-        if fractions.any() and not cdo:
+        if fractions.any() and not cdo and whole.max() > 9999:  # 1850.5 is the middle of 1850
             return None
         texts = [f"{int(n):0{_CDO_DIGITS[cdo[1]] if cdo else 1}}" for n in whole]
     else:
