@@ -53,7 +53,7 @@ class NoBaselineError(Exception):
 
 
 class Baseline(Forecast):
-    """A forecast made from the truth itself, and so with its grid, channels and missing values."""
+    """A forecast with the truth's grid and channels. Most are made from the truth itself."""
 
     # An optional baseline has no say in the bootstrap, so that it changes no other's interval.
     optional = False
@@ -250,6 +250,24 @@ class ClimatologyEnsemble(ValidTimeBaseline):
         members = np.array([self._times[time] for time in times.tolist()])
         states = self._inputs.states.dataset.read(members.ravel())
         return states.reshape(*members.shape, *states.shape[1:])
+
+
+class TaskBaseline(Baseline):
+    """One that a model holds, such as a regression. It may lack some of the channels."""
+
+    def __init__(self, inputs: BaselineInputs, label: str, source: Forecast) -> None:
+        super().__init__(inputs)
+        self.label, self._source, self.members = label, source, source.members
+        self.channels = tuple(filter(source.gives, self.channels))
+
+    def stream(
+        self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
+    ) -> Iterator[np.ndarray]:
+        columns = [channels.index(channel) for channel in self.channels]
+        for own in self._source.stream(starts, leads, self.channels):
+            values = np.full((*own.shape[:2], len(channels), *self.grid.shape), np.nan, np.float32)
+            values[:, :, columns] = own
+            yield values
 
 
 BASELINES: dict[str, type[Baseline]] = {

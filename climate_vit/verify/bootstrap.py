@@ -2,7 +2,7 @@
 
 Errors also follow the hour and the season. That is neither chance nor dependence between starts,
 so these cycles are taken out before dependence is measured, and every draw has the same mix of
-hours and seasons as the starts.
+hours and seasons as the starts. A projection's years are too few for blocks: `yearly_resampling`.
 """
 
 from dataclasses import dataclass
@@ -22,6 +22,9 @@ _DAILY_HARMONICS, _YEARLY_HARMONICS = 3, 2
 _LEAST_OF_CYCLE = 0.8
 # A harmonic that varies less from bin to bin has averaged out within them.
 _LEAST_VARIATION = 0.02
+# With fewer years, the slowest waves are no longer than El Niño's cycle.
+FEWEST_YEARS = 20
+_FEWEST_WAVES = 4
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Resampling:
     """
 
     weights: np.ndarray
-    block: int
+    block: float
     reliable: np.ndarray
 
     @property
@@ -87,6 +90,26 @@ def resampling(
     weights[:, used] = _calibrated(weights[:, used], sizes, harmonics)
     independent = count * (1 - typical) / (1 + typical)
     return Resampling(weights, block, fits & (independent >= FEWEST_INDEPENDENT))
+
+
+def yearly_resampling(series: np.ndarray, seed: int = 0) -> Resampling:
+    """Draws for (bin, variable) values of years in order, which may have a trend.
+
+    The trend is forced, and no chance. Around it, the uncertainty of a mean comes from the slowest
+    cosine waves, which hold what persists from year to year. They are independent samples of it,
+    so Student's t applies (the equal-weighted cosine estimator; Lazarus et al. 2018).
+    """
+    used = np.flatnonzero(np.isfinite(series).any(1))
+    count, weights = len(used), np.zeros((DRAWS, len(series)))
+    waves = min(max(round(0.4 * count ** (2 / 3)), _FEWEST_WAVES), count - 2)
+    if waves < 1:
+        return Resampling(weights, 1, np.zeros(series.shape[1], dtype=bool))
+    cosines = np.cos(np.pi * np.outer(np.arange(count) + 0.5, np.arange(2, waves + 2)) / count)
+    around_trend = np.linalg.qr(np.column_stack([np.ones(count), used, cosines]))[0][:, 2:]
+    amplitudes = np.random.default_rng(seed).standard_normal((DRAWS, waves))
+    # As `interval` expects, the draws vary like a bootstrap's, of one more block than waves.
+    weights[:, used] = 1 + np.sqrt(count / (waves + 1)) * amplitudes @ around_trend.T
+    return Resampling(weights, count / (waves + 1), np.full(series.shape[1], count >= FEWEST_YEARS))
 
 
 def interval(draws: np.ndarray, blocks: float) -> np.ndarray:

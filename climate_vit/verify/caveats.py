@@ -58,8 +58,8 @@ class Caveats:
         for name in accumulator.plan.forecasts:
             if starts := sums.incomplete[name]:
                 self.warn(
-                    f"'{name}' repeats missing values of the data in {len(starts):,} starts, and "
-                    "is scored on the cells that it has."
+                    f"'{name}' repeats missing values of the data in {len(starts):,} "
+                    f"{accumulator.plan.starts_word}, and is scored on the cells that it has."
                 )
         if sums.incomplete_truth:
             self.note(

@@ -1,66 +1,19 @@
-"""Spectra and rank histograms, which are summed beside the scores."""
+"""Rank histograms and distributions of values, which are summed beside the scores."""
 
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
-from climate_vit.grid import Grid, LatLonGrid
+from climate_vit.channels import Channel
+from climate_vit.grid import Grid
 from climate_vit.verify.areas import cell_weights
 from climate_vit.verify.metrics import Case
+from climate_vit.verify.rain import is_rain
 
-_EARTH_RADIUS = 6_371_000.0
-_FEWEST_ROWS = 8
+QUANTILES = (1e-4, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999, 0.9999)
 
-
-def has_spectrum(grid: LatLonGrid) -> bool:
-    """A globe has a zonal spectrum, and a region with enough even rows a meridional one."""
-    spacings = np.diff(grid.latitude)
-    is_even = len(spacings) + 1 >= _FEWEST_ROWS and spacings.min() > 0.95 * spacings.max()
-    return grid.periodic or bool(is_even)
-
-
-def zonal_spectrum(maps: np.ndarray, grid: LatLonGrid) -> np.ndarray:
-    """(..., row, column) to (..., wavenumber): the area-weighted mean of the rows' spectra."""
-    power = np.abs(np.fft.rfft(maps.astype(np.float64), norm="forward")) ** 2
-    power[..., 1:] *= 2
-    circumference = 2 * np.pi * _EARTH_RADIUS * np.cos(np.deg2rad(grid.latitude))
-    return np.asarray(grid.areas[:, 0] * circumference / grid.shape[0] @ power)
-
-
-def meridional_spectrum(maps: np.ndarray) -> np.ndarray:
-    """(..., row, column) to (..., wavenumber): the variance in each wave, as the columns' mean.
-
-    A region is read along its meridians, since these alone have one length. Its edges do not
-    meet, so each column loses its linear trend and is tapered by a Hann window.
-    """
-    rows = maps.shape[-2]
-    lines = np.vander(np.arange(rows), 2)
-    window = np.sin(np.pi * (np.arange(rows) + 0.5) / rows)[:, None] ** 2
-    tapered = window * (np.eye(rows) - lines @ np.linalg.pinv(lines)) @ maps.astype(np.float64)
-    power = np.mean(np.abs(np.fft.rfft(tapered, axis=-2)) ** 2, -1) / (rows * np.sum(window**2))
-    power[..., 1 : (rows + 1) // 2] *= 2
-    return np.asarray(power)
-
-
-def wavelengths(grid: LatLonGrid) -> np.ndarray:
-    """In kilometres, those of the meridional spectrum from wavenumber 1 on."""
-    length = grid.shape[0] * np.deg2rad(np.diff(grid.latitude).mean()) * _EARTH_RADIUS / 1000
-    return np.asarray(length / np.arange(1, grid.shape[0] // 2 + 1))
-
-
-def spectrum_sums(members: np.ndarray, truth: np.ndarray, grid: LatLonGrid) -> np.ndarray:
-    """(start, channel, 1 + wavenumber): 1 and the spectrum, or zeros if the map has missing values.
-
-    It is the mean of the members' spectra, not that of the smoother ensemble mean. A row at a
-    pole adds nothing to a zonal spectrum, so it may be missing, as Aurora's southernmost is.
-    """
-    spectrum = partial(zonal_spectrum, grid=grid) if grid.periodic else meridional_spectrum
-    at_pole = np.repeat(np.abs(grid.latitude) == 90, grid.shape[1]) & grid.periodic
-    members, truth = np.where(at_pole, 0, members), np.where(at_pole, 0, truth)
-    maps = members.reshape(*members.shape[:-1], *grid.shape)
-    power = np.stack([spectrum(each).mean(1) for each in np.moveaxis(maps, 2, 0)], 1)
-    whole = np.isfinite(power[..., :1]) & np.isfinite(truth).all(-1, keepdims=True)
-    return np.concatenate([whole, np.where(whole, power, 0)], -1)
+# A bin is 0.5 % of its distance from the centre wide, for distances from 1e-12 to 1e9.
+_BINS_PER_E, _SMALLEST, _LAST_BIN = 200, 1e-12, 10_000
 
 
 def rank_sums(case: Case, grid: Grid) -> np.ndarray:
@@ -76,3 +29,35 @@ def rank_sums(case: Case, grid: Grid) -> np.ndarray:
     opened = np.bincount(firsts.ravel(), shares, int(np.prod(shape)))
     closed = np.bincount((firsts + ties + 1).ravel(), shares, len(opened))
     return np.cumsum((opened - closed).reshape(shape), -1)[..., :-1]
+
+
+class ValueBins:
+    """Bins for each channel's values, which give its quantiles in fixed memory.
+
+    They widen away from a centre: zero for rain, and otherwise the median of a (channel, cell)
+    `sample`.
+    """
+
+    def __init__(self, channels: Sequence[Channel], sample: np.ndarray, grid: Grid) -> None:
+        medians = np.ma.median(np.ma.masked_invalid(sample), 1).filled(0)
+        self._centres = np.where([*map(is_rain, channels)], 0, medians).astype(float)
+        self._weights = cell_weights(grid)
+
+    def areas(self, case: Case) -> np.ndarray:
+        """(channel, bin): the area of the scored values, of all starts and each member."""
+        areas = np.zeros((len(self._centres), 2 * _LAST_BIN + 1))
+        for column, centre in enumerate(self._centres):
+            scored = case.scored[:, column]
+            weights = np.broadcast_to(self._weights, scored.shape)[scored]
+            for member in case.members[:, :, column].swapaxes(0, 1):
+                places = np.rint(_BINS_PER_E * np.arcsinh((member[scored] - centre) / _SMALLEST))
+                bins = places.clip(-_LAST_BIN, _LAST_BIN).astype(int) + _LAST_BIN
+                areas[column] += np.bincount(bins, weights, areas.shape[1])
+        return areas
+
+    def quantiles(self, areas: np.ndarray) -> np.ndarray:
+        """(channel, quantile), from the sum of `areas`."""
+        below = areas.cumsum(1)
+        bins = np.array([np.searchsorted(each, each[-1] * np.array(QUANTILES)) for each in below])
+        values = self._centres[:, None] + _SMALLEST * np.sinh((bins - _LAST_BIN) / _BINS_PER_E)
+        return np.where(below[:, -1:] > 0, values, np.nan)

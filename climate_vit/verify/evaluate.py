@@ -47,6 +47,7 @@ def evaluate(forecast: Any, fields: Data, **keywords: Any) -> xr.Dataset:
     `forecast` and each of `compare` is a forecast dataset or file, a `Forecaster` or its path, or
     the word "persistence" or "climatology". `{name: forecast}` or "name=path" names it, and a named
     pattern or list is a group of seeds. `start` is a time or period, or a list or index of them.
+    A `Predictor`, or what it predicted, is scored beside its task's baselines; it reads `inputs`.
     `stations` are files, data frames or CF datasets.
 
     Each metric is a variable on (model, variable, region, lead_hours). With `out`, the tables,
@@ -112,7 +113,7 @@ def _destination(forecast: Any, fields: Data, options: EvaluateOptions) -> Desti
     if options.out is None:
         return None
     inputs = [forecast, fields, options.climatology, options.compare, options.stations]
-    inputs += [options.boundary, options.forcings]
+    inputs += [options.boundary, options.forcings, options.inputs]
     return Destination(options.out, "evaluate", options.overwrite, inputs)
 
 
@@ -126,16 +127,16 @@ def _accumulate(
         return accumulator
     incomplete = sorted(set().union(*by_forecast.values()))
     complete = np.setdiff1d(plan.starts, incomplete)
-    count = f"{len(incomplete):,} of {len(plan.starts):,} starts"
+    count = f"{len(incomplete):,} of {len(plan.starts):,} {plan.starts_word}"
     if not complete_only or not len(complete):
         forecasts = [plan.forecasts[name] for name in by_forecast if not plan.is_blend(name)]
         dates = listing(map(plan.dataset.calendar.format, incomplete), 3)
         causes = "".join(f" {each.why_missing()}" for each in forecasts if each.why_missing())
-        fix = f"Pass {FLAG.complete_only} to score the other starts."
+        fix = f"Pass {FLAG.complete_only} to score the other {plan.starts_word}."
         raise InputError(
             f"{listing(each.label for each in forecasts)} has missing values where the truth has "
             f"none, in {count} ({dates}).{causes} "
-            + (fix if len(complete) else "No start is complete: repair it.")
+            + (fix if len(complete) else f"No {plan.starts_word[:-1]} is complete: repair it.")
         )
     caveats.warn(f"{count} are left out, because the forecast has missing values there.")
     log.info("Scoring again without them.")

@@ -7,22 +7,24 @@ import xarray as xr
 
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.windows import window_of
-from climate_vit.grid import LatLonGrid
 from climate_vit.times import DAY, HOUR
 from climate_vit.verify.bootstrap import Resampling
-from climate_vit.verify.diagnostics import wavelengths
+from climate_vit.verify.diagnostics import QUANTILES, ValueBins
 from climate_vit.verify.events import PROBABILITY_BINS, Fss
 from climate_vit.verify.intervals import LeadBootstrap, Parts, as_skill, by_lead
 from climate_vit.verify.metrics import Metric
 from climate_vit.verify.scoring import TRUTH, Accumulator
 from climate_vit.verify.scoring_plan import EACH_START, NEIGHBOURS, ScoringPlan
+from climate_vit.verify.spectra import Spectra
 from climate_vit.verify.stations.scoring import ANALYSIS, StationScoring
 from climate_vit.verify.sums import Sums, SumsKey
+from climate_vit.verify.yearly import add_yearly_sums, yearly_means
 
 
 def scores_of(accumulator: Accumulator) -> xr.Dataset:
     """Every metric with its intervals, then the scores at stations, the diagnostics and maps."""
     plan, sums, models = accumulator.plan, accumulator.sums, list(accumulator.plan.forecasts)
+    add_yearly_sums(accumulator)
     bootstraps = [LeadBootstrap(plan, sums, lead) for lead in range(len(plan.leads))]
     scores = _empty_scores(plan, [each.draws for each in bootstraps])
     for metric in plan.metrics:
@@ -40,7 +42,11 @@ def scores_of(accumulator: Accumulator) -> xr.Dataset:
         _add_metric(scores, own, metric.name, metric)
     if plan.stations:
         _add_stations(scores, plan.stations, sums, bootstraps)
-    _add_diagnostics(scores, sums, plan)
+    _add_diagnostics(scores, sums, plan, accumulator.spectra)
+    if accumulator.value_bins:
+        _add_quantiles(scores, sums, plan, accumulator.value_bins)
+    if plan.rules.climate_years and plan.diagnostics:
+        scores.update(yearly_means(plan))
     if sums.maps:
         scores = scores.merge(sums.maps.result(scores.lead_hours.values))
         scores.attrs["example_start"] = plan.dataset.calendar.format(sums.maps.start)
@@ -155,28 +161,38 @@ def _add_stations(
         scores[f"{name}_by_station"] = array.variable
 
 
-def _add_diagnostics(scores: xr.Dataset, sums: Sums, plan: ScoringPlan) -> None:
+def _add_quantiles(scores: xr.Dataset, sums: Sums, plan: ScoringPlan, bins: ValueBins) -> None:
+    """Add the quantiles of all scored values, whatever their time and lead."""
+    axes = {
+        "model": list(sums.areas_by_value),
+        "variable": [channel.name for channel in plan.dataset.channels],
+        "share_below": list(QUANTILES),
+    }
+    values = xr.DataArray([bins.quantiles(each) for each in sums.areas_by_value.values()], axes)
+    scores["quantiles"] = values.drop_sel(model=TRUTH)
+    scores["truth_quantiles"] = values.sel(model=TRUTH, drop=True)
+
+
+def _add_diagnostics(
+    scores: xr.Dataset, sums: Sums, plan: ScoringPlan, spectra: Spectra | None
+) -> None:
     """Add the spectra, rank histograms and reliability diagrams that were summed."""
-    grid, channels = plan.dataset.grid, [channel.name for channel in plan.dataset.channels]
+    channels = [channel.name for channel in plan.dataset.channels]
     by_channel = {"lead_hours": scores.lead_hours.values, "variable": channels}
-    spectra, ranks, reliability = [], [], []
+    powers, ranks, reliability = [], [], []
     with np.errstate(invalid="ignore"):
         for (kind, model), each in sums.diagnostics.items():
             if kind == "spectrum":
                 power = each[..., 1:] / each[..., :1]
-                spectra.append(_labelled(power, model, by_channel, "wavenumber"))
+                powers.append(_labelled(power, model, by_channel, "wavenumber"))
             elif kind == "ranks":
                 shares = each / each.sum(-1, keepdims=True)
                 ranks.append(_labelled(shares, model, by_channel, "rank"))
             elif kind == "reliability":
                 reliability.append(_reliability(each, model, scores))
     if spectra:
-        both = xr.concat(spectra, "model", join="outer")
-        if isinstance(grid, LatLonGrid) and not grid.periodic:
-            both = both.isel(wavenumber=slice(1, None)).rename(wavenumber="wavelength")
-            both.coords["wavelength"] = "wavelength", wavelengths(grid), {"units": "km"}
-        name = "zonal_spectrum" if grid.periodic else "meridional_spectrum"
-        scores[name] = both.drop_sel(model=TRUTH)
+        both = spectra.labelled(xr.concat(powers, "model", join="outer"))
+        scores[spectra.name] = both.drop_sel(model=TRUTH)
         scores["truth_spectrum"] = both.sel(model=TRUTH, drop=True)
     if ranks:
         scores["rank_histogram"] = xr.concat(ranks, "model", join="outer")

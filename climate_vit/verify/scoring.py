@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from climate_vit.console import progress
-from climate_vit.grid import LatLonGrid
 from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
 from climate_vit.verify.baselines import Baseline, ClimatologyEnsemble, ValidTimeBaseline
-from climate_vit.verify.diagnostics import has_spectrum, rank_sums, spectrum_sums
+from climate_vit.verify.diagnostics import ValueBins, rank_sums
 from climate_vit.verify.events import Brier
 from climate_vit.verify.maps import Maps
 from climate_vit.verify.metrics import Case
 from climate_vit.verify.scoring_plan import NEIGHBOURS, ScoringPlan
+from climate_vit.verify.spectra import Spectra, spectra_for, spectrum_sums
 from climate_vit.verify.sums import BinnedSums, Sums, SumsKey
 
 # The truth is summed like a forecast: for its spectrum, and for its own error at stations.
@@ -50,9 +50,21 @@ class Accumulator:
             for name, forecast in plan.forecasts.items()
             if isinstance(forecast, ValidTimeBaseline) and name != self._first
         }
-        self._masked = _masked_cells(plan)
+        self.spectra: Spectra | None = None
+        self.value_bins: ValueBins | None = None
+        if plan.diagnostics and not plan.rules.climate_years:
+            self._prepare_diagnostics()
         observations = plan.stations.observations.values.shape if plan.stations else 0
         self.sums = Sums(Maps(plan) if plan.diagnostics else None, np.zeros(observations, bool))
+
+    def _prepare_diagnostics(self) -> None:
+        """The first truth shows which cells a spectrum can use, and where the values lie."""
+        plan, grid = self.plan, self.plan.dataset.grid
+        first = np.intersect1d(plan.starts[0] + plan.leads, plan.dataset.times)[:1]
+        sample = np.where(plan.masked, np.nan, _cells(plan.truth.at(first)[0]))
+        self.spectra = spectra_for(grid, np.isfinite(sample).any(0).reshape(grid.shape))
+        if any(forecast.is_prediction for forecast in plan.forecasts.values()):
+            self.value_bins = ValueBins(plan.dataset.channels, sample, grid)
 
     def run(self, process_group: ProcessGroup = SINGLE_PROCESS) -> "Accumulator":
         """Each rank scores its share of the starts, and ends with the sums of all."""
@@ -92,13 +104,20 @@ class Accumulator:
         }
         for lead, seconds in enumerate(plan.leads):
             truth = self._truth_case(starts + seconds, plan.covered[lead])
+            self._count_values(TRUTH, truth)
             for name, stream in streams.items():
                 case = replace(truth, members=_cells(next(stream)))
                 self._add(name, self._contribution(name, case, starts + seconds), lead, batch)
+                self._count_values(name, case)
                 if self.sums.maps and name == self._first:
                     self.sums.maps.add(lead, starts, case)
             del truth, case  # before the next lead's fields are made
             yield lead
+
+    def _count_values(self, name: str, case: Case) -> None:
+        if self.value_bins:
+            by_value = self.sums.areas_by_value
+            by_value[name] = by_value.get(name, 0) + self.value_bins.areas(case)
 
     def _batches_of(self, times: np.ndarray) -> Iterator[np.ndarray]:
         """Valid times in batches that fit in memory, each with one number of members."""
@@ -140,7 +159,7 @@ class Accumulator:
         missing = np.isnan(truth)
         for column in np.flatnonzero((missing.any(2) & ~missing.all(2)).any(0)):
             self.sums.incomplete_truth[channels[column].name] = None
-        truth[:, self._masked] = np.nan
+        truth[:, plan.masked] = np.nan
         truth[:, ~covered] = np.nan
         climate = None
         if usual := plan.climatology or plan.training_mean:
@@ -157,10 +176,9 @@ class Accumulator:
         self, case: Case, times: np.ndarray, spectrum: bool
     ) -> _Contribution:
         """The part of a contribution that the truth has too."""
-        plan, grid = self.plan, self.plan.dataset.grid
-        found = _Contribution(np.zeros(len(times), dtype=bool))
-        if spectrum and isinstance(grid, LatLonGrid) and has_spectrum(grid):
-            found.diagnostics["spectrum"] = spectrum_sums(case.members, case.truth, grid)
+        plan, found = self.plan, _Contribution(np.zeros(len(times), dtype=bool))
+        if spectrum and self.spectra:
+            found.diagnostics["spectrum"] = spectrum_sums(case.members, case.truth, self.spectra)
         if plan.stations:
             found.terms, found.diagnostics["stations"] = plan.stations.score(case, times)
         return found
@@ -176,7 +194,7 @@ class Accumulator:
             promised = [channel.name in own for channel in case.channels]
             found.incomplete = (~case.scored & ~np.isnan(case.truth))[:, promised].any((1, 2))
         for metric in (*plan.metrics, *plan.event_metrics):
-            if metric.statistic not in found.terms:
+            if metric.statistic not in found.terms and not metric.is_yearly:
                 found.terms[metric.statistic] = metric.terms(case)
             if isinstance(metric, Brier) and case.size > 1:
                 found.diagnostics["reliability"] = metric.reliability_sums(case)
@@ -205,16 +223,6 @@ class Accumulator:
             if (diagnostic, name) not in sums.diagnostics:
                 sums.diagnostics[diagnostic, name] = np.zeros((len(plan.leads), *values.shape[1:]))
             sums.diagnostics[diagnostic, name][lead] += values[rows].sum(0)
-
-
-def _masked_cells(plan: ScoringPlan) -> np.ndarray:
-    """(channel, cell): a cell that any forecast masks is scored for none."""
-    masks = np.zeros((len(plan.dataset.channels), plan.dataset.grid.size), dtype=bool)
-    for forecast in plan.forecasts.values():
-        for column, channel in enumerate(plan.dataset.channels):
-            if channel.name in forecast.masks:
-                masks[column] |= forecast.masks[channel.name].ravel()
-    return masks
 
 
 def _cells(maps: np.ndarray) -> np.ndarray:

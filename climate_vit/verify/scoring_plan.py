@@ -10,6 +10,7 @@ import numpy as np
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.state_buffer import StateBuffer
 from climate_vit.data.forecasts.base import Forecast
+from climate_vit.data.forecasts.scoring_rules import ScoringRules
 from climate_vit.synoptic.thresholds import Threshold
 from climate_vit.times import DAY, HOUR, MINUTE, TIME_UNITS, Calendar
 from climate_vit.verify.areas import Areas
@@ -52,6 +53,8 @@ class ScoringPlan:
     training_mean: what anomalies are taken from where there is no climatology
     rain: the climatologies for SEEPS, by the column of their channel
     by: some of `GROUPINGS`, and `EACH_START`
+    rules: what the task says of its predictions
+    preindustrial: (channel, row, column): what a projection's change is measured from
     """
 
     forecasts: Mapping[str, Forecast]
@@ -74,10 +77,31 @@ class ScoringPlan:
     terciles: Terciles | None = None
     stations: StationScoring | None = None
     by: Sequence[str] = ()
+    rules: ScoringRules = field(default_factory=ScoringRules)
+    preindustrial: np.ndarray | None = None
 
     @property
     def dataset(self) -> GriddedDataset:
         return self.truth.dataset
+
+    @property
+    def has_leads(self) -> bool:
+        return next(iter(self.forecasts.values())).has_leads
+
+    @property
+    def starts_word(self) -> str:
+        """What messages call the starts."""
+        return "starts" if self.has_leads else "times"
+
+    @cached_property
+    def masked(self) -> np.ndarray:
+        """(channel, cell): a cell that any forecast masks is scored for none."""
+        masks = np.zeros((len(self.dataset.channels), self.dataset.grid.size), dtype=bool)
+        for forecast in self.forecasts.values():
+            for column, channel in enumerate(self.dataset.channels):
+                if channel.name in forecast.masks:
+                    masks[column] |= forecast.masks[channel.name].ravel()
+        return masks
 
     @property
     def skill_reference(self) -> str | None:
@@ -97,10 +121,23 @@ class ScoringPlan:
     def binnings(self) -> dict[str, Binning]:
         """The bins of starts. Those of neighbours are few, so that memory stays bounded."""
         per_bin = len(self.leads) * len(self.dataset.channels) * len(self.areas.names)
-        count = min(max(_MOST_SUMS // per_bin, _FEWEST_BINS), _MOST_BINS, len(self.starts))
-        bins = np.arange(len(self.starts)) * count // len(self.starts)
+        samples, sample_of = np.unique(self._samples(), return_inverse=True)
+        count = min(max(_MOST_SUMS // per_bin, _FEWEST_BINS), _MOST_BINS, len(samples))
+        bins = sample_of * count // len(samples)
         groups = {by: _grouped(by, self.starts, self.dataset.calendar) for by in self.by}
         return {NEIGHBOURS: Binning(list(range(count)), bins), **groups}
+
+    def _samples(self) -> np.ndarray:
+        """A label for each start. A year's months, or a step's hours, are resampled together."""
+        if self.rules.climate_years:
+            return years_of(self.starts, self.dataset.calendar)
+        if self.rules.input_step and not self.has_leads:
+            return (self.starts - self.rules.input_offset) // self.rules.input_step
+        return self.starts
+
+
+def years_of(times: np.ndarray, calendar: Calendar) -> np.ndarray:
+    return np.asarray(1970 + calendar.months(times)[0] // 12)
 
 
 def _grouped(by: str, starts: np.ndarray, calendar: Calendar) -> Binning:

@@ -69,6 +69,7 @@ class Sums:
 
     observations_used: which of the stations' values have been scored
     diagnostics: by diagnostic and forecast, with leads as the first axis
+    areas_by_value: by forecast, the (channel, bin) areas of `ValueBins`
     incomplete: for each forecast, the starts with missing values where the truth has none
     incomplete_truth: the names of the channels in which the truth has missing values, in order
     """
@@ -77,6 +78,7 @@ class Sums:
     observations_used: np.ndarray
     binned: dict[SumsKey, BinnedSums] = field(default_factory=dict)
     diagnostics: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
+    areas_by_value: dict[str, np.ndarray] = field(default_factory=dict)
     incomplete: dict[str, set[int]] = field(default_factory=partial(defaultdict, set))
     incomplete_truth: dict[str, None] = field(default_factory=dict)
 
@@ -84,6 +86,7 @@ class Sums:
         """Add what another process has summed for other starts."""
         _add_by_key(self.binned, other.binned)
         _add_by_key(self.diagnostics, other.diagnostics)
+        _add_by_key(self.areas_by_value, other.areas_by_value)
         self.observations_used |= other.observations_used
         self.incomplete_truth |= other.incomplete_truth
         for name, starts in other.incomplete.items():

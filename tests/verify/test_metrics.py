@@ -7,8 +7,8 @@ from scipy.signal import lfilter
 import climate_vit as cv
 from climate_vit.grid import LatLonGrid
 from climate_vit.verify.bootstrap import resampling
-from climate_vit.verify.diagnostics import zonal_spectrum
 from climate_vit.verify.metrics.errors import Rmse
+from climate_vit.verify.spectra import zonal_spectrum
 from climate_vit.verify.sums import BinnedSums
 from tests.atmosphere import GLOBE, atmosphere, forecast_of
 

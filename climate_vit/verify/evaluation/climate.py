@@ -15,9 +15,7 @@ from climate_vit.options import FLAG
 from climate_vit.options.evaluate import EvaluateOptions
 from climate_vit.times import Period
 from climate_vit.verify.areas import WHOLE, Areas
-from climate_vit.verify.baselines import (
-    TRAINING_MEAN,
-)
+from climate_vit.verify.baselines import TRAINING_MEAN
 from climate_vit.verify.caveats import Caveats
 from climate_vit.verify.climatology.cache import NoRoomError
 from climate_vit.verify.climatology.files import FileClimatology, file_climatology
@@ -26,6 +24,13 @@ from climate_vit.verify.climatology.rain import DatasetRainClimatology, RainClim
 from climate_vit.verify.climatology.seasons import NoClimatologyError, Seasons
 from climate_vit.verify.climatology.terciles import Terciles, apart_from, outer_shares
 from climate_vit.verify.evaluation.names import NamedForecasts
+from climate_vit.verify.evaluation.predictions import rules_of
+from climate_vit.verify.evaluation.preindustrial import (
+    Preindustrial,
+    mean_of_run,
+    mean_over,
+    preindustrial_of,
+)
 from climate_vit.verify.evaluation.times import model_periods
 from climate_vit.verify.rain import is_accumulated_rain
 
@@ -39,11 +44,13 @@ class ReferenceClimate:
 
     period: the period that was given, or that of training, if the truth holds any of it
     seasons: the times of that period, if the climatology is computed from them
+    preindustrial: all that a projection has, since its climate changes
     """
 
     period: Period | None
     climatology: Climatology | None = None
     seasons: Seasons | None = None
+    preindustrial: Preindustrial | None = None
 
 
 def reference_climate(
@@ -55,19 +62,18 @@ def reference_climate(
 ) -> ReferenceClimate:
     """The climate of the given file or period, or else of the first known training period."""
     given, regrid = options.climatology, bool(options.regrid)
+    asked = _period_named(given, truth)
+    if rules_of(named.forecasts).climate_years:
+        if given is None:
+            found = preindustrial_of(named.forecasts, truth, caveats)
+        else:
+            found = mean_over(truth, asked) if asked else mean_of_run(given, truth)
+        return ReferenceClimate(None, preindustrial=found)
     trained = (model_periods(each, truth.calendar).get("train") for each in named.forecasts)
-    period = next(filter(None, trained), None)
-    text = str(given) if isinstance(given, str | int | os.PathLike) else ""
-    is_period = text[:4].isdecimal() and "." not in text and not os.path.isfile(text)
-    if given is not None and (not is_period or is_url(text)):
+    period = asked or next(filter(None, trained), None)
+    if given is not None and not asked:
         stored = file_climatology(given, truth, window_of(truth), regrid, FLAG.climatology)
         return ReferenceClimate(_if_held(period, truth), stored)
-    if given is not None:
-        period = truth.calendar.period(text, FLAG.climatology)
-        if not _if_held(period, truth):
-            raise InputError(
-                f"{FLAG.climatology} {period} is empty: {truth.label} runs from {truth.span}."
-            )
     try:
         if period is None:
             raise NoClimatologyError("the forecast names no training period")
@@ -79,10 +85,25 @@ def reference_climate(
         if named.first.label == "climatology":
             raise InputError(f"{message}.") from cause
         period = _if_held(period, truth)
-        instead = f", and the mean of {period} is the baseline {TRAINING_MEAN}" if period else ""
+        instead = ""
+        if period and all(each.has_leads for each in named.forecasts):
+            instead = f", and the mean of {period} is the baseline {TRAINING_MEAN}"
         tell = caveats.warn if isinstance(cause, NoRoomError) else caveats.note
         tell(f"{message}. Without one there is no ACC{instead}.")
         return ReferenceClimate(period)
+
+
+def _period_named(given: object, truth: GriddedDataset) -> Period | None:
+    """The period that the option names; none if it names a file, or nothing."""
+    text = str(given) if isinstance(given, str | int | os.PathLike) else ""
+    if not text[:4].isdecimal() or "." in text or os.path.isfile(text) or is_url(text):
+        return None
+    period = truth.calendar.period(text, FLAG.climatology)
+    if not _if_held(period, truth):
+        raise InputError(
+            f"{FLAG.climatology} {period} is empty: {truth.label} runs from {truth.span}."
+        )
+    return period
 
 
 def _if_held(period: Period | None, truth: GriddedDataset) -> Period | None:

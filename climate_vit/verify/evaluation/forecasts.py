@@ -39,8 +39,7 @@ def match_to_truth(
     with_blends, blend_rows = _blend_rows(named, blends, caveats)
     matched = {}
     for name, forecast in (given | blend_rows).items():
-        means = as_means(forecast, truth, times.leads)
-        matched[name] = on_grid(in_periods_of(means, truth.channels), truth.grid)
+        matched[name] = like_truth(forecast, truth, times.leads)
     trained = []
     for name, forecast in given.items():
         periods = model_periods(named.sources[name], truth.calendar, forecast.periods)
@@ -55,6 +54,11 @@ def match_to_truth(
             "group of seeds: 'NAME=runs/NAME/*'."
         )
     return matched, with_blends
+
+
+def like_truth(forecast: Forecast, truth: GriddedDataset, leads: np.ndarray) -> Forecast:
+    """The forecast with the truth's window, accumulation periods and grid."""
+    return on_grid(in_periods_of(as_means(forecast, truth, leads), truth.channels), truth.grid)
 
 
 def _blend_rows(
@@ -103,7 +107,8 @@ def covered_by_all(
 ) -> np.ndarray:
     """(lead, channel): whether all forecasts have it. No accumulation begins before the start."""
     periods = np.array([accumulation_period(channel) or 0 for channel in truth.channels])
-    covered = (leads[:, None] >= periods) | (periods == 0)
+    has_leads = all(forecast.has_leads for forecast in matched.values())
+    covered = (leads[:, None] >= periods) | (periods == 0) | (not has_leads)
     for forecast in matched.values():
         covered &= np.stack([forecast.covers(channel, leads) for channel in truth.channels], 1)
     if not covered.any():

@@ -14,6 +14,7 @@ from climate_vit.options.declaration import options_of
 from climate_vit.options.evaluate import EvaluateOptions
 from climate_vit.options.rollout import InferenceOptions, RolloutOptions
 from climate_vit.times import Calendar
+from climate_vit.verify.evaluation.predictions import OnDemandPrediction
 
 if TYPE_CHECKING:
     from climate_vit.forecast.plan import BoundModel
@@ -71,14 +72,19 @@ def rollout_options(options: EvaluateOptions, is_first: bool, is_ensemble: bool)
 def refuse_unused_options(options: EvaluateOptions, sources: Sequence[object], first: str) -> None:
     """Refuses an option for models that no forecast takes. `first` is the first one's label."""
     models = [each.model for each in sources if isinstance(each, OnDemandForecast)]
+    predictions = [each for each in sources if isinstance(each, OnDemandPrediction)]
     causes: dict[str, str] = {}
     if not isinstance(sources[0], OnDemandForecast):
-        cause = f"it is for the first forecast, and {first} is no model"
+        what = "makes no rollouts" if sources[0] in predictions else "is no model"
+        cause = f"it is for the first forecast, and {first} {what}"
         causes |= dict.fromkeys(_FOR_FIRST_SYSTEM, cause)
-    if not any(model.is_ensemble for model in models):
-        cause = f"it needs {FLAG.perturb}, or a model trained with train.ensemble=true"
+    if not any(each.is_ensemble for each in (*models, *predictions)):
+        perturb = f"{FLAG.perturb}, or " if models or not predictions else ""
+        cause = f"it needs {perturb}a model trained with train.ensemble=true"
         causes |= dict.fromkeys(_FOR_ENSEMBLES, cause)
-    if not models:
+    if options.inputs is not None and not predictions:
+        raise _no_effect("inputs", "it is for models of downscaling, hourly output or projection")
+    if not (models or predictions):
         cause = "no forecast is a model, and scoring runs on the CPU"
         causes |= dict.fromkeys(_FOR_ANY_MODEL, cause)
         if options.device not in ("auto", "cpu"):

@@ -25,6 +25,11 @@ def percentile_climatologies(
     if not shares:
         return {}
     seasons, given = climate.seasons, f"{FLAG.thresholds} '{next(iter(shares))}'"
+    if climate.preindustrial:
+        raise InputError(
+            f"{given} needs a climatology, and a projection's climate changes. Give a value with "
+            "its unit."
+        )
     if seasons is None:
         cause = "a file of means has no percentiles" if climate.climatology else "there is none"
         raise InputError(

@@ -74,9 +74,10 @@ def provenance(
         "regridded": listing([*regridded, "truth"] if truth.is_regridded else regridded),
         "starts": f"{len(plan.starts):,} in {truth.calendar.between(*plan.starts[[0, -1]])}",
         "climatology": plan.climatology.label if plan.climatology else "none",
+        **({"preindustrial": climate.preindustrial.label} if climate.preindustrial else {}),
         "baselines": "\n".join(_baselines(plan, climate)),
         "weights": "sin(upper edge) - sin(lower edge) of each row, where the truth exists",
-        "intervals": "95 %, by a circular block bootstrap over starts; differences are paired. "
+        "intervals": f"95 %, {_method(plan)}; differences are paired. "
         "A group's variance of seeds is added, with Welch's t",
         "warnings": "\n".join(caveats.warnings),
         "notes": "\n".join(caveats.notes),
@@ -111,6 +112,12 @@ def _command(words: Sequence[str]) -> str:
         else:
             shown.append(without_folders(word))
     return shlex.join(shown)
+
+
+def _method(plan: ScoringPlan) -> str:
+    if plan.rules.climate_years:
+        return "from the slowest variations of the years around their trend"
+    return f"by a circular block bootstrap over {plan.starts_word}"
 
 
 def _baselines(plan: ScoringPlan, climate: ReferenceClimate) -> list[str]:

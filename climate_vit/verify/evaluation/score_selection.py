@@ -6,6 +6,7 @@ from climate_vit.errors import InputError, suggestion
 from climate_vit.options import FLAG
 from climate_vit.options.evaluate import EvaluateOptions
 from climate_vit.synoptic.thresholds import read_thresholds
+from climate_vit.times import EQUAL_MONTHS, YEAR
 from climate_vit.verify.areas import Areas, regions_for
 from climate_vit.verify.events import EVENT_METRICS, EventMetric
 from climate_vit.verify.metrics import METRICS, Metric
@@ -22,6 +23,11 @@ _NEEDS = {
     "crps_skill": "an ensemble, and two years or more of climatology",
     "rpss": "an ensemble, and five years or more of climatology",
     "seeps": "an accumulation of rain, and its climatology",
+    **dict.fromkeys(("mean_map_rmse", "global_mean_rmse"), "a projection"),
+    **dict.fromkeys(
+        ("nrmse_spatial", "nrmse_global", "nrmse_total"),
+        "a projection, and the pre-industrial climate",
+    ),
     "brier": "an ensemble and a threshold",
     **dict.fromkeys(("frequency_bias", "csi", "ets", "fss"), "a threshold"),
 }
@@ -48,12 +54,22 @@ def _groupings(options: EvaluateOptions) -> list[str]:
     return list(dict.fromkeys([options.by] if isinstance(options.by, str) else options.by))
 
 
+def _require_groups(groupings: list[str], truth: GriddedDataset) -> None:
+    """A year's mean is in no season, whatever date labels it."""
+    if groupings and truth.calendar == EQUAL_MONTHS and (truth.step or 0) >= YEAR:
+        raise InputError(
+            f"{FLAG.by} {groupings[0]} would have no effect: {truth.label} has one map a year. "
+            "Leave it out."
+        )
+
+
 class ScoreSelection:
     """The regions, events, groupings and metrics to score. Without `names`, all possible ones."""
 
     def __init__(self, options: EvaluateOptions, truth: GriddedDataset, ensemble: bool) -> None:
         self.names, self._channels, self._ensemble = options.metrics, truth.channels, ensemble
         self.areas = Areas(truth.grid, regions_for(truth.grid, options.regions))
+        _require_groups(_groupings(options), truth)
         self.binnings = _groupings(options) + ([EACH_START] if options.per_start else [])
         self.is_probabilistic = ensemble and self.wants("crps", "crps_skill", "brier")
         self.needs_terciles = (
@@ -69,9 +85,20 @@ class ScoreSelection:
         return self.names is None or any(name in self.names for name in names)
 
     def metrics(
-        self, *, climate: bool, mean: bool, skill: bool, rain: bool, terciles: bool
+        self,
+        *,
+        climate: bool,
+        mean: bool,
+        skill: bool,
+        rain: bool,
+        terciles: bool,
+        yearly: bool,
+        preindustrial: bool,
     ) -> list[Metric]:
-        """RMSE is always first. The arguments say which kinds of climatology there are."""
+        """RMSE is always first. The arguments say which kinds of climatology there are.
+
+        yearly: whether a projection is scored as a climate
+        """
         possible = [
             metric
             for metric in METRICS.values()
@@ -82,7 +109,8 @@ class ScoreSelection:
             and (skill or not metric.is_skill)
             and (rain or metric.name != "seeps")
             and (terciles or metric.name != "rpss")
-            and not metric.is_yearly
+            and (yearly or not metric.is_yearly)
+            and (preindustrial or not metric.needs_preindustrial)
         ]
         self._require(list(METRICS), [metric.name for metric in possible])
         return [metric for metric in possible if metric.name == "rmse" or self.wants(metric.name)]

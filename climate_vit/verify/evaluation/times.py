@@ -13,7 +13,6 @@ from climate_vit.data.assembly.windows import window_of
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.forecasts.means import require_whole_windows, window_ends
 from climate_vit.data.forecasts.selection import select_starts, start_periods
-from climate_vit.data.forecasts.stored import StoredForecast
 from climate_vit.errors import InputError, listing
 from climate_vit.options import FLAG
 from climate_vit.options.evaluate import EvaluateOptions
@@ -22,6 +21,8 @@ from climate_vit.times import DAY, Calendar, Period, format_duration
 from climate_vit.verify.caveats import Caveats, scorable_starts
 from climate_vit.verify.evaluation.models import OnDemandForecast
 from climate_vit.verify.evaluation.names import Source
+from climate_vit.verify.evaluation.predictions import rules_of
+from climate_vit.verify.evaluation.valid_times import valid_times
 
 DEFAULT_LEAD = 5 * DAY
 SUBSEASONAL_LEAD = 42 * DAY  # for means over windows longer than `DEFAULT_LEAD`
@@ -38,7 +39,11 @@ class ScoredTimes(NamedTuple):
 def choose_times(
     sources: Sequence[Source], truth: GriddedDataset, options: EvaluateOptions, caveats: Caveats
 ) -> ScoredTimes:
-    leads = _common_leads(sources, truth, options.lead)
+    forecasts = [each for each in sources if isinstance(each, Forecast)]
+    if not all(each.has_leads for each in forecasts):
+        times = valid_times(forecasts, truth, options, caveats)
+        return ScoredTimes(times, np.zeros(1, np.int64), times)
+    leads = _between_inputs(_common_leads(sources, truth, options.lead), forecasts, caveats)
     if window := window_of(truth):
         caveats.note(
             f"Forecasts, truth and baselines are means {window}. A lead is the end of its window."
@@ -61,8 +66,31 @@ def model_periods(
     return {name: parse_period(text, calendar, name) for name, text in texts.items()}
 
 
+def _with_own_times(sources: Sequence[Source]) -> list[Forecast]:
+    """Files, and the predictions that are made from them."""
+    return [s for s in sources if isinstance(s, Forecast) and not isinstance(s, OnDemandForecast)]
+
+
+def _between_inputs(leads: np.ndarray, forecasts: list[Forecast], caveats: Caveats) -> np.ndarray:
+    """At the leads of its input, hourly output is that forecast itself."""
+    step = rules_of(forecasts).input_step
+    if not step:
+        return leads
+    if not (leads % step).any():
+        raise InputError(
+            f"Hourly output is scored between the ends of its {format_duration(step)} steps, and "
+            f"{listing(each.label for each in forecasts)} share only those ends. Compare it with "
+            "other hourly forecasts, or score the forecast that it was made from."
+        )
+    caveats.note(
+        f"Only the leads between the inputs are scored. At the ends of the {format_duration(step)} "
+        "steps, the output is the forecast that it was made from."
+    )
+    return leads[leads % step > 0]
+
+
 def _common_leads(sources: Sequence[Source], truth: GriddedDataset, lead: object) -> np.ndarray:
-    files = [each for each in sources if isinstance(each, StoredForecast)]
+    files = _with_own_times(sources)
     models = [each.model for each in sources if isinstance(each, OnDemandForecast)]
     asked = None if lead is None else truth.calendar.duration(lead, FLAG.lead)
     window, usual = window_of(truth), DEFAULT_LEAD
@@ -103,8 +131,7 @@ def _common_starts(
         periods = [_test_period(first, lead)]
     of_files = [
         select_starts(source, periods, options.every if source is first else None)
-        for source in sources
-        if isinstance(source, StoredForecast)
+        for source in _with_own_times(sources)
     ]
 
     def possible(cadence: Cadence, dataset: GriddedDataset, every: object) -> np.ndarray:

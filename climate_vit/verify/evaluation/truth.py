@@ -12,7 +12,6 @@ from climate_vit.data.assembly.regrid import wanted_grid
 from climate_vit.data.assembly.windows import windowed
 from climate_vit.data.audit.audited_dataset import audited
 from climate_vit.data.forecasts.base import Forecast
-from climate_vit.data.forecasts.stored import StoredForecast
 from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
@@ -21,6 +20,7 @@ from climate_vit.options import FLAG
 from climate_vit.read_options import ReadOptions
 from climate_vit.verify.evaluation.accumulations import common_accumulation, mismatch
 from climate_vit.verify.evaluation.means import channels_over, common_window
+from climate_vit.verify.evaluation.models import OnDemandForecast
 
 
 def truth_for(
@@ -43,7 +43,7 @@ def truth_for(
         channels = channels_over(window, truth, forecasts, is_named=variables is not None)
         truth = GriddedDataset(catalogue, channels)
     for forecast in forecasts:
-        if isinstance(forecast, StoredForecast) and forecast.calendar != truth.calendar:
+        if not isinstance(forecast, OnDemandForecast) and forecast.calendar != truth.calendar:
             raise InputError(
                 f"{forecast.label} has the {forecast.calendar.name} calendar and "
                 f"{truth.label} the {truth.calendar.name} one, so they have no time in common."
