@@ -9,11 +9,11 @@ from functools import lru_cache
 import numpy as np
 
 from climate_vit.channels import Channel
-from climate_vit.data.assembly.regrid import mapping
+from climate_vit.data.assembly.regrid import Mapping, mapping
 from climate_vit.data.conventions.bounds import first_impossible, possible_range
 from climate_vit.data.conventions.fill_values import without_fills
 from climate_vit.data.conventions.naming import describe
-from climate_vit.data.conventions.spellings import HAS_MESSAGE
+from climate_vit.data.conventions.spellings import HAS_MESSAGE, WIND_PAIRS
 from climate_vit.data.conventions.units import Conversion, conversion
 from climate_vit.data.readers.fields import Field, Index, usable_times
 from climate_vit.errors import InputError, listing
@@ -62,15 +62,27 @@ def to_units(field: Field, channel: Channel) -> Conversion:
 
 def read_maps(field: Field, channels: list[Channel], grid: Grid, **at: Index) -> np.ndarray:
     """(..., channel, row, column) in float32, on `grid` and in the channels' units."""
-    levels = np.array([field.level_of(channel) for channel in channels], dtype=np.int64)
-    stored, order = np.unique(levels, return_inverse=True)
     onto = mapping(field.axes.layout, grid)
-    values = field.read(**at, level=stored, latitude=onto.rows, longitude=onto.columns)
-    values = without_fills(values, field.variable)
-    if np.any(order != np.arange(len(order))):
-        values = values[..., order, :, :]
+    values = _read_stored(field, channels, onto, at)
+    if other := field.other_wind:
+        by_level = {channel.level: channel for channel in other.naming.channels}
+        across = _read_stored(other, [by_level[channel.level] for channel in channels], onto, at)
+        angle = field.axes.layout.north_angle[onto.rows, onto.columns]
+        sign = 1 if field.naming.channels[0].variable in WIND_PAIRS else -1
+        values = values * np.cos(angle) + across * (sign * np.sin(angle))
     with np.errstate(over="ignore"):
         return to_units(field, channels[0])(onto(values)).astype(np.float32, copy=False)
+
+
+def _read_stored(
+    field: Field, channels: list[Channel], onto: Mapping, at: dict[str, Index]
+) -> np.ndarray:
+    """The rows and columns that `onto` needs, in the file's order and units."""
+    levels = np.array([field.level_of(channel) for channel in channels], dtype=np.int64)
+    stored, order = np.unique(levels, return_inverse=True)
+    values = field.read(**at, level=stored, latitude=onto.rows, longitude=onto.columns)
+    values = without_fills(values, field.variable)
+    return values[..., order, :, :] if np.any(order != np.arange(len(order))) else values
 
 
 def require_possible(field: Field, channel: Channel, maps: np.ndarray, times: np.ndarray) -> None:
