@@ -24,6 +24,17 @@ def split_keys(arguments: list[str]) -> tuple[list[str], list[str]]:
     return paths, keys
 
 
+def split_with_inputs(
+    arguments: list[str], inputs: list[str] | None
+) -> tuple[list[str], list[str], list[str] | None]:
+    """The paths, the keys, and the paths of --inputs. Keys may follow those too."""
+    paths, keys = split_keys(arguments)
+    input_paths, later_keys = split_keys(inputs or [])
+    if inputs and not input_paths:
+        raise InputError(f"--inputs names no file: {later_keys[0]} is a key. Put the files first.")
+    return paths, [*keys, *later_keys], input_paths or None
+
+
 def split_read_options(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
     """The paths, and the `data.*` keys for reading as keyword arguments."""
     paths, keys = split_keys(arguments)

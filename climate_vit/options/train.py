@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from climate_vit.options.common import PathLike, path
+from climate_vit.options.common import Data, PathLike, path
 from climate_vit.options.declaration import Options, option
+
+
+class _OfLatestDataSet(Action):
+    """Collects values under the number of the dataset before them; 1 is the first --also."""
+
+    def __call__(
+        self, parser: ArgumentParser, namespace: Namespace, values: Any, flag: str | None = None
+    ) -> None:
+        collected = getattr(namespace, self.dest) or {}
+        collected.setdefault(len(namespace.also), []).extend(values)
+        setattr(namespace, self.dest, collected)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,9 +29,17 @@ class TrainOptions(Options):
     out: PathLike | None = option(
         None, "the run's folder; only a dry run needs none", metavar="RUN", type=path
     )
+    inputs: Data | None = option(
+        None,
+        "what the data is predicted from: coarse fields for task=downscale, or forcings for "
+        "task=project",
+        metavar="INPUT",
+        nargs="+",
+        action=_OfLatestDataSet,
+    )
     also: Sequence[Any] = option(
         (),
-        "a further dataset to pre-train on, with its own data.* keys",
+        "a further dataset to train on, followed by its own data.* keys and inputs",
         metavar="DATA",
         nargs="+",
         action="append",
