@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from climate_vit.data.assembly.lazy_fields import open_fields
     from climate_vit.errors import InputError
-    from climate_vit.forecast.forecaster import Forecaster, load
+    from climate_vit.forecast.forecaster import Forecaster
+    from climate_vit.forecast.loading import load
+    from climate_vit.forecast.predictor import Predictor
     from climate_vit.grid import Grid, LatLonGrid
     from climate_vit.model.traits import declare
     from climate_vit.plugins import load_plugin, register_loss, register_network
@@ -21,6 +23,7 @@ __all__ = [
     "Grid",
     "InputError",
     "LatLonGrid",
+    "Predictor",
     "declare",
     "evaluate",
     "load",
@@ -40,9 +43,10 @@ _HOMES = {
     "Grid": "grid",
     "InputError": "errors",
     "LatLonGrid": "grid",
+    "Predictor": "forecast.predictor",
     "declare": "model.traits",
     "evaluate": "verify.evaluate",
-    "load": "forecast.forecaster",
+    "load": "forecast.loading",
     "load_plugin": "plugins",
     "open_fields": "data.assembly.lazy_fields",
     "plan_training": "training.train",

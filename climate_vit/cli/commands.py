@@ -12,13 +12,14 @@ from typing import Any
 
 import climate_vit as cv
 from climate_vit.cli import texts
-from climate_vit.cli.arguments import split_keys, split_read_options
+from climate_vit.cli.arguments import split_keys, split_read_options, split_with_inputs
 from climate_vit.console import format_bytes, log
 from climate_vit.errors import InputError
 from climate_vit.options import add_flags, products, read_flags, tools
 from climate_vit.options.common import DeviceOptions, PluginOptions, path
 from climate_vit.options.evaluate import EvaluateOptions
 from climate_vit.options.means import MeanOptions
+from climate_vit.options.predict import PredictOptions
 from climate_vit.options.rollout import ForecastFileOptions, RolloutOptions
 from climate_vit.options.train import TrainOptions
 from climate_vit.read_options import ReadOptions
@@ -84,18 +85,21 @@ def _train(args: Namespace) -> None:
 
     if args.out is None and not args.dry_run:
         raise InputError("--out is required: the folder for the run, such as --out runs/first.")
-    paths, overrides = split_keys(args.data)
+    (paths, overrides, inputs), *further = (
+        split_with_inputs(arguments, (args.inputs or {}).get(number))
+        for number, arguments in enumerate([args.data, *args.also])
+    )
     # Keys and paths are checked before the slow import of Lightning.
     config = compose_config(overrides, args.config_dir)
-    others = [(files, data_keys(keys)) for files, keys in map(split_keys, args.also or [])]
+    others = [(files, data_keys(keys), own_inputs) for files, keys, own_inputs in further]
     find_sources(paths)
     from climate_vit.training.train import DataSet, estimate_training, run_training
 
     also = [DataSet(*other) for other in others]
     if args.dry_run:
-        print(estimate_training(paths, config, args.out, also))
+        print(estimate_training(paths, config, args.out, also, inputs=inputs))
         return
-    outcome = run_training(paths, config, args.out, also)
+    outcome = run_training(paths, config, args.out, also, inputs=inputs)
     print(
         f"Trained for {outcome.seconds:.0f} s and {outcome.updates:,} updates. Validation "
         f"{outcome.score}, at update {outcome.best_update:,}.\nModel: {args.out / MODEL_FILE}"
@@ -109,11 +113,19 @@ def _rollout(args: Namespace) -> None:
     print(f"Forecast: {args.out}")
 
 
+def _predict(args: Namespace) -> None:
+    paths, keys = split_read_options(args.data)
+    options = read_flags(args, PredictOptions, ForecastFileOptions)
+    cv.Predictor.load(args.model, args.device).predict_to(inputs=paths, **options, **keys)
+    print(f"Prediction: {args.out}")
+
+
 def _evaluate(args: Namespace) -> None:
     from climate_vit.verify.report.terminal import summary
 
-    paths, keys = split_read_options(args.data)
-    print(summary(cv.evaluate(args.forecast, paths, **read_flags(args, EvaluateOptions), **keys)))
+    paths, keys, args.inputs = split_with_inputs(args.data, args.inputs)
+    options = read_flags(args, EvaluateOptions) | split_read_options(keys)[1]
+    print(summary(cv.evaluate(args.forecast, paths, **options)))
     print(f"\nScores: {args.out / 'scores.csv'}\nReport: {args.out / 'report.html'}")
 
 
@@ -233,7 +245,7 @@ COMMANDS = {
     ),
     "train": Command(
         _train,
-        "train a forecaster on reanalysis files",
+        "train a model to forecast, downscale, give hourly output or project the climate",
         [_data("files, folders, patterns, stores; then KEY=VALUE")],
         [TrainOptions, PluginOptions],
         epilog=texts.training_keys(),
@@ -244,6 +256,12 @@ COMMANDS = {
         "make forecasts with a trained model",
         [_MODEL, _data(_START_DATA)],
         [RolloutOptions, MeanOptions, ForecastFileOptions, DeviceOptions, PluginOptions],
+    ),
+    "predict": Command(
+        _predict,
+        "downscale, give hourly output or project the climate with a trained model",
+        [_MODEL, _data(f"reanalysis, a climate run, forcings or a forecast: {_DATA}", "INPUT")],
+        [PredictOptions, ForecastFileOptions, DeviceOptions, PluginOptions],
     ),
     "evaluate": Command(
         _evaluate,

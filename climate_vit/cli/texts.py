@@ -19,7 +19,8 @@ Repeating the command continues its run.
 
 keys, given as KEY=VALUE (all optional; what is left out is chosen, printed and stored):
   model                     auto, vit, swin, climax, stormer, aurora, causal or encoder_decoder
-  task                      masked, weatherbench, or a file of your own; forecasting by default
+  task                      forecasting by default; downscale, interpolate, project, masked,
+                            weatherbench, or a file of your own
   init                      a model to fine-tune
   seed                      of the weights, the order of samples and the noise
   trainer.NAME              an argument of Lightning's Trainer, such as trainer.devices=4

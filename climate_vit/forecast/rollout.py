@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from climate_vit.channels import Channel
-from climate_vit.data.conventions.units import conversion
 from climate_vit.data.forecasts.base import Excursions, Forecast
+from climate_vit.data.forecasts.selection import select_channels
 from climate_vit.errors import InputError
 from climate_vit.forecast.batching import forecasts_at_once, inference, require_memory
 from climate_vit.forecast.boundary import Boundary
@@ -153,7 +153,7 @@ class ModelForecast(Forecast):
                 for each in self._member_starts.states:
                     each.dataset.require_unchanged()
             if is_wanted:
-                yield self._converted(values, channels)
+                yield select_channels(values, self.channels, channels, self.label)
             del values
 
     def tensors(self, history: Tensor, starts: np.ndarray, steps: np.ndarray) -> Iterator[Tensor]:
@@ -243,23 +243,6 @@ class ModelForecast(Forecast):
         if self._boundary:
             values[..., self._boundary.zone.mask] = np.nan
         return values
-
-    def _converted(self, values: np.ndarray, channels: Sequence[Channel]) -> np.ndarray:
-        """Those channels alone, in their units."""
-        if tuple(channels) == self.channels:
-            return values
-        columns = {channel.name: column for column, channel in enumerate(self.channels)}
-        maps = []
-        for channel in channels:
-            units = self.channels[columns[channel.name]].units
-            convert = conversion(units, channel.units)
-            if convert is None:
-                raise InputError(
-                    f"{self.label} gives {channel} in '{units}', which cannot be converted to "
-                    f"'{channel.units}'."
-                )
-            maps.append(convert(values[:, :, columns[channel.name]]))
-        return np.stack(maps, 2, dtype=np.float32)
 
     @property
     def batch_size(self) -> int:

@@ -5,7 +5,7 @@ these declarations. Nothing here imports a slow library, so that `--help` answer
 """
 
 # Importing a declaration registers its flags with `FLAG`.
-from climate_vit.options import evaluate, products, rollout, tools, train  # noqa: F401
+from climate_vit.options import evaluate, predict, products, rollout, tools, train  # noqa: F401
 from climate_vit.options.declaration import FLAG, Options, add_flags, option, read_flags
 from climate_vit.options.keywords import takes_options
 

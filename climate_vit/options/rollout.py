@@ -16,14 +16,46 @@ from climate_vit.options.common import (
     names,
     path,
 )
-from climate_vit.options.declaration import FLAG, REQUIRED, option
+from climate_vit.options.declaration import FLAG, REQUIRED, Options, option
 
 _MOST_MEMBERS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class InferenceOptions(SubstituteOptions):
-    """How a model is run, by `rollout` and by `evaluate`."""
+class ComputeOptions(Options):
+    """How a model of any task is run."""
+
+    members: int | None = option(
+        None,
+        "the number of members of an ensemble (default: 8, or as many as the data has)",
+        metavar="N",
+        type=int,
+    )
+    seed: int = option(0, "the seed of what makes members differ", type=int)
+    precision: str = option("float32", "float32, bf16, or tf32 on CUDA")
+    batch_size: int | None = option(
+        None,
+        "starts times members to compute at once (default: fitted to the device)",
+        metavar="N",
+        type=int,
+    )
+    devices: int = option(1, "divide the starts among this many devices", metavar="N", type=int)
+
+    def __post_init__(self) -> None:
+        if self.members is not None and not 1 <= self.members <= _MOST_MEMBERS:
+            raise InputError(
+                f"{FLAG.members} is {self.members}; it must be from 1 to {_MOST_MEMBERS}."
+            )
+        if not 0 <= self.seed < 2**63:
+            raise InputError(f"{FLAG.seed} is {self.seed}; it must be from 0 to 2^63.")
+        if self.batch_size is not None and self.batch_size < 1:
+            raise InputError(f"{FLAG.batch_size} is {self.batch_size}; it must be 1 or more.")
+        _require_one_of(("float32", "tf32", "bf16"), self.precision, FLAG.precision)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferenceOptions(ComputeOptions, SubstituteOptions):
+    """How a forecaster is run, by `rollout` and by `evaluate`."""
 
     forcings: Data | None = option(
         None,
@@ -32,13 +64,6 @@ class InferenceOptions(SubstituteOptions):
         metavar="DATA",
         nargs="+",
     )
-    members: int | None = option(
-        None,
-        "the number of members, for an ensemble model or perturbed starts (default: 8, or as many "
-        "as the start has)",
-        metavar="N",
-        type=int,
-    )
     perturb: float | None = option(
         None,
         "add to each member's start this share of the difference between two earlier analyses of "
@@ -46,7 +71,6 @@ class InferenceOptions(SubstituteOptions):
         metavar="SHARE",
         type=float,
     )
-    seed: int = option(0, "the seed of the members' noise and perturbations", type=int)
     boundary: Any = option(
         None,
         "boundary conditions for a regional model: a forecast file, opendata:ifs, opendata:aifs, "
@@ -62,20 +86,9 @@ class InferenceOptions(SubstituteOptions):
         "RMSE; mixed: Stormer's best mixed intervals; raw: without the limiter too",
         metavar="equal|blend|mixed|raw",
     )
-    precision: str = option("float32", "float32, bf16, or tf32 on CUDA")
-    batch_size: int | None = option(
-        None,
-        "starts times members to compute at once (default: fitted to the device)",
-        metavar="N",
-        type=int,
-    )
-    devices: int = option(1, "divide the starts among this many devices", metavar="N", type=int)
 
     def __post_init__(self) -> None:
-        if self.members is not None and not 1 <= self.members <= _MOST_MEMBERS:
-            raise InputError(
-                f"{FLAG.members} is {self.members}; it must be from 1 to {_MOST_MEMBERS}."
-            )
+        super().__post_init__()
         if self.perturb is not None and not 0 < self.perturb <= 1:
             raise InputError(
                 f"{FLAG.perturb} is {self.perturb}; it must be above 0 and at most 1, such as 0.05."
@@ -85,12 +98,7 @@ class InferenceOptions(SubstituteOptions):
                 f"{FLAG.perturb} needs 2 or more members, since their mean start is the analysis. "
                 f"Raise {FLAG.members}."
             )
-        if not 0 <= self.seed < 2**63:
-            raise InputError(f"{FLAG.seed} is {self.seed}; it must be from 0 to 2^63.")
-        if self.batch_size is not None and self.batch_size < 1:
-            raise InputError(f"{FLAG.batch_size} is {self.batch_size}; it must be 1 or more.")
         _require_one_of(("equal", "blend", "mixed", "raw"), self.combine, FLAG.combine)
-        _require_one_of(("float32", "tf32", "bf16"), self.precision, FLAG.precision)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,8 +120,8 @@ class ForecastFileOptions(OutputOptions):
     out: PathLike = option(REQUIRED, "a path that ends in .nc or .zarr", metavar="FILE", type=path)
     layout: str = option(
         "weatherbench",
-        "valid-time is for cdo, ncview and Panoply, and includes lead 0; with several starts or "
-        "members, it writes a folder",
+        "valid-time is for cdo, ncview and Panoply; with several starts or members, it writes a "
+        "folder",
         metavar="weatherbench|valid-time",
     )
 

@@ -41,6 +41,7 @@ class Forecast(ABC):
     settings: how that model was run, such as its blend, seed and precision
     masks: for each channel that has one, the (row, column) cells that are never forecast
     window: where its maps are means, that of each, which ends at its lead
+    says_mean: whether its files call any field a mean over time, with or without a `window`
     rules: for predictions, how their task is scored
     preindustrial: for a projection, the (row, column) mean of each channel in 1850 to 1900
     """
@@ -63,6 +64,7 @@ class Forecast(ABC):
     settings: Mapping[str, str] = MappingProxyType({})
     masks: Mapping[str, np.ndarray] = MappingProxyType({})
     window: Window | None = None
+    says_mean: bool = False
     rules: ScoringRules | None = None
     preindustrial: Mapping[str, np.ndarray] = MappingProxyType({})
 
@@ -128,6 +130,7 @@ class ForecastWrapper(Forecast):
         self.simulated, self.future = source.simulated, source.future
         self.read_options, self.window = source.read_options, source.window
         self.periods, self.settings = source.periods, source.settings
+        self.says_mean = source.says_mean
         self.rules, self.preindustrial = source.rules, source.preindustrial
 
     def stream(

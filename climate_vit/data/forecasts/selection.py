@@ -1,10 +1,12 @@
-"""Choosing a forecast's starts from the times and periods that a user gives."""
+"""Choosing a forecast's starts by the periods that a user gives, and its channels by name."""
 
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import xarray as xr
 
+from climate_vit.channels import Channel
+from climate_vit.data.conventions.units import conversion
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.errors import InputError
 from climate_vit.options import FLAG
@@ -39,3 +41,23 @@ def select_starts(forecast: Forecast, periods: Sequence[Period], every: object) 
             starts = starts[(starts - starts[0]) % calendar.duration(every, FLAG.every) == 0]
         chosen.append(starts)
     return np.unique(np.concatenate(chosen))
+
+
+def select_channels(
+    values: np.ndarray, own: Sequence[Channel], channels: Sequence[Channel], label: str
+) -> np.ndarray:
+    """From (start, member, `own` channel, row, column), those channels alone, in their units."""
+    if tuple(channels) == tuple(own):
+        return values
+    columns = {channel.name: column for column, channel in enumerate(own)}
+    maps = []
+    for channel in channels:
+        units = own[columns[channel.name]].units
+        convert = conversion(units, channel.units)
+        if convert is None:
+            raise InputError(
+                f"{label} gives {channel} in '{units}', which cannot be converted to "
+                f"'{channel.units}'."
+            )
+        maps.append(convert(values[:, :, columns[channel.name]]))
+    return np.stack(maps, 2, dtype=np.float32)

@@ -12,6 +12,7 @@ from climate_vit.data.audit.placement import WAY_OUT, PlacementAudit
 from climate_vit.data.audit.references import Climate, Landmarks, Reference, can_be_placed
 from climate_vit.data.audit.units import filled, other_unit
 from climate_vit.errors import InputError
+from climate_vit.grid import Grid
 from climate_vit.model.step.stepper import Stepper
 
 _LANDMARKS = ("z_surface", "lsm")
@@ -50,27 +51,34 @@ class StartAudit:
     def _require_plausible(self, channel: Channel, maps: np.ndarray, times: np.ndarray) -> None:
         card, usual = self.stepper.card, _mean_map(self.stepper, channel)
         std = float(self.stepper.std[card.channels.index(channel)])
+        varied = card.architecture.normalisation == "channel" or has_pattern(usual)
+        if fault := implausible_map(channel, card.grid, maps, usual, std, varied):
+            time, problem = int(times[fault[0]]), fault[1]
+            label, when = self.dataset.where(channel, time), self.dataset.calendar.format(time)
+            raise InputError(f"{label}: at {when}, {problem}")
 
-        def error(row: int, problem: str, fix: str) -> InputError:
-            label, when = self.dataset.where(channel, int(times[row])), self.dataset.calendar.format
-            return InputError(f"{label}: at {when(times[row])}, {problem}. {fix}. {WAY_OUT}")
 
-        varied = card.architecture.normalisation == "channel" or _has_pattern(usual)
-        if varied and (rows := np.flatnonzero(filled(channel, maps, usual, std)).tolist()):
-            value = f"{np.nanmax(maps[rows[0]]):.6g} {channel.units}"
-            raise error(
-                rows[0],
-                f"{channel} is {value} everywhere, but it varied in training",
-                "The field was probably absent: repair the file, or choose another start",
-            )
-        if wrong := other_unit(channel, card.grid, maps, usual, std):
-            row, conversion = wrong
-            raise error(
-                row,
-                f"{channel} fits the model's climate far better after {conversion}, so it seems "
-                f"to be in another unit than {channel.units or 'in training'}",
-                "Name its unit with data.units.NAME=UNITS",
-            )
+def implausible_map(
+    channel: Channel, grid: Grid, maps: np.ndarray, usual: np.ndarray, std: float, varied: bool
+) -> tuple[int, str] | None:
+    """The first of the (map, row, column) that is filled in or in another unit, and what to do.
+
+    usual, std, varied: the mean map in training, the deviation, and whether cells differed
+    """
+    if varied and (rows := np.flatnonzero(filled(channel, maps, usual, std)).tolist()):
+        value = f"{np.nanmax(maps[rows[0]]):.6g} {channel.units}"
+        return rows[0], (
+            f"{channel} is {value} everywhere, but it varied in training. The field was probably "
+            f"absent: repair the file, or choose another start. {WAY_OUT}"
+        )
+    if wrong := other_unit(channel, grid, maps, usual, std):
+        row, conversion = wrong
+        return row, (
+            f"{channel} fits the model's climate far better after {conversion}, so it seems to be "
+            f"in another unit than {channel.units or 'in training'}. Name its unit with "
+            f"data.units.NAME=UNITS. {WAY_OUT}"
+        )
+    return None
 
 
 def audited_by(stepper: Stepper, dataset: GriddedDataset) -> GriddedDataset:
@@ -83,16 +91,16 @@ def references_of(stepper: Stepper, dataset: GriddedDataset) -> list[Reference |
     card, statics = stepper.card, stepper.statistics.statics
     places = [n for n, static in enumerate(card.statics) if static.name in _LANDMARKS]
     landmarks = Landmarks(card.grid, [statics[n].cpu().numpy() for n in places])
+    return [reference_of(c, landmarks, _mean_map(stepper, c)) for c in dataset.channels]
 
-    def reference(channel: Channel) -> Reference | None:
-        if not can_be_placed(channel):
-            return None
-        mean = landmarks.thinning(_mean_map(stepper, channel))
-        if not _has_pattern(mean):
-            return landmarks
-        return Climate("the model's climate", channel, landmarks, mean)
 
-    return [reference(channel) for channel in dataset.channels]
+def reference_of(channel: Channel, landmarks: Landmarks, usual: np.ndarray) -> Reference | None:
+    if not can_be_placed(channel):
+        return None
+    mean = landmarks.thinning(usual)
+    if not has_pattern(mean):
+        return landmarks
+    return Climate("the model's climate", channel, landmarks, mean)
 
 
 def _mean_map(stepper: Stepper, channel: Channel) -> np.ndarray:
@@ -101,5 +109,5 @@ def _mean_map(stepper: Stepper, channel: Channel) -> np.ndarray:
     return torch.where(climatology.valid[column], climatology.mean[column], torch.nan).cpu().numpy()
 
 
-def _has_pattern(values: np.ndarray) -> bool:
+def has_pattern(values: np.ndarray) -> bool:
     return bool(np.fmax.reduce(values, None) > np.fmin.reduce(values, None))

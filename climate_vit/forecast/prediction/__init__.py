@@ -1,0 +1,1 @@
+"""Running a model that maps inputs to outputs: downscaling, hourly output and projection."""
