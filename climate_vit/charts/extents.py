@@ -160,7 +160,7 @@ class Rectangle(NamedTuple):
         projection = ccrs.Projection(own.crs)
         # Cartopy takes the limits of a projection from its area of use, which a grid's has not.
         y, x = own.to_plane(*self._places())
-        projection.bounds = shapely.box(x.min(), y.min(), x.max(), y.max()).buffer(_MARGIN).bounds
+        projection.bounds = (*_widened(x), *_widened(y))
         projection.threshold = max(np.ptp(x), np.ptp(y)) / 500
         return projection
 
@@ -168,3 +168,7 @@ class Rectangle(NamedTuple):
         latitude, longitude = self._places()
         mesh = projection.transform_points(DEGREES, longitude, latitude)[..., :2]
         return shapely.Polygon(np.vstack([mesh[0], mesh[:, -1], mesh[-1, ::-1], mesh[::-1, 0]]))
+
+
+def _widened(metres: np.ndarray) -> tuple[float, float]:
+    return metres.min() - _MARGIN, metres.max() + _MARGIN

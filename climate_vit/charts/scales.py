@@ -15,6 +15,7 @@ from climate_vit.charts.styles import Style
 
 MISSING_COLOUR = "#bdbdbd"
 _WHITE = (1.0, 1.0, 1.0, 1.0)
+_USUAL_DIGITS = 5  # the longest label for which `most_ticks` leaves room
 _MOST_VALUES = 200_000  # enough to find a percentile
 
 
@@ -89,6 +90,8 @@ class Scale:
         return BoundaryNorm(self.edges, len(self.edges) - 1)
 
     def draw_bar(self, axes: Axes, label: str, orientation: str, most_ticks: float) -> None:
+        if orientation == "horizontal":
+            most_ticks *= min(_USUAL_DIGITS / max(len(number_text(n)) for n in self.edges), 1)
         ticks = _thinned(self.edges, most_ticks)
         bands = ScalarMappable(self.norm, self.colour_map)
         bar = axes.figure.colorbar(bands, axes, orientation=orientation, extend=self.extend)

@@ -141,7 +141,8 @@ class Maps:
             variables["threshold"] = "map_variable", [each.value for each in thresholds]
             sides = [">" if each.above else "<" for each in thresholds]
             variables["threshold_side"] = "map_variable", sides
-        variables |= {name: (dims, values.astype(np.float32)) for name, values in maps.items()}
+        for name, values in maps.items():
+            variables[name] = dims, values.astype(np.float32), self.grid.map_attributes
         every = slice(None, None, self.stride)
         coordinates = {
             "map_lead_hours": lead_hours[self.leads],
@@ -157,8 +158,8 @@ class Maps:
         forecast, truth = np.stack([case.maps for case in self._extremes], 1)
         return xr.Dataset(
             {
-                "case_forecast": (dims, forecast),
-                "case_truth": (dims, truth),
+                "case_forecast": (dims, forecast, self.grid.map_attributes),
+                "case_truth": (dims, truth, self.grid.map_attributes),
                 "case_start": ("case", [self._calendar.format(c.start) for c in self._extremes]),
                 "case_rmse": ("case", [case.rmse for case in self._extremes]),
             },

@@ -8,6 +8,8 @@ from climate_vit.forecast.boundary_zone import BoundaryZone, Sampling
 from climate_vit.grid import LatLonGrid
 from tests.atmosphere import GLOBE, REGION, atmosphere, forecast_of, saved
 from tests.conftest import SPLIT, TINY
+from tests.grid.kinds import lambert
+from tests.smooth_weather import WORLD, sampled
 
 START, STARTS = "2020-01-25T12", "2020-01-25/2020-01-26"
 HOURS = np.timedelta64(1, "h")
@@ -114,3 +116,19 @@ def test_a_plane_survives_sampling_across_longitude_0_and_extension():
     ]
     values = Sampling(source, rim, "globe")(planes[0][None], np.array([False]))
     np.testing.assert_allclose(rim.extended(values)[0], planes[1], rtol=1e-6)
+
+
+def test_a_global_forecast_drives_a_projected_region_as_its_own_reanalysis_does(tmp_path):
+    grid = lambert(step=150e3, shape=(12, 14))
+    data = sampled(grid, 120)
+    keys = [*TINY, *SPLIT, "train.steps=2", "data.variables=[t2m,msl]"]
+    model = cv.train(data, keys, out=tmp_path / "run")
+    world = forecast_of(sampled(WORLD, 8), slice(3, 4), 4)
+    start = "2020-01-01T18"
+    driven, perfect, free = (
+        model.rollout(data, start, "1d", boundary=given) for given in (world, "reanalysis", None)
+    )
+    np.testing.assert_allclose(driven.t2m, perfect.t2m, atol=0.03)
+    assert abs(driven.t2m - free.t2m).max() > 1
+    with pytest.raises(cv.InputError, match=r"misses \d+ of the boundary zone's 120 cells"):
+        model.rollout(data, start, "1d", boundary=world.sel(latitude=slice(0, 52)))
