@@ -34,8 +34,8 @@ class Forecaster(TrainedModel):
         if self.card.pairing:
             raise InputError(
                 f"{label} was trained with task={self.card.objective}, and does not step forward "
-                f"in time. Run it with `climate-vit predict {label} INPUT... --out FILE`, or with "
-                "`climate_vit.load(MODEL).predict` in Python."
+                "in time. Run it with `climate-vit predict`, or in Python with "
+                "`climate_vit.load(MODEL).predict`."
             )
 
     @property

@@ -31,8 +31,7 @@ class Predictor(TrainedModel):
             task_of(self.card).require_rollouts()
             raise InputError(
                 f"{label} is a forecaster, which steps forward from a start. Run it with "
-                f"`climate-vit rollout {label} DATA... --lead 5d --out FILE`, or with "
-                "`climate_vit.load(MODEL).rollout` in Python."
+                "`climate-vit rollout`, or in Python with `climate_vit.load(MODEL).rollout`."
             )
         self._pairing = self.card.pairing
 
