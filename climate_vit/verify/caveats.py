@@ -14,6 +14,15 @@ from climate_vit.times import Period, format_duration
 from climate_vit.verify.report.leads import unreliable_intervals
 from climate_vit.verify.scoring import Accumulator
 
+# How a period reads, by the first word of its name.
+_STAGES = {
+    "": "",
+    "init": "earlier ",
+    "also": "further ",
+    "boundary": "boundary's ",
+    "input": "input's ",
+}
+
 
 class Caveats:
     """An evaluation's warnings and notes. Each goes to stderr, the scores and the report."""
@@ -35,12 +44,11 @@ class Caveats:
     def check_periods(self, name: str, periods: Mapping[str, Period], times: np.ndarray) -> None:
         """Warn where a model has seen scored times. Keys are such as `train` and `init val`."""
         titles = {"train": "training", "val": "validation"}
-        stages = {"": "", "init": "earlier ", "also": "further ", "boundary": "boundary's "}
         for split, period in periods.items():
             *stage, kind = split.split()
             if kind in titles and (count := period.holds(times).sum()):
                 self.overlaps.add(titles[kind])
-                title = stages[" ".join(stage[:1])] + titles[kind]
+                title = _STAGES[" ".join(stage[:1])] + titles[kind]
                 self.warn(
                     f"{count:,} of the {len(times):,} scored times overlap the {title} period of "
                     f"'{name}', {period}. Its scores are not those of unseen weather."

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from climate_vit.channels import Channel, canonical_name
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.forecasts.base import Forecast
-from climate_vit.data.forecasts.stored import StoredForecast
+from climate_vit.data.forecasts.reanalysis import Reanalysis
+from climate_vit.data.forecasts.stored import NoForecastError, StoredForecast
 from climate_vit.data.opendata.analyses import split_open_data
 from climate_vit.data.opendata.portal import IFS, is_open_data
 from climate_vit.data.readers.catalogue import Catalogue, Data, open_catalogue
 from climate_vit.errors import InputError, listing
 from climate_vit.forecast.sources import names_model
 from climate_vit.options import FLAG
+from climate_vit.options.declaration import options_of
 from climate_vit.options.evaluate import EvaluateOptions
+from climate_vit.options.predict import PredictOptions
+from climate_vit.options.rollout import ComputeOptions
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.read_options import ReadOptions
 from climate_vit.verify.baselines import BASELINE_WORDS
@@ -25,12 +29,21 @@ from climate_vit.verify.evaluation.models import (
 )
 from climate_vit.verify.evaluation.names import BaselineWord, NamedForecasts, Source, name_forecasts
 from climate_vit.verify.evaluation.open_data import OpenDataRequest, require_start
+from climate_vit.verify.evaluation.predictions import (
+    OnDemandPrediction,
+    not_comparable,
+    require_one_kind,
+)
 from climate_vit.verify.evaluation.truth import truth_for
+
+if TYPE_CHECKING:
+    from climate_vit.forecast.forecaster import Forecaster
+    from climate_vit.forecast.predictor import Predictor
 
 
 @dataclass(frozen=True)
 class EvaluationInputs:
-    """`fields` is the truth, and also what the models start from."""
+    """`fields` is the truth, and what models start from or, by default, make their inputs of."""
 
     fields: Data
     options: EvaluateOptions
@@ -47,6 +60,7 @@ class EvaluationInputs:
                 f"{FLAG.stand_ins} {listing(unused)}: no model among the forecasts reads such a "
                 "channel. Check the name, or leave it out."
             )
+        require_one_kind(sources, self.options)
         refuse_unused_options(self.options, sources, named.first.label)
         return named
 
@@ -64,22 +78,55 @@ class EvaluationInputs:
         """`first` is the first forecast, unless that is the one being opened."""
         if is_open_data(given):
             return self._open_data(first).forecast(given)
+        prediction = first if isinstance(first, Forecast) and not first.has_leads else None
         if isinstance(given, str) and given in BASELINE_WORDS:
+            if prediction:
+                raise not_comparable(prediction.label, given)
             return BaselineWord(given)
         if names_model(given):
-            return self._bind(given, is_first=first is None)
-        return StoredForecast(given, self.read_options.for_forecasts())
+            return self._open_model(given, is_first=first is None)
+        try:
+            return StoredForecast(given, self.read_options.for_forecasts())
+        except NoForecastError:
+            if not prediction:
+                raise
+            return self._open_fields(given, prediction)
+
+    def _open_fields(self, given: Data, prediction: Forecast) -> Reanalysis:
+        """Beside a prediction, any fields at valid times can be compared: another method's, say."""
+        catalogue = open_catalogue(given, self.read_options.for_forecasts()).in_equal_months()
+        held = [channel.name for channel in prediction.channels if catalogue.holds(channel.name)]
+        return Reanalysis(GriddedDataset(catalogue, catalogue.pick(held or None, FLAG.compare)))
 
     def _open_data(self, first: Source | None) -> OpenDataRequest:
         return OpenDataRequest(self.fields, self.options, self.read_options, first)
 
-    def _bind(self, given: Any, is_first: bool) -> OnDemandForecast:
+    def _open_model(self, given: Any, is_first: bool) -> Forecast:
         from climate_vit.forecast.forecaster import Forecaster
+        from climate_vit.forecast.loading import load
+        from climate_vit.forecast.trained_model import TrainedModel
+
+        model = given if isinstance(given, TrainedModel) else load(given, self.options.device)
+        model.on(self.process_group)
+        if isinstance(model, Forecaster):
+            return self._bind(model, is_first)
+        return self._predict(model)
+
+    def _predict(self, model: "Predictor") -> OnDemandPrediction:
+        """data.step is for the truth, and so is data.member where the inputs are other files."""
+        unused = () if model.is_ensemble else ("members", "seed")
+        names = [name for name in options_of(ComputeOptions) if name not in unused]
+        options = PredictOptions(**{name: getattr(self.options, name) for name in names})
+        inputs, read_options = self.options.inputs, replace(self.read_options, step=None)
+        if inputs is None:
+            made = model.prediction(self.fields, options, read_options, False, from_truth=True)
+        else:
+            made = model.prediction(inputs, options, replace(read_options, member=None), False)
+        return OnDemandPrediction(made, model.is_ensemble)
+
+    def _bind(self, model: "Forecaster", is_first: bool) -> OnDemandForecast:
         from climate_vit.forecast.plan import BoundModel
 
-        if not isinstance(given, Forecaster):
-            given = Forecaster.load(given, self.options.device)
-        model = given.on(self.process_group)
         if split_open_data(self.fields)[0]:
             require_start(IFS, self.options.start)
         options = rollout_options(self.options, is_first, model.is_ensemble)

@@ -126,6 +126,11 @@ def _task_baselines(
     truth = inputs.states.dataset
     for source in named.forecasts:
         if isinstance(source, OnDemandPrediction):
+            if inputs.probabilistic and all(b.members == 1 for b in source.baselines.values()):
+                caveats.note(
+                    "The baselines are single maps, whose CRPS is their MAE: that flatters any "
+                    "ensemble. The RMSE compares its mean with them."
+                )
             return {
                 name: TaskBaseline(inputs, name, like_truth(each, truth, inputs.leads))
                 for name, each in source.baselines.items()

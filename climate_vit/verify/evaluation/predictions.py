@@ -10,7 +10,8 @@ from climate_vit.options import FLAG
 from climate_vit.options.evaluate import EvaluateOptions
 
 if TYPE_CHECKING:
-    from climate_vit.forecast.prediction import Prediction
+    from climate_vit.forecast.prediction.stream import Prediction
+    from climate_vit.verify.evaluation.names import Source
 
 
 class OnDemandPrediction(ForecastWrapper):
@@ -20,7 +21,7 @@ class OnDemandPrediction(ForecastWrapper):
         super().__init__(prediction)
         self.is_ensemble = is_ensemble
         offered = {name: prediction.baseline(name) for name in rules_of([prediction]).baselines}
-        self.baselines: dict[str, Forecast] = {n: b for n, b in offered.items() if b and b.channels}
+        self.baselines: dict[str, Forecast] = {name: each for name, each in offered.items() if each}
 
 
 def rules_of(sources: Sequence[object]) -> ScoringRules:
@@ -29,7 +30,14 @@ def rules_of(sources: Sequence[object]) -> ScoringRules:
     return next(found, ScoringRules())
 
 
-def require_one_kind(sources: Sequence[object], options: EvaluateOptions) -> None:
+def not_comparable(prediction: str, forecast: str) -> InputError:
+    return InputError(
+        f"{prediction} has no leads, so it cannot be compared with the forecast {forecast}. "
+        "Leave one of the two out."
+    )
+
+
+def require_one_kind(sources: Sequence["Source"], options: EvaluateOptions) -> None:
     """Refuses what has no meaning for predictions without leads."""
     forecasts = [each for each in sources if isinstance(each, Forecast)]
     without = [each for each in forecasts if not each.has_leads]
@@ -37,10 +45,7 @@ def require_one_kind(sources: Sequence[object], options: EvaluateOptions) -> Non
         return
     label = without[0].label
     if others := [each for each in sources if each not in without]:
-        raise InputError(
-            f"{label} has no leads, so it cannot be compared with the forecast {others[0].label}. "
-            "Score them one at a time."
-        )
+        raise not_comparable(label, others[0].label)
     for flag, value in ((FLAG.lead, options.lead), (FLAG.mean, options.mean)):
         if value is not None:
             raise InputError(
