@@ -52,7 +52,7 @@ class Downscaler(Estimator):
         for number, (inputs, outputs) in enumerate(_groups(card)):
             count = min(most, len(samples.times))
             window = regression.window_size(len(inputs), len(card.channels), card.grid, count)
-            tiles = regression.tiles_of(card.pairing.grid, card.grid, window)
+            tiles = regression.tiling_of(card.pairing.grid, card.grid, window)
             chunks = (
                 partial(_residuals, card, fitted, each, most, inputs, outputs)
                 for each in (samples, val[0])
@@ -80,7 +80,7 @@ class Downscaler(Estimator):
         coarse, clock = self._coarse(inputs), _clock(self.card, inputs)
         guess, maps = self._interpolated_anomaly(coarse), _standardised(coarse, self.fitted)
         for number, (some, outputs) in enumerate(_groups(self.card)):
-            tiles = regression.Tiles(self.fitted[f"windows{number}"], self.fitted[f"cells{number}"])
+            tiles = regression.Tiling(self.fitted[f"windows{number}"], self.fitted[f"cells{number}"])
             weights = self.fitted[f"weights{number}"]
             guess[:, outputs] += regression.regressed(
                 maps[:, some], clock, tiles, weights, self.card.grid

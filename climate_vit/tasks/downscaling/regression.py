@@ -26,7 +26,7 @@ _RIDGES = 10.0 ** np.arange(-7.0, 2.5, 0.5)  # for each sample, of predictors wi
 Chunks = Callable[[], Iterator[tuple[Tensor, Tensor, Tensor]]]
 
 
-class Tiles(NamedTuple):
+class Tiling(NamedTuple):
     """Flat indexes of cells. A tile at an edge repeats its last row or column.
 
     windows: (tile, coarse cell) that each tile reads
@@ -52,10 +52,10 @@ def window_size(inputs: int, outputs: int, fine: Grid, samples: float = math.inf
     return max(int(predictors / inputs), fewest)
 
 
-def tiles_of(coarse: Grid, fine: Grid, window: int) -> Tiles:
+def tiling_of(coarse: Grid, fine: Grid, window: int) -> Tiling:
     """Square tiles, half as wide as their windows, which hold at most `window` cells."""
     if coarse.size <= window:
-        return Tiles(torch.arange(coarse.size)[None], torch.arange(fine.size)[None])
+        return Tiling(torch.arange(coarse.size)[None], torch.arange(fine.size)[None])
     width = math.isqrt(window)
     located = coarse.locate(*np.broadcast_arrays(*fine.places))
     rows, columns = (np.asarray(each).ravel() for each in located[:2])
@@ -70,7 +70,7 @@ def tiles_of(coarse: Grid, fine: Grid, window: int) -> Tiles:
     down = _runs(rows[middles], width, coarse.shape[0], wraps=False)
     across = _runs(columns[middles], width, coarse.shape[1], wraps=coarse.periodic)
     windows = down[:, :, None] * coarse.shape[1] + across[:, None, :]
-    return Tiles(*(torch.from_numpy(each.reshape(len(middles), -1)) for each in (windows, cells)))
+    return Tiling(*(torch.from_numpy(each.reshape(len(middles), -1)) for each in (windows, cells)))
 
 
 def _runs(middles: np.ndarray, width: int, length: int, wraps: bool) -> np.ndarray:
@@ -87,7 +87,7 @@ def _predictors(maps: Tensor, terms: Tensor, windows: Tensor) -> Tensor:
     return torch.cat([values, terms.expand(len(windows), -1, -1)], -1)
 
 
-def regressed(maps: Tensor, terms: Tensor, tiles: Tiles, weights: Tensor, fine: Grid) -> Tensor:
+def regressed(maps: Tensor, terms: Tensor, tiles: Tiling, weights: Tensor, fine: Grid) -> Tensor:
     """(sample, output, row, column), from (tile, predictor, output, fine cell) `weights`."""
     by_tile = _predictors(maps, terms, tiles.windows) @ weights.flatten(2)
     values = by_tile.unflatten(2, weights.shape[2:]).permute(1, 2, 0, 3).flatten(2)
@@ -96,17 +96,17 @@ def regressed(maps: Tensor, terms: Tensor, tiles: Tiles, weights: Tensor, fine: 
     return found.unflatten(2, fine.shape)
 
 
-def fit_weights(train: Chunks, val: Chunks, tiles: Tiles) -> Tensor:
+def fit_weights(train: Chunks, val: Chunks, tiles: Tiling) -> Tensor:
     """The weights of `regressed`. Each tile and output takes the ridge that validates best."""
     maps, terms, targets = next(train())
     predictors = maps.shape[1] * tiles.windows.shape[1] + terms.shape[1]
     sums = predictors * (predictors + targets.shape[1] * tiles.cells.shape[1])
     length = max(_SUMS_AT_ONCE // sums, 1)
-    groups = map(Tiles, tiles.windows.split(length), tiles.cells.split(length))
+    groups = map(Tiling, tiles.windows.split(length), tiles.cells.split(length))
     return torch.cat([_solved(_products(train, some), _products(val, some)) for some in groups])
 
 
-def _products(chunks: Chunks, tiles: Tiles) -> tuple[Tensor, Tensor]:
+def _products(chunks: Chunks, tiles: Tiling) -> tuple[Tensor, Tensor]:
     """The mean products of the predictors with themselves, and with the targets, in float64.
 
     They are (tile, predictor, predictor) and (tile, predictor, output, fine cell).
