@@ -19,6 +19,8 @@ from climate_vit.data.readers.catalogue import Data, PathLike, paths_of
 from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
 from climate_vit.forecast.forecaster import Forecaster
+from climate_vit.forecast.loading import load
+from climate_vit.forecast.predictor import Predictor
 from climate_vit.hub.store import model_path
 from climate_vit.migrations.runs import migrated_command
 from climate_vit.model.card import ModelCard
@@ -81,7 +83,7 @@ def train(
     inputs: Data | None = None,
     also: Sequence[Further] = (),
     config_dir: PathLike | None = None,
-) -> Forecaster:
+) -> Forecaster | Predictor:
     """Train a model on a dataset or paths, into a folder. Repeating the call continues it.
 
     overrides: configuration keys, as `["train.time=5min"]` or `{"train.time": "5min"}`
@@ -91,7 +93,7 @@ def train(
     """
     config = compose_config(overrides, config_dir)
     run_training(fields, config, Path(out), _further(also), inputs=inputs)
-    return Forecaster.load(out)
+    return load(out)
 
 
 def plan_training(
