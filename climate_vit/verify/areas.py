@@ -1,20 +1,25 @@
 """Area-weighted means over regions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from climate_vit.errors import InputError
 from climate_vit.grid import NAMED, Grid, Region, parse_region
+from climate_vit.grid.plane import PlaneGrid
 from climate_vit.options import FLAG
 
 WHOLE = Region("all", ((-90, 90),))
 
 
-def regions_for(grid: Grid, asked: Sequence[str]) -> list[Region]:
-    """The whole grid, the named regions that it covers, and the user's: `[NAME=]REGION`."""
-    covered = filter(grid.covers_region, NAMED.values())
+def regions_for(grid: Grid, asked: Sequence[str], sources: Iterable[Grid] = ()) -> list[Region]:
+    """The whole grid, the named regions that it covers, and the user's: `[NAME=]REGION`.
+
+    `sources` are the grids that were regridded to it. A projected one may leave its corners empty.
+    """
+    grids = [grid, *(each for each in dict.fromkeys(sources) if isinstance(each, PlaneGrid))]
+    covered = [each for each in NAMED.values() if all(g.covers_region(each) for g in grids)]
     regions = {region.name: region for region in (WHOLE, *covered)}
     for text in asked:
         name, _, spelt = text.rpartition("=")
@@ -22,10 +27,10 @@ def regions_for(grid: Grid, asked: Sequence[str]) -> list[Region]:
             continue
         region = parse_region(spelt, FLAG.regions)
         region = replace(region, name=name or region.name)
-        if not grid.covers_region(region):
+        if short := [each for each in grids if not each.covers_region(region)]:
             raise InputError(
-                f"{FLAG.regions} {text} is not covered by the grid, {grid}, or holds none of its "
-                "points. Give a box within it, as NAME=south,north,west,east."
+                f"{FLAG.regions} {text} is not covered by the grid, {short[0]}, or holds none of "
+                "its points. Give a box within it, as NAME=south,north,west,east."
             )
         if (NAMED | regions).get(region.name, region) != region:
             raise InputError(f"{FLAG.regions} {text}: the name is taken. Choose another.")

@@ -42,6 +42,12 @@ def test_the_same_weather_on_two_grids_scores_as_perfect_with_regrid(forecast, t
     assert rmse[["t2m", "u10", "v10"]].max() < 0.03
 
 
+@pytest.mark.parametrize("grids", [(WORLD, LAMBERT), (LAMBERT, WORLD)])
+def test_a_region_in_the_empty_corner_of_the_box_round_a_projected_grid_is_refused(grids):
+    with pytest.raises(cv.InputError, match=r"not covered by the grid, 48x56 \(Lambert"):
+        cv.evaluate(forecast_on(grids[0]), sampled(grids[1]), regrid=True, regions=["36,50,-10,10"])
+
+
 def test_a_regions_error_is_weighted_by_true_areas():
     grid = EUROPE["Mercator"]
     latitude, longitude = grid.places
