@@ -182,7 +182,8 @@ def write_grib(codes, file, domain, keys, edition=2, mode=64, time=TIMES[0], is_
             "dataDate": int(f"{time:%Y%m%d}"),
             "dataTime": 100 * time.hour,
         }
-        flags = {"uvRelativeToGrid": int(is_along_grid), "bitsPerValue": 20}
+        has_lengths = 128 if edition == 1 else 32 + 16
+        flags = {"resolutionAndComponentFlags": has_lengths + 8 * is_along_grid, "bitsPerValue": 20}
         for key, value in (keys | geometry | product | flags).items():
             codes.codes_set(message, key, value)
         codes.codes_set_values(message, (values[order].T if mode & 32 else values[order]).ravel())

@@ -17,7 +17,7 @@ LAMBERT = {
     "LoVInDegrees": 340,
 }
 POLAR = {"gridType": "polar_stereographic", "orientationOfTheGridInDegrees": 315}
-MERCATOR = {"gridType": "mercator", "LaDInDegrees": 20, "orientationOfTheGridInDegrees": 0}
+MERCATOR = {"gridType": "mercator", "LaDInDegrees": 20}
 ROTATED = {
     "gridType": "rotated_ll",
     "latitudeOfSouthernPoleInDegrees": -39.25,
@@ -26,14 +26,24 @@ ROTATED = {
 # The function of a domain, its options, and the keys of both editions and of the second alone.
 GRIDS = {
     "Lambert": (regional.lambert, {}, LAMBERT, {"LaDInDegrees": 30}),
-    "north polar": (regional.stereographic, {"centre": (88, 0)}, POLAR, {"LaDInDegrees": 60}),
+    "north polar": (
+        regional.stereographic,
+        {"centre": (90, 0), "step": 200e3},
+        POLAR,
+        {"LaDInDegrees": 60},
+    ),
     "south polar": (
         regional.stereographic,
         {"centre": (-70, 20), "sign": -1},
         POLAR | {"projectionCentreFlag": 128},
         {"LaDInDegrees": -60},
     ),
-    "Mercator": (regional.mercator, {"centre": (5, 179)}, MERCATOR, {}),
+    "Mercator": (
+        regional.mercator,
+        {"centre": (5, 179)},
+        MERCATOR,
+        {"orientationOfTheGridInDegrees": 0},
+    ),
     "rotated": (regional.rotated, {}, ROTATED, {}),
 }
 
@@ -76,7 +86,7 @@ def test_the_shape_of_the_earth_is_that_of_the_message(earth, keys, tmp_path):
 
 def test_a_mercator_grid_that_misses_its_last_point_is_refused(tmp_path):
     with (tmp_path / "a.grib").open("wb") as file:
-        write_grib(codes, file, regional.mercator(), MERCATOR | {"LaDInDegrees": 40})
+        write_grib(codes, file, regional.mercator(), MERCATOR | {"LaDInDegrees": 40}, edition=1)
     with pytest.raises(cv.InputError, match="over half a cell"):
         cv.open_fields(tmp_path)
 
@@ -96,7 +106,7 @@ def test_netcdf_made_by_cfgrib_keeps_the_projection_and_the_flag_of_its_winds(tm
     assert converted.u10.standard_name == "eastward_wind"
     converted.to_netcdf(tmp_path / "a.nc")
     fields = cv.open_fields(tmp_path / "a.nc")
-    assert fields.crs.earth_radius == 6371229
+    assert fields.crs.grid_mapping_name == "lambert_conformal_conic"
     assert_holds(fields, domain)
 
 

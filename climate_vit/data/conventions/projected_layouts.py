@@ -86,7 +86,7 @@ def _layout(
         axes = None
     if sample:
         tried = [_against_places(each, axes, *sample) for each in projections]
-        placed = min(tried, key=lambda each: each.offset)
+        placed = min(tried, key=lambda each: round(each.offset, 3))  # a tie goes to the likelier
     elif axes:
         placed = _Placed(0.0, projections[0], axes[0].values, axes[1].values)
     else:

@@ -12,6 +12,7 @@ from climate_vit.grid import Projection
 
 # ecCodes' own places ignore the scanning mode on some of these, and the earth's shape on others.
 PLANE_GRID_TYPES = ("lambert", "polar_stereographic", "mercator", "rotated_ll")
+_WINDS_ALONG_GRID = 8  # in WMO flag table 3.3
 
 
 def on_plane(dataset: xr.Dataset, message: Any, label: str) -> xr.Dataset:
@@ -19,6 +20,10 @@ def on_plane(dataset: xr.Dataset, message: Any, label: str) -> xr.Dataset:
     projection = _projection(message, label)
     y, x = _rotated_axes(message) if projection.is_rotated else _axes(message, projection, label)
     coordinates = projection.coordinates(y, x)
+    # ecCodes has no key for this flag on a polar stereographic grid of edition 2.
+    is_along_grid = bool(message["resolutionAndComponentFlags"] & _WINDS_ALONG_GRID)
+    for variable in dataset.values():
+        variable.attrs["GRIB_uvRelativeToGrid"] = int(is_along_grid)
     counts = dict(zip(("latitude", "longitude"), projection.dims, strict=True))
     return dataset.drop_vars(list(counts)).rename_dims(counts).assign_coords(coordinates)
 
