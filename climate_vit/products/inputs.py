@@ -19,6 +19,7 @@ from climate_vit.data.forecasts.stored import StoredForecast
 from climate_vit.data.forecasts.wrappers import OneMember, on_grid
 from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.errors import InputError, listing
+from climate_vit.forecast.sources import refuse_model
 from climate_vit.options import FLAG
 from climate_vit.products.selection import times_text
 from climate_vit.products.wind_speeds import WithWindSpeeds, channels_to_read, derived_speeds
@@ -41,6 +42,7 @@ def open_weather(
 
     With `mean`, they are means over windows of that length.
     """
+    refuse_model(data)
     kind = kind_of(data, read_options)
     if kind is FileKind.REANALYSIS:
         return _open_reanalysis(data, read_options, choose, names, mean)
