@@ -93,7 +93,7 @@ def _score(forecast: Any, inputs: EvaluationInputs) -> xr.Dataset:
                 )
             observations = read_observations(options.stations, truth, times.valid, read_options)
 
-    selection = ScoreSelection(options, truth, any(each.members > 1 for each in matched.values()))
+    selection = ScoreSelection(options, truth, list(matched.values()))
     climate = reference_climate(options, named, truth, times.valid, caveats)
     plan = plan_with_baselines(
         named, matched, truth, times, climate, selection, observations, caveats

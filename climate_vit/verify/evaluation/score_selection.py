@@ -2,6 +2,8 @@
 
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.windows import window_of
+from climate_vit.data.forecasts.base import Forecast
+from climate_vit.data.forecasts.wrappers import Regridded
 from climate_vit.errors import InputError, suggestion
 from climate_vit.options import FLAG
 from climate_vit.options.evaluate import EvaluateOptions
@@ -66,9 +68,14 @@ def _require_groups(groupings: list[str], truth: GriddedDataset) -> None:
 class ScoreSelection:
     """The regions, events, groupings and metrics to score. Without `names`, all possible ones."""
 
-    def __init__(self, options: EvaluateOptions, truth: GriddedDataset, ensemble: bool) -> None:
+    def __init__(
+        self, options: EvaluateOptions, truth: GriddedDataset, forecasts: list[Forecast]
+    ) -> None:
+        ensemble = any(each.members > 1 for each in forecasts)
         self.names, self._channels, self._ensemble = options.metrics, truth.channels, ensemble
-        self.areas = Areas(truth.grid, regions_for(truth.grid, options.regions))
+        sources = [field.axes.layout.grid for field in truth.fields]
+        sources += [each.source.grid for each in forecasts if isinstance(each, Regridded)]
+        self.areas = Areas(truth.grid, regions_for(truth.grid, options.regions, sources))
         _require_groups(_groupings(options), truth)
         self.binnings = _groupings(options) + ([EACH_START] if options.per_start else [])
         self.is_probabilistic = ensemble and self.wants("crps", "crps_skill", "brier")
