@@ -51,7 +51,10 @@ def open_weather(
             "The files hold a forecast and reanalysis, and only the forecast is read. Name the "
             f"reanalysis files alone, or as {FLAG.truth}."
         )
-    stored = means_of(StoredForecast(data, read_options), mean)
+    stored: Forecast = StoredForecast(data, read_options)
+    if mean is not None and not stored.has_leads:
+        raise InputError(f"{FLAG.mean} is a mean over leads, and {stored.label} has none. Drop it.")
+    stored = means_of(stored, mean)
     sums = [c for c in _sums(stored.channels, names) if stored.covers(c, stored.leads).any()]
     sums = [] if stored.window else sums
     channels = choose([*stored.channels, *sums, *derived_speeds(stored.channels)])
