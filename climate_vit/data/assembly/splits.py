@@ -17,6 +17,8 @@ _FEWEST_HELD_OUT = 4  # two states of history, and something to forecast
 # Of monthly or yearly data a year is too little to score, so it gives at least this much.
 _MONTHS_HELD_OUT, _YEARS_HELD_OUT = 36, 12
 _LARGEST_SHARE = 0.2
+# Of a climate run, so many years in a row are validated on, once in so many years.
+_VALIDATED_YEARS, _VALIDATION_CYCLE, _FIRST_VALIDATED = 5, 30, 10
 
 
 def split_dataset(dataset: GriddedDataset, given: dict[str, str | None]) -> dict[str, Period]:
@@ -25,18 +27,7 @@ def split_dataset(dataset: GriddedDataset, given: dict[str, str | None]) -> dict
     There is no test period if the given ones leave no time for it.
     """
     periods = _parsed(dataset, given)
-    for name, period in periods.items():
-        if not period.holds(dataset.times).any():
-            raise InputError(
-                f"data.{name}={period} is empty: {dataset.label} has no time in it. "
-                f"The data runs from {dataset.span}."
-            )
-    for (a, first), (b, second) in combinations(periods.items(), 2):
-        if first.overlaps(second):
-            raise InputError(
-                f"data.{a}={first} and data.{b}={second} overlap, so scores would look better "
-                "than they are. Both ends of a period are included; give periods that lie apart."
-            )
+    _require_apart(dataset, periods)
     missing = [name for name in SPLITS if name not in periods]
     if missing:
         periods |= _divide(dataset, _free_times(dataset.times, periods), missing)
@@ -73,6 +64,75 @@ def split_further_dataset(
     for name, period in _divide(dataset, free, missing).items():
         periods[name] = _without(dataset, free[period.holds(free)], taken)
     return split_dataset(dataset, {name: periods[name].text for name in SPLITS})
+
+
+def split_run(
+    dataset: GriddedDataset, given: dict[str, str | None], held_out: Mapping[str, Period]
+) -> dict[str, Period]:
+    """The periods of a climate run. There is no test period unless one is given.
+
+    Training keeps the run's last years, which have the strongest forcing, so validation takes
+    stretches from all of it. A further run holds out the first one's years, `held_out`, since the
+    two may share their historical part.
+    """
+    times, periods = dataset.times, _parsed(dataset, given)
+    if "train" not in periods:
+        inside = {name: period for name, period in held_out.items() if period.holds(times).any()}
+        periods = inside | periods
+
+    def free_times() -> np.ndarray:
+        return times[
+            ~np.any([np.zeros(len(times)), *(p.holds(times) for p in periods.values())], 0)
+        ]
+
+    def years(times: np.ndarray) -> np.ndarray:
+        return np.asarray(dataset.calendar.months(times)[0] // 12 + 1970)
+
+    if "val" not in periods:
+        own = years(free_times())
+        if "train" not in periods:
+            in_cycle = own[(own - _FIRST_VALIDATED) % _VALIDATION_CYCLE < _VALIDATED_YEARS]
+            is_short = len(np.unique(own)) < _VALIDATION_CYCLE
+            own = own[own > np.quantile(own, 1 - _LARGEST_SHARE)] if is_short else in_cycle
+        periods["val"] = _of_years(dataset, own, "val")
+    if "train" not in periods:
+        free = free_times()
+        partly_taken = years(np.setdiff1d(times, free))
+        periods["train"] = _of_years(dataset, np.setdiff1d(years(free), partly_taken), "train")
+    _require_apart(dataset, periods)
+    return {name: periods[name] for name in SPLITS if name in periods}
+
+
+def years_as_text(years: np.ndarray) -> str:
+    """Years as `parse_period` reads them, such as `1850/1869,1875/1899`."""
+    years = np.unique(years)
+    stretches = np.split(years, np.flatnonzero(np.diff(years) > 1) + 1)
+    return ",".join(f"{each[0]:04}/{each[-1]:04}" for each in stretches if len(each))
+
+
+def _of_years(dataset: GriddedDataset, years: np.ndarray, name: str) -> Period:
+    if not len(years):
+        raise InputError(
+            f"{dataset.label} ({dataset.span}) leaves no year for data.{name}. Give a longer run, "
+            "or shorten the other periods. Without any, years from all of the run are validated on."
+        )
+    return parse_period(years_as_text(years), dataset.calendar, f"data.{name}")
+
+
+def _require_apart(dataset: GriddedDataset, periods: dict[str, Period]) -> None:
+    """Refuses a period that is empty, or that overlaps another."""
+    for name, period in periods.items():
+        if not period.holds(dataset.times).any():
+            raise InputError(
+                f"data.{name}={period} is empty: {dataset.label} has no time in it. "
+                f"The data runs from {dataset.span}."
+            )
+    for (a, first), (b, second) in combinations(periods.items(), 2):
+        if first.overlaps(second):
+            raise InputError(
+                f"data.{a}={first} and data.{b}={second} overlap, so scores would look better "
+                "than they are. Both ends of a period are included; give periods that lie apart."
+            )
 
 
 def _parsed(dataset: GriddedDataset, given: dict[str, str | None]) -> dict[str, Period]:
