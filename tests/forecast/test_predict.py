@@ -48,7 +48,7 @@ def test_predictions_lie_at_valid_times_and_beat_the_coarse_maps(downscaler, fin
     predicted, truth = downscaler.predict(coarse, DAY), fine.sel(time=DAY)
     assert predicted.t2m.dims == ("time", "latitude", "longitude")
     assert np.array_equal(predicted.time, truth.time)
-    nearest = coarse.t2m.reindex_like(truth.t2m, "nearest")
+    nearest = coarse.t2m.reindex_like(truth.t2m, method="nearest")
     assert abs(predicted.t2m - truth.t2m).mean() < 0.3 * abs(nearest - truth.t2m).mean()
 
 
