@@ -27,7 +27,7 @@ from climate_vit.verify.climatology.seasons import NoClimatologyError, Seasons
 from climate_vit.verify.climatology.terciles import Terciles, apart_from
 
 if TYPE_CHECKING:
-    from climate_vit.forecast.forecaster import Forecaster
+    from climate_vit.forecast.trained_model import TrainedModel
 
 
 @dataclass(frozen=True)
@@ -107,9 +107,9 @@ def _of_past_years(dataset: GriddedDataset, weather: Forecast, times: np.ndarray
 
 
 def _of_model(given: Any, weather: Forecast) -> ChartClimate:
-    from climate_vit.forecast.forecaster import Forecaster
+    from climate_vit.forecast.trained_model import TrainedModel
 
-    model = given if isinstance(given, Forecaster) else Forecaster.load(given, "cpu")
+    model = given if isinstance(given, TrainedModel) else TrainedModel.load(given, "cpu")
     fitted, window, card = _FittedClimatology(model, weather), weather.window, model.stepper.card
     climatology: Climatology = fitted
     if window:
@@ -123,7 +123,7 @@ class _FittedClimatology:
 
     period: Period | None = None
 
-    def __init__(self, model: "Forecaster", weather: Forecast) -> None:
+    def __init__(self, model: "TrainedModel", weather: Forecast) -> None:
         self._model, self._weather, self.label = model, weather, model.label
         card, given = model.stepper.card, f"{FLAG.anomaly} {model.label}"
         self.channels = list(weather.channels)
