@@ -131,9 +131,7 @@ class ScoringPlan:
         """A label for each start. A year's months, or a step's hours, are resampled together."""
         if self.rules.climate_years:
             return years_of(self.starts, self.dataset.calendar)
-        if self.rules.input_step and not self.has_leads:
-            return (self.starts - self.rules.input_offset) // self.rules.input_step
-        return self.starts
+        return self.starts if self.has_leads else self.rules.step_starts(self.starts)
 
 
 def years_of(times: np.ndarray, calendar: Calendar) -> np.ndarray:

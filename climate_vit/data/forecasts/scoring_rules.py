@@ -20,10 +20,12 @@ class ScoringRules:
     input_offset: int = 0
     climate_years: int = 0
 
+    def step_starts(self, times: np.ndarray) -> np.ndarray:
+        """The last input at or before each time; without an `input_step`, the time itself."""
+        return np.asarray(times - (times - self.input_offset) % (self.input_step or 1))
+
     def are_inputs(self, times: np.ndarray) -> np.ndarray:
-        if not self.input_step:
-            return np.zeros(times.shape, dtype=bool)
-        return np.asarray((times - self.input_offset) % self.input_step == 0)
+        return np.asarray((self.step_starts(times) == times) & bool(self.input_step))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

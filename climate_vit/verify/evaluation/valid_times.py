@@ -26,7 +26,7 @@ def valid_times(
     caveats: Caveats,
 ) -> np.ndarray:
     """The chosen times that the truth and all predictions have, but none that was an input."""
-    calendar = truth.calendar
+    calendar, rules = truth.calendar, rules_of(predictions)
     common = reduce(np.intersect1d, [each.starts for each in predictions], truth.times)
     if not len(common):
         spans = [f"{p.label} in {calendar.between(*p.starts[[0, -1]])}" for p in predictions]
@@ -44,9 +44,10 @@ def valid_times(
     whole = Period.joined(periods)
     times = _between_inputs(common[whole.holds(common)], predictions, caveats)
     if options.every is not None:
-        times = times[(times - times[0]) % calendar.duration(options.every, FLAG.every) == 0]
+        steps = rules.step_starts(times)  # a step keeps all its hours
+        times = times[(steps - steps[0]) % calendar.duration(options.every, FLAG.every) == 0]
     _report_lacking(predictions, truth, whole, caveats)
-    return _of_whole_years(times, truth, caveats) if rules_of(predictions).climate_years else times
+    return _of_whole_years(times, truth, caveats) if rules.climate_years else times
 
 
 def _default(predictions: Sequence[Forecast], truth: GriddedDataset, common: np.ndarray) -> Period:
