@@ -15,6 +15,7 @@ from typing import Any
 from climate_vit.headers import json_in, model_metadata, netcdf_header
 from climate_vit.migrations import FORMAT_VERSIONS, output_folders
 from climate_vit.outputs import FORMAT_ATTRIBUTE
+from climate_vit.outputs.grib_provenance import is_as_written
 
 MANIFEST = ".climate-vit.json"
 
@@ -108,7 +109,7 @@ def _in_forecast_store(store: Path, files: list[Path]) -> Iterator[Path]:
 
 def _author(file: Path) -> str | None:
     """The command whose output is that single file."""
-    if _is_forecast(*netcdf_header(file)):
+    if _is_forecast(*netcdf_header(file)) or is_as_written(file):
         return "rollout"
     if model_metadata(file):
         return "import"

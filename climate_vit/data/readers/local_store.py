@@ -15,11 +15,19 @@ from climate_vit.errors import InputError
 
 
 def open_local_store(source: Source, **decoding: Any) -> xr.Dataset:
-    store = _WatchedStore(Path(source.location), read_only=True)
-    store.source = source
-    dataset = xr.open_dataset(store, engine="zarr", **decoding)  # type: ignore[arg-type]
+    dataset = xr.open_dataset(_watched(source), engine="zarr", **decoding)  # type: ignore[arg-type]
     _require_chunks(source, dataset)
     return dataset
+
+
+def open_local_group(source: Source) -> zarr.Group:
+    return zarr.open_group(_watched(source), mode="r")
+
+
+def _watched(source: Source) -> LocalStore:
+    store = _WatchedStore(Path(source.location), read_only=True)
+    store.source = source
+    return store
 
 
 class _WatchedStore(LocalStore):

@@ -50,6 +50,8 @@ class Source:
     `location` may hold credentials, and must reach no file or message. `label` holds none.
     `named` is false for what a search of a folder or a pattern came upon.
     `changed` is when anything in it last changed, in nanoseconds; None unless it is on disk.
+    `times_at_once`, if its chunks hold all variables together, is how many times to read all of
+    them for, before the next. Such a store's `stamp` follows its values even if it is remote.
     `release` closes a NetCDF file as often as reading reopens it, which `Dataset.close` does once.
     """
 
@@ -59,6 +61,7 @@ class Source:
     stamp: str
     named: bool
     changed: int | None = None
+    times_at_once: int | None = None
     release: Callable[[], None] | None = field(default=None, compare=False)
 
     def require_unchanged(self, part: Path | None = None) -> None:
