@@ -79,7 +79,7 @@ def _score(forecast: Any, inputs: EvaluationInputs) -> xr.Dataset:
     options, read_options, caveats = inputs.options, inputs.read_options, Caveats()
     with refusing_unused_keys(read_options):
         named = inputs.open_forecasts(forecast)
-        truth = inputs.open_truth(named)
+        truth = inputs.open_truth(named, caveats)
         if not read_options.is_audited:
             caveats.warn(UNAUDITED)
         times = choose_times(list(named.sources.values()), truth, options, caveats)

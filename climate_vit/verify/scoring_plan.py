@@ -9,6 +9,7 @@ import numpy as np
 
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.state_buffer import StateBuffer
+from climate_vit.data.assembly.yearly_forcings import years_of
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.forecasts.scoring_rules import ScoringRules
 from climate_vit.synoptic.thresholds import Threshold
@@ -132,10 +133,6 @@ class ScoringPlan:
         if self.rules.climate_years:
             return years_of(self.starts, self.dataset.calendar)
         return self.starts if self.has_leads else self.rules.step_starts(self.starts)
-
-
-def years_of(times: np.ndarray, calendar: Calendar) -> np.ndarray:
-    return np.asarray(1970 + calendar.months(times)[0] // 12)
 
 
 def _grouped(by: str, starts: np.ndarray, calendar: Calendar) -> Binning:

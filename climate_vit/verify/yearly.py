@@ -8,9 +8,10 @@ import numpy as np
 import xarray as xr
 
 from climate_vit.data.assembly.dataset import GriddedDataset
+from climate_vit.data.assembly.yearly_forcings import years_of
 from climate_vit.verify.metrics import Case
 from climate_vit.verify.scoring import TRUTH, Accumulator
-from climate_vit.verify.scoring_plan import NEIGHBOURS, ScoringPlan, years_of
+from climate_vit.verify.scoring_plan import NEIGHBOURS, ScoringPlan
 from climate_vit.verify.sums import BinnedSums, SumsKey
 
 

@@ -1,10 +1,11 @@
 """Opening what `evaluate` is given: models, forecast files, the open data and the truth."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from climate_vit.channels import Channel, canonical_name
+from climate_vit.data.assembly.climate_runs import separate_runs
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.forecasts.reanalysis import Reanalysis
@@ -22,6 +23,8 @@ from climate_vit.options.rollout import ComputeOptions
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.read_options import ReadOptions
 from climate_vit.verify.baselines import BASELINE_WORDS
+from climate_vit.verify.caveats import Caveats
+from climate_vit.verify.evaluation.members import mean_of_members
 from climate_vit.verify.evaluation.models import (
     OnDemandForecast,
     refuse_unused_options,
@@ -33,6 +36,7 @@ from climate_vit.verify.evaluation.predictions import (
     OnDemandPrediction,
     not_comparable,
     require_one_kind,
+    rules_of,
 )
 from climate_vit.verify.evaluation.truth import truth_for
 
@@ -64,15 +68,18 @@ class EvaluationInputs:
         refuse_unused_options(self.options, sources, named.first.label)
         return named
 
-    def open_truth(self, named: NamedForecasts) -> GriddedDataset:
+    def open_truth(self, named: NamedForecasts, caveats: Caveats) -> GriddedDataset:
+        def truth_in(catalogue: Catalogue) -> GriddedDataset:
+            options = self.options
+            return truth_for(
+                named.forecasts, catalogue, options.variables, options.regrid, options.mean
+            )
+
         if split_open_data(self.fields)[0]:
-            catalogue = self._open_data(named.first).analyses()
-        else:
-            catalogue = self._catalogue(named.first)
-        options = self.options
-        return truth_for(
-            named.forecasts, catalogue, options.variables, options.regrid, options.mean
-        )
+            return truth_in(self._open_data(named.first).analyses())
+        if rules_of(named.forecasts).climate_years:
+            return mean_of_members([*map(truth_in, self._members(named.first))], caveats)
+        return truth_in(self._catalogue(named.first))
 
     def _open(self, given: Any, first: Source | None = None) -> Source:
         """`first` is the first forecast, unless that is the one being opened."""
@@ -141,10 +148,21 @@ class EvaluationInputs:
         given = self.options.stand_ins or {}
         return {name: each for name, each in given.items() if canonical_name(name).lower() in names}
 
-    def _catalogue(self, first: Source) -> Catalogue:
-        """The truth's files, read as the first forecast's model read its data."""
+    def _truth_options(self, first: Source) -> ReadOptions:
+        """The truth is read as the first forecast's model read its data."""
         stored = first.read_options if isinstance(first, Forecast) else ReadOptions()
-        read_options = replace(stored, step=None).updated(self.read_options)
+        return replace(stored, step=None).updated(self.read_options)
+
+    def _members(self, first: Source) -> Iterator[Catalogue]:
+        """Each member of a climate model's run, or the one that data.member names."""
+        read_options = replace(self._truth_options(first), member=self.read_options.member)
+        for files, keys in separate_runs(self.fields, asdict(read_options)):
+            catalogue = open_catalogue(files, ReadOptions(**keys))
+            catalogue.require_members(self.read_options.member)
+            yield catalogue
+
+    def _catalogue(self, first: Source) -> Catalogue:
+        read_options = self._truth_options(first)
         opened = first.model.dataset.catalogue if isinstance(first, OnDemandForecast) else None
         if opened is None or opened.read_options != read_options:
             opened = open_catalogue(self.fields, read_options)

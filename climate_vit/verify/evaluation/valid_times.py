@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from climate_vit.data.assembly.dataset import GriddedDataset
+from climate_vit.data.assembly.yearly_forcings import years_of
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.forecasts.selection import start_periods
 from climate_vit.errors import InputError, listing
@@ -15,7 +16,6 @@ from climate_vit.periods import parse_period
 from climate_vit.times import Period, format_duration
 from climate_vit.verify.caveats import Caveats
 from climate_vit.verify.evaluation.predictions import OnDemandPrediction, rules_of
-from climate_vit.verify.scoring_plan import years_of
 from climate_vit.verify.yearly import whole_years
 
 
