@@ -51,6 +51,7 @@ def describe_forecast(data: Data, read_options: ReadOptions) -> dict[str, Any]:
     return {
         "label": forecast.label,
         "model": forecast.producer or None,
+        "has_leads": forecast.has_leads,
         "periods": dict(forecast.periods),
         "settings": dict(forecast.settings),
         "grid": str(forecast.grid),
@@ -91,8 +92,16 @@ def describe_model(path: Path) -> dict[str, Any]:
 def _data_set(card: "ModelCard") -> dict[str, Any]:
     architecture, format_step = card.architecture, Calendar(card.calendar).format_step
     longest = architecture.horizon * card.step if architecture.reach == "direct" else None
+    pairing = card.pairing
     return {
         "grid": str(card.grid),
+        "inputs": pairing
+        and {
+            "channels": _names(pairing.channels),
+            "grid": str(pairing.grid) if pairing.grid.size > 1 else None,
+            "step": format_step(pairing.step) if pairing.step else None,
+            "coarsen": pairing.coarsen or None,
+        },
         "step": format_step(card.step),
         "first_hour": card.offset / HOUR,
         "longest_lead": longest and format_step(longest),
@@ -113,20 +122,21 @@ def _names(channels: Iterable[Channel]) -> list[str]:
 
 
 def forecast_text(forecast: Mapping[str, Any]) -> str:
-    starts, members = forecast["starts"], forecast["members"]
+    starts, members, has_leads = forecast["starts"], forecast["members"], forecast["has_leads"]
     rows = [
         ("Model", forecast["model"] or "not recorded"),
         ("Periods", _pairs(forecast["periods"])),
         *_each("Settings", settings_in_words(forecast["settings"])),
         ("Grid", forecast["grid"]),
-        ("Starts", f"{len(starts):,}: {_abridged(starts)}"),
-        ("Leads", _leads(forecast)),
+        ("Starts" if has_leads else "Times", f"{len(starts):,}: {_abridged(starts)}"),
+        ("Leads", _leads(forecast) if has_leads else ""),
         ("Valid", f"{forecast['valid']}, {forecast['calendar']} calendar"),
         ("Members", f"{len(members):,}: {_abridged(members)}" if members[1:] else "1, no ensemble"),
         ("Channels", ", ".join(forecast["channels"])),
         *_each("Caveats", forecast["caveats"] or ["none"]),
     ]
-    return _text(f"{forecast['label']}: a forecast", rows)
+    kind = "a forecast" if has_leads else "a model's predictions at valid times"
+    return _text(f"{forecast['label']}: {kind}", rows)
 
 
 def _leads(forecast: Mapping[str, Any]) -> str:
@@ -139,11 +149,14 @@ def model_text(model: Mapping[str, Any]) -> str:
     network = f"the plug-in {model['plugin']}" if model["plugin"] else model["architecture"]
     sizes = _pairs(model["sizes"]).replace("_", " ")
     accepts = ", ".join(model["accepts"]) or "only its own channels and grid"
+    predicts = bool(model["data_sets"][0]["inputs"])
+    single = "a single prediction" if predicts else "a single forecast"
+    task = f"{model['objective']}: run it with `predict`" if predicts else model["objective"]
     rows = [
         ("Network", f"{network}; {sizes}" if sizes else network),
-        ("Gives", "an ensemble" if model["ensemble"] else "a single forecast"),
-        ("Objective", "" if model["forecasts"] else model["objective"]),
-        ("Accepts", accepts),
+        ("Gives", "an ensemble" if model["ensemble"] else single),
+        ("Objective", "" if model["forecasts"] else task),
+        ("Accepts", "" if predicts else accepts),
     ]
     for number, data_set in enumerate(model["data_sets"], 1):
         if len(model["data_sets"]) > 1:
@@ -157,11 +170,18 @@ def _data_set_rows(data_set: Mapping[str, Any], history: int) -> Iterator[Row]:
     step = f"every {data_set['step']}"
     if data_set["first_hour"]:
         step += f" from {data_set['first_hour']:g} h after 00 UTC"
-    yield "Needs", f"{history} state(s) up to the start, {step}, of the channels below"
-    yield "Channels", ", ".join(data_set["prognostic"])
+    if inputs := data_set["inputs"]:
+        every = f", every {inputs['step']}" if inputs["step"] else ""
+        yield "Inputs", ", ".join(inputs["channels"]) + every
+        means = f", from means over {n} x {n} cells" if (n := inputs["coarsen"]) else ""
+        yield "Input grid", inputs["grid"] + means if inputs["grid"] else ""
+        yield "Outputs", f"{', '.join(data_set['diagnostics'])}, {step}"
+    else:
+        yield "Needs", f"{history} state(s) up to the start, {step}, of the channels below"
+        yield "Channels", ", ".join(data_set["prognostic"])
     if data_set["forcings"]:
         yield "Forcings", f"{', '.join(data_set['forcings'])}: read at every step, never forecast"
-    if data_set["diagnostics"]:
+    if data_set["diagnostics"] and not inputs:
         yield "Diagnostics", f"{', '.join(data_set['diagnostics'])}: forecast, never read"
     if data_set["statics"]:
         yield "Statics", f"{', '.join(data_set['statics'])}: kept in the model"
