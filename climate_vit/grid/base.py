@@ -166,11 +166,6 @@ class Grid(ABC):
         """Whether the centre of each of the other's cells lies in a cell of this grid."""
         return bool(self.contains(*other.places).all())
 
-    def part_within(self, other: "Grid") -> Self | None:
-        """The part of this grid that the other covers, if there is one."""
-        inside = other.contains(*self.places)
-        return self.around(inside) if inside.any() else None
-
     def find_block(self, other: "Grid") -> tuple[np.ndarray, np.ndarray] | None:
         """The adjacent rows and columns whose cells are the other grid's, if there are any."""
         first = self.nearest_cell(*other.place_of(0, 0))

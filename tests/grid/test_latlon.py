@@ -51,7 +51,6 @@ def test_a_crop_across_the_seam_is_a_block_of_the_globe_and_a_thinned_globe_is_n
     assert not GLOBE.has_block(GLOBE.part(slice(None), slice(None, None, 2)))
     assert GLOBE.covers(EUROPE)
     assert not EUROPE.covers(GLOBE)
-    assert GLOBE.part_within(EUROPE).matches(EUROPE)
 
 
 def test_the_nearest_cell_may_lie_across_the_seam_but_not_outside_the_grid():

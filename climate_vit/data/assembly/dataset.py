@@ -25,6 +25,7 @@ from climate_vit.data.readers.series import InterpolatedSeries
 from climate_vit.data.readers.sources import IN_MEMORY, Source
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
+from climate_vit.grid.regridding import spans
 from climate_vit.times import Calendar, among, commonest_spacing, distinct, format_duration
 
 MOST_TIMES = 5_000_000
@@ -102,7 +103,7 @@ class GriddedDataset:
         own = field.axes.layout.grid
         if self._onto is None:
             return wanted_grid(own, self.catalogue.read_options, field.label)
-        if not own.covers(self._onto):
+        if not spans(own, self._onto):
             raise InputError(f"{field.label} covers {own}, which does not include {self._onto}.")
         return self._onto
 

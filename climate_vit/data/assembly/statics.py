@@ -10,6 +10,7 @@ from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.data.readers.fields import Field
 from climate_vit.errors import InputError
 from climate_vit.grid import Grid
+from climate_vit.grid.regridding import spans
 from climate_vit.read_options import ReadOptions
 
 # Times, evenly spread, at which an empty field is sought before it counts as missing.
@@ -27,7 +28,7 @@ def read_statics(catalogue: Catalogue, grid: Grid) -> tuple[list[Channel], np.nd
         if question := open_question(field, catalogue.read_options):
             log.warning(f"A static field is left out. {question}")
             continue
-        if not field.axes.layout.grid.covers(grid):
+        if not spans(field.axes.layout.grid, grid):
             log.warning(f"{field.name} in {field.label} does not cover the grid: left out.")
             continue
         segment, stored = _first_filled(field, channels, catalogue.read_options, grid)
