@@ -1,6 +1,7 @@
 import copy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 
 from climate_vit.benchmark.unfolded import unfold
 from climate_vit.channels import Channel
+from climate_vit.grid import CurvilinearGrid, LatLonGrid
 from climate_vit.model.architecture import Architecture
+from climate_vit.model.network import fourier
 from climate_vit.model.network.transformer import Transformer
 from climate_vit.model.step import leads
 from climate_vit.model.weights.transfer import carry_weights
@@ -148,3 +151,15 @@ def test_presets_have_their_published_size(model, millions):
         network = Transformer(card)
     count = sum(parameter.numel() for parameter in network.parameters())
     assert count / 1e6 == pytest.approx(millions, rel=0.005)
+
+
+@pytest.mark.parametrize("patch_codes", [fourier.patch_codes, fourier.published_patch_codes])
+def test_auroras_patch_has_its_place_and_size_whatever_kind_its_grid_is(patch_codes, monkeypatch):
+    plain = LatLonGrid(np.arange(48, 52, 0.5), np.arange(177, 182, 0.5))
+    curvilinear = CurvilinearGrid(*np.broadcast_arrays(*plain.places))
+    rows, coded = np.arange(8)[::-1].reshape(2, 4), []
+    code = fourier.code
+    monkeypatch.setattr(fourier, "code", lambda x, *rest: coded.append(x) or code(x, *rest))
+    for grid in (plain, curvilinear):
+        patch_codes(grid, rows, 8)
+    np.testing.assert_allclose(coded[3:], [np.asarray(each) for each in coded[:3]], rtol=1e-3)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from climate_vit.grid import Grid, as_lat_lon
+from climate_vit.grid import Grid, LatLonGrid
+from climate_vit.grid.plane import places_of, unit_vectors
 
 _RADIUS_KM = 6371.0
 
@@ -47,7 +48,9 @@ def patch_codes(grid: Grid, rows: np.ndarray, width: int) -> tuple[Tensor, Tenso
 
     `rows` is (token row, row within it), as `Patches` has it.
     """
-    grid, size = as_lat_lon(grid, "Aurora"), rows.shape[1]
+    if not isinstance(grid, LatLonGrid):
+        return _projected_patch_codes(grid, rows, width)
+    size = rows.shape[1]
     latitudes = [grid.latitude[np.unique(own)] for own in rows]
     longitudes = np.split(grid.longitude, range(size, len(grid.longitude), size))
     (south, latitude, north), (west, longitude, east) = (
@@ -60,12 +63,25 @@ def patch_codes(grid: Grid, rows: np.ndarray, width: int) -> tuple[Tensor, Tenso
     return position, code(scale.ravel(), SCALE, width)
 
 
+def _projected_patch_codes(grid: Grid, rows: np.ndarray, width: int) -> tuple[Tensor, Tensor]:
+    """Where rows are not parallels, both codes come from the four outer cells of a patch."""
+    size, count = rows.shape[1], grid.shape[1]
+    columns = (np.arange(0, count, size)[:, None] + [0, size - 1]).clip(max=count - 1)
+    corners = unit_vectors(*grid.place_of(rows[:, None, [0, -1], None], columns[:, None]))
+    first, right, above, opposite = corners.reshape(-1, 4, 3).swapaxes(0, 1)
+    latitude, longitude = places_of(first + right + above + opposite)
+    position = torch.cat([code(x, DEGREES, width // 2) for x in (latitude, longitude % 360)], 1)
+    area = np.linalg.norm(np.cross(opposite - first, above - right), axis=-1) / 2
+    return position, code(np.sqrt(math.pi * _RADIUS_KM**2 * area), SCALE, width)
+
+
 def published_patch_codes(grid: Grid, rows: np.ndarray, width: int) -> tuple[Tensor, Tensor]:
     """As `patch_codes`, rounded as the published Aurora rounds: in float32, in this order.
 
     The short waves of both codes depend on that rounding.
     """
-    grid = as_lat_lon(grid, "Aurora")
+    if not isinstance(grid, LatLonGrid):
+        return _projected_patch_codes(grid, rows, width)
     size, count = rows.shape[1], len(grid.longitude)
     columns = torch.arange(-(-count // size) * size).clamp(max=count - 1).view(-1, size)
     latitude = torch.tensor(_evenly_spaced(grid.latitude)[rows]).float()
