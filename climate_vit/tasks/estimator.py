@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -62,6 +63,14 @@ class Estimator(ABC):
 
     def baseline_channels(self, name: str) -> tuple[Channel, ...]:
         return self.card.channels
+
+    def warnings(self, inputs: InputMaps) -> dict[str, str]:
+        """By subject, a sentence on what in these inputs lies beyond the training data."""
+        return {}
+
+    def preindustrial(self) -> dict[str, np.ndarray]:
+        """By channel, the (row, column) map from which a projection's change is measured."""
+        return {}
 
     def valid_times(self, inputs: InputMaps) -> Tensor:
         """(sample, output offset)"""

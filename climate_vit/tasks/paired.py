@@ -10,7 +10,7 @@ from torch import Tensor
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.splits import split_dataset, split_further_dataset
 from climate_vit.data.forecasts.scoring_rules import ScoringRules
-from climate_vit.data.readers.catalogue import Catalogue
+from climate_vit.data.readers.catalogue import Catalogue, Data
 from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
 from climate_vit.model.pairing import Pairing
@@ -56,11 +56,27 @@ class PairedTask(Task):
     }
 
     @classmethod
+    def datasets_in(cls, data: Data, keys: dict[str, Any]) -> list[tuple[Data, dict[str, Any]]]:
+        """The datasets that one argument names, such as a run's members, each with its keys."""
+        return [(data, keys)]
+
+    @classmethod
     @abstractmethod
     def pair(
         cls, targets: GriddedDataset, inputs: Catalogue | None, keys: Mapping[str, Any]
     ) -> Paired:
         """Pair a dataset with its inputs, if it has any, as its `data.*` keys say."""
+
+    @classmethod
+    def pair_further(
+        cls,
+        targets: GriddedDataset,
+        inputs: Catalogue | None,
+        keys: Mapping[str, Any],
+        first: Pairing,
+    ) -> Paired:
+        """As `pair`, for a dataset that is trained on beside a `first` one."""
+        return cls.pair(targets, inputs, keys)
 
     @classmethod
     def split(
@@ -88,6 +104,11 @@ class PairedTask(Task):
     @classmethod
     def inputs_from_truth(cls, card: ModelCard, catalogue: Catalogue) -> InputReader | None:
         """The inputs that follow from the targets, if they do."""
+        return None
+
+    @classmethod
+    def periods_for(cls, stepper: Stepper, inputs: InputReader) -> dict[str, str] | None:
+        """The model's periods among these inputs, where dates alone do not say what it has seen."""
         return None
 
     @classmethod

@@ -34,7 +34,7 @@ from climate_vit.parallel.cluster import launched_group
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices
 from climate_vit.read_options import ReadOptions
-from climate_vit.tasks import PairedTask
+from climate_vit.tasks import PairedTask, task_named
 from climate_vit.times import format_duration
 from climate_vit.training.configuration import (
     compose_config,
@@ -168,9 +168,16 @@ def _data_sets(
                 f"folder with {FLAG.out}."
             )
     listed = [DataSet(keys["paths"] or [], keys) for keys in map(listed_data_keys, config["also"])]
-    return [
+    sets = [
         each._replace(inputs=each.keys["inputs"]) if each.inputs is None else each
         for each in (DataSet(data, config["data"], inputs), *listed, *also)
+    ]
+    if not issubclass(task := task_named(config["train"]["objective"]), PairedTask):
+        return sets
+    return [
+        DataSet(*own, each.inputs)
+        for each in sets
+        for own in task.datasets_in(each.data, each.keys)
     ]
 
 

@@ -69,7 +69,11 @@ class PairedSelection(Selection):
             input_catalogue = open_catalogue(inputs, options).in_equal_months()
         if keys["input_variables"] is not None:
             keys = keys | {"input_variables": channel_names(keys["input_variables"])}
-        paired = task.pair(GriddedDataset(catalogue, channels), input_catalogue, keys)
+        targets = GriddedDataset(catalogue, channels)
+        if isinstance(first, cls):
+            paired = task.pair_further(targets, input_catalogue, keys, first.pairing)
+        else:
+            paired = task.pair(targets, input_catalogue, keys)
         dataset, step = _with_inputs(paired), step_of(paired.targets)
         if task.pools_datasets and isinstance(first, cls):
             first._require_alike(paired)
