@@ -245,7 +245,6 @@ def test_real_grib(real_data, name, expected):
 @pytest.mark.parametrize(
     ("name", "advice"),
     [
-        ("reduced_gg", "list of points"),
         ("era5-levels-members", "data.member"),
     ],
 )

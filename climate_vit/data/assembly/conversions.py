@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from climate_vit.data.assembly.segments import to_units
-from climate_vit.data.conventions.spellings import DERIVATION
+from climate_vit.data.conventions.spellings import DERIVATION, REDUCED_GRID
 from climate_vit.data.conventions.time_coordinates import is_time, times_of
 from climate_vit.data.readers.accumulation_periods import Basis
 from climate_vit.data.readers.catalogue import Catalogue
@@ -78,6 +78,8 @@ def _of_grid(field: Field) -> Iterator[str]:
     layout, columns = field.axes.layout, field.dataset[field.axes.dims["longitude"]]
     row_name, column_name = layout.grid.dims
     yield from layout.notes
+    if reduced := field.dataset.attrs.get(REDUCED_GRID):
+        yield f"grid: the reduced Gaussian {reduced}, regridded as it is read"
     if np.any(np.diff(layout.rows) != 1):
         yield f"{row_name}: put in ascending order"
     if not isinstance(layout.grid, LatLonGrid):

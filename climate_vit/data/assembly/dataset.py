@@ -251,6 +251,13 @@ class GriddedDataset:
 
     def blocks(self, times: np.ndarray, wanted: np.ndarray) -> Iterator[MapBlock]:
         """The maps that `wanted` (time, channel) marks, in the order that is cheapest to read."""
+        at_once = min(filter(None, (each.times_at_once for each in self._sources)), default=0)
+        count = at_once or max(len(times), 1)
+        for first in range(0, len(times), count):
+            for block in self._blocks(times[first : first + count], wanted[first : first + count]):
+                yield replace(block, rows=first + block.rows)
+
+    def _blocks(self, times: np.ndarray, wanted: np.ndarray) -> Iterator[MapBlock]:
         for _, block in self._maps.blocks(times, wanted[:, self._instant]):
             yield replace(block, columns=[self._instant[n] for n in block.columns])
         for column, (reader, period) in self._accumulations.items():

@@ -47,12 +47,12 @@ def with_grid_coordinates(dataset: xr.Dataset) -> xr.Dataset:
     true_axes = {
         dim
         for dim in dataset.indexes
-        if _place(dim, variables[dim]) and not plane_axis(dataset[dim])
+        if place_role(dim, variables[dim]) and not plane_axis(dataset[dim])
     }
     places = [
         name
         for name, each in variables.items()
-        if each.ndim > 1 and _place(name, each) and not true_axes & set(each.dims)
+        if each.ndim > 1 and place_role(name, each) and not true_axes & set(each.dims)
     ]
     if not (places or mappings):
         return dataset
@@ -71,7 +71,7 @@ def _grib_mapping(dataset: xr.Dataset) -> dict[str, object] | None:
     return None
 
 
-def _place(name: object, variable: xr.Variable) -> str | None:
+def place_role(name: object, variable: xr.Variable) -> str | None:
     """`latitude` or `longitude`, if a variable holds the places of cells."""
     standard_name = str(variable.attrs.get("standard_name", "")).lower()
     units = str(variable.attrs.get("units", "")).lower().strip()
@@ -107,7 +107,7 @@ def find_horizontal(
                 f"columns. {REGRID_ADVICE}"
             )
         # A regridded file may keep its source's grid mapping. Rotated axes may be in plain degrees.
-        if _place(latitude.name, latitude.variable) or (mapping is None and not places):
+        if place_role(latitude.name, latitude.variable) or (mapping is None and not places):
             layout = lat_lon_layout(latitude.values, longitude.values, label)
             return Horizontal(layout, str(latitude.dims[0]), str(longitude.dims[0]))
         axes = latitude, longitude
@@ -122,7 +122,9 @@ def find_horizontal(
 def _places(array: xr.DataArray) -> Pair | None:
     """Its 2-D latitudes and longitudes."""
     found = {
-        _place(name, each.variable): each for name, each in array.coords.items() if each.ndim > 1
+        place_role(name, each.variable): each
+        for name, each in array.coords.items()
+        if each.ndim > 1
     }
     if not ("latitude" in found and "longitude" in found):
         return None

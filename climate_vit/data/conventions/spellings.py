@@ -256,6 +256,8 @@ PACKING, STATED_PERIODS = "climate_vit_packing", "climate_vit_periods"
 HAS_MESSAGE = "climate_vit_has_message"
 # Those for a variable of WRF: the periods that it has been summed over, and how it was derived.
 PERIODS_OF_THE_RUN, DERIVATION = "climate_vit_periods_of_the_run", "climate_vit_derivation"
+# An attribute of a dataset: the reduced Gaussian grid that it is regridded from.
+REDUCED_GRID = "climate_vit_reduced_grid"
 
 # ecCodes' step types for a month's mean of daily means. ECMWF gives accumulations in them per day.
 MONTHLY_MEAN_STEP_TYPES = frozenset({"avgad", "avgid"})

@@ -268,5 +268,6 @@ def open_catalogue(data: Data, read_options: ReadOptions, forecasts: bool = Fals
     else:
         label = listing(paths_of(data), 3)
         found.add_all(find_sources(paths_of(data)), forecasts)
-    catalogue = Catalogue(label, found.usable(label), read_options, found.series, list(found.odd))
+    fields, read_options = found.usable(label), found.settled_options(label)
+    catalogue = Catalogue(label, fields, read_options, found.series, list(found.odd))
     return catalogue.in_equal_months() if read_options.equal_months else catalogue

@@ -1,5 +1,7 @@
 """Opening the sources one by one, and collecting the fields for a catalogue."""
 
+from dataclasses import replace
+
 import xarray as xr
 
 from climate_vit.console import log, progress
@@ -7,6 +9,7 @@ from climate_vit.data.conventions.date_decoding import with_dates
 from climate_vit.data.conventions.wrf import from_wrf, is_wrf
 from climate_vit.data.readers.fields import Field, fields_of
 from climate_vit.data.readers.formats import Opened, open_source
+from climate_vit.data.readers.reduced_grids import on_regular_grid
 from climate_vit.data.readers.series import Series, series_of
 from climate_vit.data.readers.sources import Source
 from climate_vit.data.readers.time_labels import MOVED_TO_STARTS, with_interval_labels
@@ -24,17 +27,24 @@ ODD_ADVICE = (
 
 
 class CatalogueBuilder:
-    """The fields and series found so far. `odd` names the fields on unsupported levels."""
+    """The fields and series found so far. `odd` names the fields on unsupported levels.
+
+    `reduced_grids` has the usual spacing of each reduced Gaussian grid, by its name.
+    """
 
     def __init__(self, read_options: ReadOptions) -> None:
         self.read_options = read_options
         self.fields: list[Field] = []
         self.series: list[Series] = []
         self.odd: dict[str, None] = {}
+        self.reduced_grids: dict[str, float] = {}
 
     def add(self, source: Source, dataset: xr.Dataset) -> bool:
         """Adds a dataset's fields and series, and says whether it had any that can be read."""
         dataset = with_dates(from_wrf(dataset, source.label) if is_wrf(dataset) else dataset)
+        dataset, reduced = on_regular_grid(dataset, self.read_options.resolution, source.label)
+        if reduced:
+            self.reduced_grids[str(reduced)] = reduced.usual_spacing
         fields = list(fields_of(source, dataset, self.read_options))
         series = list(series_of(source, dataset, self.read_options))
         self.odd |= {f"{f.name} on the axis '{f.odd_axis}'": None for f in fields if f.odd_axis}
@@ -73,6 +83,17 @@ class CatalogueBuilder:
         if not odd:
             cause = "an output of climate-vit" if ours else "no latitude-longitude fields"
             log.info(f"Passing over {source.label}: {cause}.")
+
+    def settled_options(self, label: str) -> ReadOptions:
+        """The options, with the resolution that reduced Gaussian grids were given by default."""
+        if not self.reduced_grids:
+            return self.read_options
+        degrees = self.read_options.resolution or max(self.reduced_grids.values())
+        log.info(
+            f"{label} lies on the reduced Gaussian grid {listing(self.reduced_grids)}. It is "
+            f"regridded as it is read, conserving area means, to data.resolution={degrees:g}."
+        )
+        return replace(self.read_options, resolution=degrees)
 
     def usable(self, label: str) -> list[Field]:
         """The fields, once all sources are added. Logs those that are passed over."""

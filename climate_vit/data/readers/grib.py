@@ -24,16 +24,19 @@ from climate_vit.data.conventions.spellings import (
     variable_named,
 )
 from climate_vit.data.readers.grib_grids import PLANE_GRID_TYPES, on_plane
+from climate_vit.data.readers.own_grib import Provenance
 from climate_vit.data.readers.sources import Source
 from climate_vit.errors import InputError
 from climate_vit.outputs import staged
+from climate_vit.outputs.grib_provenance import LOCAL_SECTION_NUMBER
 from climate_vit.times import DAY, HOUR, MONTH, YEAR, Calendar
 
 _MORE_KEYS = (
     *("startStep:int", "endStep:int", "stepUnits:int", "cfVarName", "shortName"),
     *("bitsPerValue", "binaryScaleFactor", "decimalScaleFactor"),
 )
-_KEYS = sorted({*dataset.compute_index_keys(), *_MORE_KEYS})
+_LOCAL_KEY = "grib2LocalSectionNumber"
+_KEYS = sorted({*dataset.compute_index_keys(), *_MORE_KEYS, _LOCAL_KEY})
 # What cfgrib demands to be the same throughout a dataset.
 _SHARED_KEYS = (*dataset.GLOBAL_ATTRIBUTES_KEYS, *dataset.DATA_ATTRIBUTES_KEYS, "md5GridSection")
 _PLACE_KEYS = ("time", "step", "number", "level:float", "directionNumber", "frequencyNumber")
@@ -47,6 +50,7 @@ class _Message(NamedTuple):
     header: dict[str, Any]
     offset: Any
     whole_months: int = 0
+    provenance: Provenance | None = None  # of a message that climate-vit wrote
 
     @property
     def name(self) -> str:
@@ -135,6 +139,9 @@ class _Store(CfGribDataStore):  # type: ignore[misc]
         is_cached = group[0].header["gridType"] not in PLANE_GRID_TYPES
         self.ds = dataset.open_from_index(index, errors="raise", cache_geo_coords=is_cached)
         self.lock = ECCODES_LOCK
+        # Caveats arise while a forecast is written, so its last message has them all.
+        if provenance := group[-1].provenance:
+            provenance.describe(self.ds)
 
 
 def open_grib(source: Source, **decoding: Any) -> tuple[list[xr.Dataset], list[str]]:
@@ -165,11 +172,18 @@ def _index(source: Source) -> list[_Message]:
             rows = dataset.open_fileindex(stream, "", _KEYS).field_ids_index
             with staged(path) as stage:
                 stage.write_text(json.dumps(rows), encoding="utf-8")
-    return [
+    found = [
         _Message(dict(zip(_KEYS, map(_hashable, values), strict=True)), _hashable(offset))
         for values, offsets in rows
         for offset in offsets
     ]
+    with open(source.location, "rb") as file:
+        return [
+            message._replace(provenance=Provenance.at(file, message.offset))
+            if message.header[_LOCAL_KEY] == LOCAL_SECTION_NUMBER
+            else message
+            for message in found
+        ]
 
 
 def _hashable(value: Any) -> Any:
@@ -223,7 +237,7 @@ def _without_false_leads(found: list[_Message]) -> Iterator[_Message]:
     for message in found:
         forms[message.name, message.header["stepType"]].append(message)
     for (_, step_type), group in forms.items():
-        if step_type == "instant" or any(message.interval is None for message in group):
+        if step_type == "instant" or any(m.interval is None or m.provenance for m in group):
             yield from group
         elif step_type in MONTHLY_MEAN_STEP_TYPES | SYNOPTIC_MEAN_STEP_TYPES:
             for message in group:
@@ -265,7 +279,7 @@ def _groups(found: Iterable[_Message]) -> Iterator[list[_Message]]:
     groups: dict[tuple[Any, ...], list[_Message]] = defaultdict(list)
     copies: dict[tuple[Any, ...], int] = defaultdict(int)
     for message in found:
-        shared = (message.period, *(message.header.get(key) for key in _SHARED_KEYS))
+        shared = (message.period, message.provenance, *map(message.header.get, _SHARED_KEYS))
         place = (*shared, *(message.header.get(key) for key in _PLACE_KEYS))
         groups[*shared, copies[place]].append(message)
         copies[place] += 1

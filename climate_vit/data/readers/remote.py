@@ -138,6 +138,15 @@ def _consolidated(url: str) -> bool | None:
     return True if is_web(url) else None
 
 
+def open_group(url: str) -> tuple[zarr.Group | None, str]:
+    """The store's root, which needs no consolidated metadata, and a stamp of its attributes."""
+    try:
+        group = zarr.open_group(_store(_Files(url)), mode="r")
+    except FileNotFoundError:  # It may have consolidated metadata alone.
+        return None, ""
+    return group, cache.key(without_login(url), group.attrs.asdict())
+
+
 def open_store(url: str, **decoding: Any) -> tuple[xr.Dataset, str]:
     """The store, and a stamp of all but its times and values. For those, see `ChunkVersions`."""
     store, consolidated = _store(_Files(url)), _consolidated(url)
