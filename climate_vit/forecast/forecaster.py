@@ -68,7 +68,7 @@ class Forecaster(TrainedModel):
 
     @takes_options(ForecastFileOptions, RolloutOptions, MeanOptions, ReadOptions, positional=_WHEN)
     def rollout_to(self, out: PathLike, fields: Data, **keywords: Any) -> None:
-        """Like `rollout`, but streamed to a `.nc` file or `.zarr` store, in constant memory."""
+        """Like `rollout`, but streamed to `.nc`, `.zarr` or `.grib2`, in constant memory."""
         inputs = [fields, keywords.get("forcings")]
         self._write(lambda: self._averaged(fields, keywords), out, keywords, inputs)
 

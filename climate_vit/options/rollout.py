@@ -117,7 +117,9 @@ class RolloutOptions(InferenceOptions):
 class ForecastFileOptions(OutputOptions):
     """Where and how a forecast is written."""
 
-    out: PathLike = option(REQUIRED, "a path that ends in .nc or .zarr", metavar="FILE", type=path)
+    out: PathLike = option(
+        REQUIRED, "a path that ends in .nc, .zarr or .grib2", metavar="FILE", type=path
+    )
     layout: str = option(
         "weatherbench",
         "valid-time is for cdo, ncview and Panoply; with several starts or members, it writes a "

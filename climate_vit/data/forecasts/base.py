@@ -16,6 +16,8 @@ from climate_vit.read_options import ReadOptions
 from climate_vit.times import Calendar
 
 MASK_PREFIX, PREINDUSTRIAL_PREFIX = "mask_", "preindustrial_"
+# It marks a GRIB file whose bitmaps are masks.
+BITMAP_MASKS_ATTRIBUTE = "climate_vit_bitmaps_are_masks"
 # It marks the files of `predict`, and says whether they are `at valid times` or `by lead`.
 PREDICTION_ATTRIBUTE, AT_VALID_TIMES, BY_LEAD = (
     "climate_vit_prediction",

@@ -16,6 +16,7 @@ from climate_vit.data.conventions.accumulations import Accumulation
 from climate_vit.data.conventions.naming import shortened
 from climate_vit.data.forecasts.accumulations import ForecastAccumulations
 from climate_vit.data.forecasts.base import (
+    BITMAP_MASKS_ATTRIBUTE,
     MASK_PREFIX,
     PREDICTION_ATTRIBUTE,
     PREINDUSTRIAL_PREFIX,
@@ -88,6 +89,8 @@ class StoredForecast(Forecast):
             raise InputError(f"{self.label} holds no forecast values: its fields are empty.")
         self.channels = tuple(sorted(channels, key=lambda channel: channel.order))
         self.masks = {name: each != 0 for name, each in self._constant_maps(MASK_PREFIX).items()}
+        if BITMAP_MASKS_ATTRIBUTE in first.dataset.attrs:
+            self.masks = self._bitmaps()
         self.preindustrial = self._constant_maps(PREINDUSTRIAL_PREFIX)
         if (latitude := latitude_to_mask(self.caveat)) is not None:
             row = np.broadcast_to(np.isclose(self.grid.places[0], latitude), self.grid.shape)
@@ -206,6 +209,17 @@ class StoredForecast(Forecast):
         onto, dims = mapping(field.axes.layout, self.grid), field.axes.dims
         values = field.dataset.variables[name].transpose(dims["latitude"], dims["longitude"]).values
         return onto(values[onto.rows, onto.columns])
+
+    def _bitmaps(self) -> dict[str, np.ndarray]:
+        """The missing cells of each channel's first map with values, where there are any."""
+        masks = {}
+        for channel in self.channels:
+            for start in self.starts[:, None]:
+                members = next(self.stream(start, self.leads[-1:], [channel]))[0, :, 0]
+                if not (missing := np.isnan(members).all(0)).all():
+                    masks[channel.name] = missing
+                    break
+        return {name: mask for name, mask in masks.items() if mask.any()}
 
     def accumulation_of(self, name: str) -> Accumulation | None:
         """The accumulation that a name stands for, if any period of its quantity is stored."""
