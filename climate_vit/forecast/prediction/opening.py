@@ -75,8 +75,10 @@ class InputOpener:
     def _by_time(self, source: Forecast) -> SamplesByTime:
         samples = SamplesByTime(source, self._card)
         periods = start_periods(self._start, source.calendar)
-        if self._strict and isinstance(source, _ReadInputs):
-            source.require_every_channel(periods, samples.step)
+        if isinstance(source, _ReadInputs):
+            samples.reader = source.reader
+            if self._strict:
+                source.require_every_channel(periods, samples.step)
         if self._strict or periods:
             samples.select(periods)
         return samples
@@ -131,7 +133,7 @@ class _ReadInputs(Forecast):
     has_leads = False
 
     def __init__(self, reader: InputReader, catalogue: Catalogue, offsets: Sequence[int]) -> None:
-        self._reader, self.simulated = reader, catalogue.simulated
+        self.reader, self.simulated = reader, catalogue.simulated
         self.label, self.grid, self.calendar = reader.label, reader.grid, reader.calendar
         needed = distinct(reader.times[:, None] + np.array(offsets) - offsets[-1])
         self.starts, self.leads = needed[reader.holds(needed)], np.zeros(1, np.int64)
@@ -144,11 +146,11 @@ class _ReadInputs(Forecast):
     def stream(
         self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
     ) -> Iterator[np.ndarray]:
-        yield self._reader.read(starts)[:, None]
+        yield self.reader.read(starts)[:, None]
 
     def require_every_channel(self, periods: Sequence[Period], step: int) -> None:
         """Refuse a time that has some of the states, and not all of the inputs."""
-        dataset = self._reader
+        dataset = self.reader
         if not isinstance(dataset, GriddedDataset):
             return
         for state in states_among(dataset.channels):

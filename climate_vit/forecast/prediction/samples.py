@@ -12,6 +12,7 @@ from climate_vit.data.forecasts.base import Forecast
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.tasks import paired_task_of
+from climate_vit.tasks.paired_samples import InputReader
 
 
 class SampleBatch(NamedTuple):
@@ -33,6 +34,7 @@ class InputSamples(ABC):
     """`source` holds the inputs, on the model's input grid. `starts` and `leads` are the output's.
 
     step: the time between the inputs
+    reader: the task's reader behind `source`, unless that is a forecast file
     trained_offset: a time at which the model had inputs in training
     ends: of a model that fills the time between two inputs, the channels that come back exactly
     output_offsets: those of the model; and that of the earlier input, where it has `ends`
@@ -41,6 +43,7 @@ class InputSamples(ABC):
     starts: np.ndarray
     leads: np.ndarray
     step: int
+    reader: InputReader | None = None
 
     def __init__(self, source: Forecast, card: ModelCard) -> None:
         assert card.pairing

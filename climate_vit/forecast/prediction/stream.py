@@ -24,7 +24,7 @@ from climate_vit.model.step.stepper import Stepper
 from climate_vit.options import FLAG
 from climate_vit.options.predict import PredictOptions
 from climate_vit.periods import SeenPeriod, split_of
-from climate_vit.tasks import estimator_of
+from climate_vit.tasks import estimator_of, paired_task_of
 from climate_vit.tasks.paired_samples import InputMaps
 from climate_vit.times import DAY
 
@@ -91,10 +91,8 @@ class Prediction(Forecast):
         self.rules, self.read_options = self._samples.rules, replace(card.read_options, step=None)
         self.simulated, self.future = card.simulated or source.simulated, source.future
         self.periods = {f"input {name}": text for name, text in source.periods.items()}
-        for name, text in card.periods.items():
-            seen = SeenPeriod(split_of(name), text, card.calendar, card.simulated)
-            if dates := seen.text_for(self.calendar.name, source.simulated):
-                self.periods[name] = dates
+        self.periods |= self._model_periods()
+        self.preindustrial = self._estimator.preindustrial()
         notes = [card.caveat, source.caveat, _OF_DAILY_MEANS if len(self._hours) else ""]
         notes.append("" if source.read_options.is_audited else UNAUDITED)
         self.caveat = "" if self._baseline else " ".join(filter(None, notes))
@@ -105,6 +103,16 @@ class Prediction(Forecast):
             "seed": str(self._options.seed),
             "precision": self._options.precision,
         }
+
+    def _model_periods(self) -> dict[str, str]:
+        card, reader, periods = self.card, self._samples.reader, {}
+        if reader and (own := paired_task_of(card).periods_for(self.stepper, reader)) is not None:
+            return own
+        for name, text in card.periods.items():
+            seen = SeenPeriod(split_of(name), text, card.calendar, card.simulated)
+            if dates := seen.text_for(self.calendar.name, self._samples.source.simulated):
+                periods[name] = dates
+        return periods
 
     def baseline(self, name: str) -> "Prediction | None":
         """One of the task's baselines, from the same inputs; None if it gives no channel."""
@@ -190,6 +198,7 @@ class Prediction(Forecast):
                 f"{self.calendar.format(anchors[sample])}. Check the inputs of that time."
             )
         notes = unseen_times(self.stepper, self._samples, anchors)
+        notes |= self._estimator.warnings(inputs)
         for key, note in notes.items():
             self._excursions.setdefault(key, (lead, note))
         return outputs
