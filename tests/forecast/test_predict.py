@@ -138,7 +138,9 @@ def test_a_file_reads_back_as_predictions(noisy, coarse, tmp_path, name, layout)
     assert kind_of(out, ReadOptions()) is FileKind.OUR_FORECAST
     assert (stored.has_leads, stored.is_reanalysis, list(stored.leads)) == (False, False, [0])
     (values,) = stored.stream(stored.starts, stored.leads, stored.channels)
-    np.testing.assert_allclose(values[:, :, 1], noisy.predict(coarse, DAY, members=2).t2m, atol=2e-4)
+    np.testing.assert_allclose(
+        values[:, :, 1], noisy.predict(coarse, DAY, members=2).t2m, atol=2e-4
+    )
 
 
 def test_predictions_are_not_taken_for_data(downscaler, coarse, model, tmp_path):
@@ -169,7 +171,7 @@ def without_last_t2m(data, folder):
         (lambda d: forecast_of(d[["msl"]]), {}, "lacks t2m, which the model needs"),
         (lambda d: d.drop_isel(time=101), {"start": DAY}, "lacks 2020-01-26T06"),
         (lambda d: d, {"start": "2020-01-30/2020-02-02"}, "lacks 2020-01-31T00"),
-        (lambda d: d, {"start": "2020-01-26T03"}, "lacks 2020-01-26T03"),
+        (lambda d: d, {"start": "2020-01-26T03"}, "nearest .* 2020-01-26T00 and 2020-01-26T06"),
         (lambda d: d.isel(latitude=slice(-1)), {}, "part of the model's area.*latitude 50.5"),
         (lambda d: forecast_of(d.isel(longitude=slice(1, None))), {}, "part of the model's area"),
         (lambda d: d.coarsen(latitude=2, longitude=2).mean(), {}, "too coarse"),

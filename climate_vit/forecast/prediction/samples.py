@@ -35,7 +35,6 @@ class InputSamples(ABC):
 
     step: the time between the inputs
     reader: the task's reader behind `source`, unless that is a forecast file
-    trained_offset: a time at which the model had inputs in training
     ends: of a model that fills the time between two inputs, the channels that come back exactly
     output_offsets: those of the model; and that of the earlier input, where it has `ends`
     """
@@ -49,7 +48,6 @@ class InputSamples(ABC):
         assert card.pairing
         self.source, self.pairing = source, card.pairing
         self.rules = paired_task_of(card).scoring_rules(card)
-        self.trained_offset = self.rules.input_offset if self.rules.input_step else card.offset
         self.ends: list[Channel] = []
         if self.rules.input_step:
             self.ends = [c for c in states_among(card.channels) if c in self.pairing.channels]

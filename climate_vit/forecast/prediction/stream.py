@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -64,13 +65,10 @@ class Prediction(Forecast):
         self._hours = hours_within_means(samples, card) if self._check else np.zeros(0, np.int64)
         self._excursions: Excursions = {}
         frames = len(samples.pairing.output_offsets)  # that the network computes for a sample
-        self._at_once = options.batch_size or max(
-            forecasts_at_once(card, stepper.device) // frames, 1
-        )
-        at_once = min(
-            self._at_once, self.batch_size * self.members, len(self.starts) * self.members
-        )
-        require_memory(card, stepper.device, frames * at_once, label)
+        fitting = max(forecasts_at_once(card, stepper.device) // frames, 1)
+        self._at_once = options.batch_size or fitting
+        most = min(self.batch_size, len(self.starts)) * self.members
+        require_memory(card, stepper.device, frames * min(self._at_once, most), label)
         self._describe()
 
     def _member_count(self) -> int:
@@ -129,10 +127,9 @@ class Prediction(Forecast):
     def batch_size(self) -> int:
         fits_cache = self._options.batch_size is None and self.stepper.device.type == "cpu"
         own = super().batch_size if fits_cache else max(self._at_once // self.members, 1)
-        source = self._samples.source
-        if not self.has_leads:  # one sample gives all of its output times
-            own = max(own, len(self._samples.pairing.output_offsets))
-        return min(own, source.batch_size) if self.has_leads else own
+        if self.has_leads:
+            return min(own, self._samples.source.batch_size)
+        return max(own, len(self._samples.pairing.output_offsets))  # one sample gives as many
 
     def stream(
         self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
@@ -161,25 +158,17 @@ class Prediction(Forecast):
             outputs[*part.T, first:] = next(computed).cpu().numpy()
         members = np.arange(self.members) % batch.maps.shape[1]
         for channel in samples.ends:
-            column, given = (
-                self.card.channels.index(channel),
-                samples.pairing.channels.index(channel),
-            )
-            outputs[:, :, 0, column] = batch.maps[:, members, 0, given]
+            given = batch.maps[:, members, 0, samples.pairing.channels.index(channel)]
+            outputs[:, :, 0, self.card.channels.index(channel)] = given
         return outputs
 
     def _compute(self, batch: SampleBatch, samples: np.ndarray, members: np.ndarray) -> Tensor:
         """(pair, output offset, channel, row, column), for some pairs of sample and member."""
-        anchors, numbers, maps = (
-            torch.from_numpy(each).to(self.stepper.device)
-            for each in (
-                batch.anchors[samples],
-                members,
-                batch.maps[samples, members % batch.maps.shape[1]],
-            )
-        )
+        to_device = partial(torch.as_tensor, device=self.stepper.device)
+        maps = to_device(batch.maps[samples, members % batch.maps.shape[1]])
+        anchors = to_device(batch.anchors[samples])
         times = [anchors - anchors % DAY + hour for hour in self._hours.tolist()] or [anchors]
-        keys = noise.key(self._options.seed, anchors, batch.lead, numbers)
+        keys = noise.key(self._options.seed, anchors, batch.lead, to_device(members))
         outputs = [
             self._estimate(InputMaps(maps, each, self.calendar), keys, batch.lead) for each in times
         ]
@@ -190,9 +179,9 @@ class Prediction(Forecast):
             return self._estimator.masked(self._estimator.baseline(self._baseline, inputs))
         outputs = self._estimator(inputs, keys if self.card.architecture.noise else None)
         anchors = inputs.anchors.cpu().numpy()
-        for sample, _, column in (
-            (~outputs.isfinite() & self.stepper.valid).flatten(3).any(3).nonzero()[:1].tolist()
-        ):
+        has_blown_up = (~outputs.isfinite() & self.stepper.valid).flatten(3).any(3)
+        if has_blown_up.any():
+            sample, _, column = has_blown_up.nonzero()[0].tolist()
             raise ClimateVitError(
                 f"{self.label} gives values of {self.channels[column]} that are not finite at "
                 f"{self.calendar.format(anchors[sample])}. Check the inputs of that time."

@@ -49,10 +49,10 @@ def unseen_times(stepper: Stepper, samples: InputSamples, anchors: np.ndarray) -
         for month in np.setdiff1d(calendar.months(anchors)[0] % 12, stepper.trained_months):
             name = gregorian.month_name[month + 1]
             notes[name] = f"The model was not trained on {name}, so it may be wrong there."
-    step = rules.input_step or samples.pairing.step
-    offset = samples.trained_offset
-    if 0 < step < DAY and np.any((anchors - offset) % step):
-        hours = listing(f"{time / HOUR:02g}" for time in range(offset % step, DAY, step))
+    # The steps that an hourly model learns from end at every time of its output.
+    step = card.step if rules.input_step else samples.pairing.step
+    if 0 < step < DAY and np.any((anchors - card.offset) % step):
+        hours = listing(f"{time / HOUR:02g}" for time in range(card.offset % step, DAY, step))
         notes["hours"] = (
             f"The model learnt from inputs at {hours} UTC. At other hours, its daily cycle "
             "is untested."
