@@ -24,7 +24,7 @@ def revisions(dataset: GriddedDataset, times: np.ndarray) -> np.ndarray:
     """
     found = np.zeros(len(times), np.uint64)
     for field in dataset.fields:
-        if field.is_remote:
+        if field.is_remote and not field.source.times_at_once:
             for segment in segments_of(field, dataset.catalogue.read_options):
                 found += _segment_revisions(dataset, segment, times)
     names = {channel.name for channel in dataset.channels}
