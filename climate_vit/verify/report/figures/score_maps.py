@@ -9,12 +9,13 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from climate_vit.channels import Channel
-from climate_vit.charts.domain import Domain, has_area
+from climate_vit.charts.domain import Domain
 from climate_vit.charts.map_figure import MapFigure
 from climate_vit.charts.scales import Scale
 from climate_vit.charts.sheets import Comparison, comparison_sheet, exceedance_sheet
 from climate_vit.charts.styles import style_of, title_of
 from climate_vit.charts.weather import Chart, Titles
+from climate_vit.data.conventions.horizontal import find_horizontal
 from climate_vit.data.conventions.naming import channel_named
 from climate_vit.grid import Grid, LatLonGrid
 from climate_vit.origin import Origin
@@ -34,11 +35,15 @@ class Example(NamedTuple):
 
 
 def has_maps(scores: xr.Dataset) -> bool:
-    return "map_variable" in scores.coords and has_area(_grid_of(scores))
+    return "map_variable" in scores.coords and min(scores.bias_map.shape[-2:]) > 1
 
 
 def _grid_of(scores: xr.Dataset) -> Grid:
-    return LatLonGrid(scores.latitude.values, scores.longitude.values)
+    if scores.latitude.ndim == 1:
+        return LatLonGrid(scores.latitude.values, scores.longitude.values)
+    horizontal = find_horizontal(scores.bias_map, [], "The scores")
+    assert horizontal
+    return horizontal.layout.grid
 
 
 class ScoreMaps:
