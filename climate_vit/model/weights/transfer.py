@@ -105,29 +105,45 @@ def _resampled(
 ) -> Tensor | None:
     """A position table, interpolated (bicubic) to the patches of another grid.
 
-    It is exact for a crop along patches. None if the grids do not overlap, or are of another kind.
+    It is exact for a crop along patches. None if the grids do not overlap.
     """
-    if not (isinstance(source, LatLonGrid) and isinstance(target, LatLonGrid)):
-        return None
-    middle = (source.longitude[0] + source.longitude[-1]) / 2
-    longitude = (target.longitude - middle + 180) % 360 - 180 + middle
-    rows = _places(source.latitude, target.latitude, _spacing(target.latitude), patch_size)
-    columns = _places(source.longitude, longitude, _spacing(target.longitude), patch_size)
+    if isinstance(source, LatLonGrid) and isinstance(target, LatLonGrid):
+        y, x = _along_axes(source, target, patch_size)
+    else:
+        y, x = _by_place(source, target, patch_size, shape)
     if table.shape[1] == 1:
-        columns = np.zeros(shape[1])
-    if any(
-        not np.any((x > -1) & (x < n)) for x, n in zip((rows, columns), table.shape, strict=False)
-    ):
+        y, x = y[:, : shape[1]], np.zeros(shape)
+    if not np.any((y > -1) & (y < table.shape[0]) & (x > -1) & (x < table.shape[1])):
         return None
     if source.periodic and table.shape[1] > _WRAP:
-        table, columns = torch.cat([table[:, -_WRAP:], table, table[:, :_WRAP]], 1), columns + _WRAP
-    y, x = np.meshgrid(rows, columns, indexing="ij")
+        table, x = torch.cat([table[:, -_WRAP:], table, table[:, :_WRAP]], 1), x + _WRAP
     places = np.stack([(2 * x + 1) / table.shape[1] - 1, (2 * y + 1) / table.shape[0] - 1], -1)
     image = table.double().permute(2, 0, 1)[None]
     sampled = nn.functional.grid_sample(
         image, torch.tensor(places)[None], "bicubic", "border", False
     )
     return sampled[0].permute(1, 2, 0).float()
+
+
+def _along_axes(source: LatLonGrid, target: LatLonGrid, patch_size: int) -> Sequence[np.ndarray]:
+    """The rows and columns of the source's patches at which the target's lie."""
+    middle = (source.longitude[0] + source.longitude[-1]) / 2
+    longitude = (target.longitude - middle + 180) % 360 - 180 + middle
+    rows = _places(source.latitude, target.latitude, _spacing(target.latitude), patch_size)
+    columns = _places(source.longitude, longitude, _spacing(target.longitude), patch_size)
+    return np.meshgrid(rows, columns, indexing="ij")
+
+
+def _by_place(
+    source: Grid, target: Grid, patch_size: int, shape: Sequence[int]
+) -> Sequence[np.ndarray]:
+    """As `_along_axes`, for grids of any kind. All lie outside unless one patch is inside."""
+    half = (patch_size - 1) / 2
+    places = target.places_at(*(np.indices(shape) * patch_size + half))
+    rows, columns, _ = source.locate(*places)
+    if not source.contains(*places).any():
+        return np.full(shape, -1.0), np.full(shape, -1.0)
+    return (rows - half) / patch_size, (columns - half) / patch_size
 
 
 def _spacing(axis: np.ndarray) -> float:
