@@ -79,9 +79,14 @@ def _polygons(grid: Grid, plane: PlaneGrid) -> Iterator[tuple[np.ndarray, np.nda
     for cells in np.array_split(np.flatnonzero(near).astype(np.int32), max(batches, 1)):
         row, column = np.divmod(cells, grid.shape[1])
         rows, columns = plane.indexes(*grid.places_at(row + up, column + right))
-        # A cell on the seam of a plane that circles the globe would stretch right across it.
-        whole = np.abs(columns.mean(0) - middle_columns[cells]) < 1 + np.ptp(columns, axis=0) / 4
+        whole = _is_centred(rows, middle_rows[cells]) & _is_centred(columns, middle_columns[cells])
         yield cells[whole], rows[:, whole] + 0.5, columns[:, whole] + 0.5
+
+
+def _is_centred(outline: np.ndarray, middle: np.ndarray) -> np.ndarray:
+    """A cell on the seam of a plane that circles the globe is not: it stretches right across."""
+    first, last = outline.min(0), outline.max(0)
+    return np.asarray(np.abs((first + last) / 2 - middle) < 1 + (last - first) / 4)
 
 
 def _outline(pieces: int) -> tuple[np.ndarray, np.ndarray]:

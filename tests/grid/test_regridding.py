@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import climate_vit as cv
-from climate_vit.grid import LatLonGrid
+from climate_vit.grid import CurvilinearGrid, LatLonGrid
 from climate_vit.grid.plane import unit_vectors
 from climate_vit.grid.regridding import at_resolution, reached, regridder
 from tests.atmosphere import GLOBE, atmosphere
@@ -154,3 +154,9 @@ def test_a_resolution_in_degrees_is_the_box_round_the_cells_that_a_projected_gri
     box = at_resolution(grid, 2, "the data")
     assert box.matches(WORLD.around(reached(grid, WORLD)))
     assert box.periodic == (name == "north pole")
+
+
+def test_a_cell_on_the_seam_of_a_curvilinear_ring_is_not_spread_along_its_row():
+    latitude, longitude = np.meshgrid(np.arange(-75.0, 0, 4), np.arange(1.0, 360, 4), indexing="ij")
+    ring = CurvilinearGrid.ordered(latitude + 2 * np.sin(np.radians(longitude)), longitude)[0]
+    np.testing.assert_allclose(regridder(WORLD, ring)(smooth(WORLD)), smooth(ring), atol=0.03)

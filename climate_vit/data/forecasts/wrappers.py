@@ -9,7 +9,6 @@ from climate_vit.data.assembly.regrid import regridded
 from climate_vit.data.forecasts.base import Excursions, Forecast, ForecastWrapper
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
-from climate_vit.grid.regridding import reached
 from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
 
 
@@ -19,7 +18,7 @@ class Regridded(ForecastWrapper):
     def __init__(self, source: Forecast, grid: Grid) -> None:
         super().__init__(source)
         self.grid = grid
-        beyond = ~reached(source.grid, grid)
+        beyond = np.isnan(self._regrid(np.zeros(source.grid.shape, np.float32)))
         self.masks = {channel.name: beyond for channel in self.channels if beyond.any()} | {
             name: np.isnan(self._regrid(np.where(mask, np.nan, 0.0)))
             for name, mask in source.masks.items()
