@@ -56,7 +56,7 @@ def decoding(label: str) -> Iterator[None]:
 
 
 class Opened(NamedTuple):
-    """The datasets in a source. GRIB gives many, and names the fields it passes over in `odd`."""
+    """The datasets in a source. GRIB and anemoi give many, and name those passed over in `odd`."""
 
     source: Source
     datasets: list[xr.Dataset]
@@ -71,9 +71,12 @@ def open_source(source: Source) -> list[Opened]:
 
 def _open(source: Source) -> list[Opened]:
     if source.format == "remote":
-        from climate_vit.data.readers import remote
+        from climate_vit.data.readers import anemoi, remote
 
         if not urlsplit(source.location).path.lower().endswith((*DATA_SUFFIXES, ".zip")):
+            group, stamp = remote.open_group(source.location)
+            if group is not None and anemoi.is_anemoi(group):
+                return [Opened(*anemoi.open_anemoi(group, replace(source, stamp=stamp)))]
             dataset, stamp = remote.open_store(source.location, **_DECODING)
             return [Opened(replace(source, stamp=stamp), [dataset])]
         files = find_sources([remote.download(source.location)])
@@ -86,9 +89,11 @@ def _open(source: Source) -> list[Opened]:
     if source.format == "table":
         return [Opened(source, [open_yearly_table(Path(source.location), source.label)])]
     if source.format == "zarr":
-        from climate_vit.data.readers.local_store import open_local_store
+        from climate_vit.data.readers import anemoi, local_store
 
-        return [Opened(source, [open_local_store(source, **_DECODING)])]
+        if anemoi.is_anemoi(group := local_store.open_local_group(source)):
+            return [Opened(*anemoi.open_anemoi(group, source))]
+        return [Opened(source, [local_store.open_local_store(source, **_DECODING)])]
     store = xr.backends.NetCDF4DataStore.open(source.location)
     dataset = xr.open_dataset(store, engine="store", **_DECODING)
     _require_whole_classic(source, dataset)

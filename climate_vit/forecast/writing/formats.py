@@ -15,19 +15,33 @@ from climate_vit.outputs.destination import Destination, paths_in
 
 Writer = Callable[[Forecast, Destination], None]
 
+_GRIB_SUFFIXES = (".grib2", ".grb2", ".grib", ".grb")
 _WRITERS: dict[str, Writer] = {".nc": write_netcdf, ".zarr": write_zarr}
 
 
 def writer_for(path: Path, layout: str) -> Writer:
     if layout == "valid-time":
-        if path.suffix in _WRITERS.keys() - {".nc"}:
+        if path.suffix in (".zarr", *_GRIB_SUFFIXES):
             raise InputError(
                 f"{FLAG.out} {path}: the valid-time layout is NetCDF. Name a .nc file or a folder."
             )
         return write_by_valid_time
+    if path.suffix in _GRIB_SUFFIXES:
+        return _grib_writer(path)
     if path.suffix not in _WRITERS:
-        raise InputError(f"{FLAG.out} {path} must end in {' or '.join(_WRITERS)}.")
+        raise InputError(f"{FLAG.out} {path} must end in .nc or .zarr, or in .grib2 for GRIB 2.")
     return _WRITERS[path.suffix]
+
+
+def _grib_writer(path: Path) -> Writer:
+    try:
+        from climate_vit.forecast.writing.grib import write_grib
+    except ImportError as error:
+        raise InputError(
+            f"{FLAG.out} {path} needs a package that is not installed ({error}). Install "
+            "climate-vit with the extra `grib`."
+        ) from error
+    return write_grib
 
 
 def forecast_destination(
