@@ -14,6 +14,7 @@ from climate_vit.grid.plane import KM_PER_DEGREE, PlaneGrid, places_of, unit_vec
 
 _MICRO = 1e6  # places are kept in whole microdegrees, a tenth of a metre
 _NEWTON_STEPS = 4
+_EDGE_POINTS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,9 @@ class CurvilinearGrid(PlaneGrid):
 
         is_padding = np.pad(np.zeros(self.shape, bool), 1, constant_values=True)
         centres = KDTree(self._padded[~is_padding], balanced_tree=False)
-        return centres, KDTree(self._padded[is_padding]), np.argwhere(is_padding) - 1
+        # Seen from afar, all points of a line are nearly as near, which makes a long search.
+        some = np.argwhere(is_padding)[:: max(is_padding.sum() // _EDGE_POINTS, 1)]
+        return centres, KDTree(self._padded[*some.T]), some - 1
 
     def _nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each point's nearest cell, and whether it is near. A far one gets a cell of padding."""
