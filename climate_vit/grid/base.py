@@ -89,12 +89,6 @@ class Grid(ABC):
         """The degrees by which the grid's north lies clockwise of true north, like `places`."""
         return np.zeros((1, 1))
 
-    def true_winds(self, along: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Eastward and northward winds from (..., row, column) winds `along` rows and `across`."""
-        angle = np.deg2rad(self.north_angle, dtype=along.dtype)
-        cosine, sine = np.cos(angle), np.sin(angle)
-        return along * cosine + across * sine, across * cosine - along * sine
-
     def place_of(self, rows: Any, columns: Any) -> tuple[Any, Any]:
         """The latitude and longitude of one cell, or of arrays of cells."""
         latitude, longitude = np.broadcast_arrays(*self.places)

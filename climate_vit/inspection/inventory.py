@@ -19,6 +19,7 @@ from climate_vit.data.audit.placement import UNAUDITED
 from climate_vit.data.prepared.summary import summarise
 from climate_vit.data.readers.catalogue import Catalogue, open_catalogue
 from climate_vit.errors import InputError, listing
+from climate_vit.grid import ProjectedGrid
 from climate_vit.options import FLAG
 from climate_vit.privacy import without_credentials
 from climate_vit.read_options import ReadOptions
@@ -142,6 +143,7 @@ def _describe(dataset: GriddedDataset, full: bool, errors: dict[str, None]) -> d
             "latitude": [grid.extent.south, grid.extent.north],
             "longitude": [grid.extent.west, grid.extent.east],
             "periodic": grid.periodic,
+            "projection": grid.projection.attributes if isinstance(grid, ProjectedGrid) else None,
         },
         "calendar": calendar.name,
         "step": dataset.step and calendar.format_step(dataset.step),

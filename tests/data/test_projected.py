@@ -17,6 +17,7 @@ from tests.data.regional import MAPPINGS, SPHERE, TIMES, assert_holds, cf_datase
 DOMAIN = lambert()
 MAPPING = MAPPINGS[lambert] | SPHERE
 SOURCE = cf_dataset(DOMAIN, MAPPING)
+UNPLACED = SOURCE.drop_vars(["lat", "lon"])
 
 
 def grid_of(fields):
@@ -170,11 +171,14 @@ def test_a_projection_may_miss_the_places_by_half_a_cell_and_no_more():
 @pytest.mark.parametrize(
     ("dataset", "cause"),
     [
-        (SOURCE.drop_vars(["lat", "lon", "projection"]), "neither a grid mapping nor"),
-        (with_mapping(SOURCE, {"grid_mapping_name": "lambert_conformal_conic"}), "lacks longitude"),
-        (with_mapping(SOURCE, {"grid_mapping_name": "flat"}), "cannot make a projection 'flat'"),
-        (with_mapping(SOURCE, {"proj4": "+proj=flat"}), "does not understand"),
-        (SOURCE.drop_vars(["lat", "lon"]).isel(x=[0, 1, 5, 6]), "has a gap"),
+        (UNPLACED.drop_vars("projection"), "neither a grid mapping nor"),
+        (
+            with_mapping(UNPLACED, {"grid_mapping_name": "lambert_conformal_conic"}),
+            "lacks longitude",
+        ),
+        (with_mapping(UNPLACED, {"grid_mapping_name": "flat"}), "cannot make a projection 'flat'"),
+        (with_mapping(UNPLACED, {"proj4": "+proj=flat"}), "does not understand"),
+        (UNPLACED.isel(x=[0, 1, 5, 6]), "has a gap"),
         (SOURCE.drop_vars("projection").isel(x=[0, 2, 1, 3]), "form no grid"),
         (
             SOURCE.drop_vars("projection").assign_coords(lat=SOURCE.lat.where(SOURCE.lat < 50)),
@@ -185,6 +189,28 @@ def test_a_projection_may_miss_the_places_by_half_a_cell_and_no_more():
 def test_a_grid_that_cannot_be_placed_is_refused(dataset, cause):
     with pytest.raises(cv.InputError, match=cause):
         cv.open_fields(dataset)
+
+
+def test_a_projection_that_cf_does_not_know_gives_way_to_the_places(capsys):
+    fields = cv.open_fields(with_mapping(SOURCE, {"grid_mapping_name": "rotated_mercator"}))
+    assert_holds(fields, DOMAIN)
+    assert "placed by their latitudes and longitudes alone" in capsys.readouterr().err
+
+
+def test_winds_follow_x_and_y_even_where_those_descend_and_run_westwards():
+    domain = regional.stereographic((70, 135))
+    dataset = cf_dataset(domain, {}).drop_vars("projection").isel(y=np.s_[::-1])
+    assert_holds(cv.open_fields(dataset), domain)
+
+
+def test_mercator_may_give_its_places_along_its_axes():
+    domain = regional.mercator()
+    places = {"lat": ("y", domain.latitude[:, 0]), "lon": ("x", domain.longitude[0])}
+    fields = cv.open_fields(
+        cf_dataset(domain, MAPPINGS[regional.mercator] | SPHERE).assign_coords(places)
+    )
+    assert fields.crs.grid_mapping_name == "mercator"
+    assert_holds(fields, domain)
 
 
 def test_an_earth_that_nothing_confirms_is_warned_of(capsys):

@@ -48,7 +48,7 @@ GRIDS = {
 }
 
 
-@pytest.mark.parametrize("edition", [1, 2])
+@pytest.mark.parametrize("edition", [pytest.param(1, marks=pytest.mark.long), 2])
 @pytest.mark.parametrize("name", GRIDS)
 def test_every_projection_and_scanning_mode_gives_the_same_map(name, edition, tmp_path):
     kind, options, keys, second = GRIDS[name]
@@ -110,6 +110,7 @@ def test_netcdf_made_by_cfgrib_keeps_the_projection_and_the_flag_of_its_winds(tm
     assert_holds(fields, domain)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "channel"), [("grids/eta.grb", "t2m"), ("grib/lambert_grid.grib", "nlwrs")]
 )

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from climate_vit.data.conventions.horizontal import find_horizontal, plane_axis
+from climate_vit.data.conventions.horizontal import find_horizontal
 from climate_vit.data.conventions.layouts import Layout
+from climate_vit.data.conventions.projected_layouts import plane_axis
 from climate_vit.data.conventions.spellings import AXES
 from climate_vit.data.conventions.time_coordinates import (
     includes_lead,

@@ -15,7 +15,11 @@ from climate_vit.data.conventions.layouts import (
     layout_of_places,
     require_size,
 )
-from climate_vit.data.conventions.projected_layouts import projected_layout
+from climate_vit.data.conventions.projected_layouts import (
+    UnknownProjectionError,
+    plane_axis,
+    projected_layout,
+)
 from climate_vit.data.conventions.spellings import AXES, PLANE_AXES
 from climate_vit.errors import InputError
 from climate_vit.grid.projection import GRID_MAPPING
@@ -83,15 +87,6 @@ def place_role(name: object, variable: xr.Variable) -> str | None:
     return None
 
 
-def plane_axis(coordinate: xr.DataArray) -> str | None:
-    """`y` or `x`, if a coordinate says that it is an axis of a projection or a rotated grid."""
-    standard_name = str(coordinate.attrs.get("standard_name", "")).lower()
-    for role, spelling in PLANE_AXES.items():
-        if standard_name in spelling.standard_names or coordinate.name == spelling.rotated_name:
-            return role
-    return None
-
-
 def find_horizontal(
     array: xr.DataArray, roles: list[tuple[str, xr.DataArray]], label: str
 ) -> Horizontal | None:
@@ -106,13 +101,18 @@ def find_horizontal(
                 f"{label}: {array.name} lies on a list of points that form no grid of rows and "
                 f"columns. {REGRID_ADVICE}"
             )
+        if axes and plane_axis(axes[0]) and mapping is not None:  # as on Mercator's projection
+            places = xr.broadcast(latitude, longitude)
         # A regridded file may keep its source's grid mapping. Rotated axes may be in plain degrees.
-        if place_role(latitude.name, latitude.variable) or (mapping is None and not places):
+        elif place_role(latitude.name, latitude.variable) or (mapping is None and not places):
             layout = lat_lon_layout(latitude.values, longitude.values, label)
             return Horizontal(layout, str(latitude.dims[0]), str(longitude.dims[0]))
-        axes = latitude, longitude
-    if places or (axes and (mapping is not None or plane_axis(axes[0]))):
-        return _on_a_plane(array, mapping, axes, places, label)
+        else:
+            axes = latitude, longitude
+    if places:
+        return _with_places(array, mapping, axes, places, label)
+    if axes and (mapping is not None or plane_axis(axes[0])):
+        return _without_places(array, mapping, axes, label)
     if array.dims[-1:] == ("values",) and (kind := array.attrs.get("GRIB_gridType")):
         problem = "is spectral" if kind == "sh" else f"lies on a grid of the type {kind:.40}"
         raise InputError(f"{label}: {array.name} {problem}, which cannot be read. {REGRID_ADVICE}")
@@ -132,41 +132,49 @@ def _places(array: xr.DataArray) -> Pair | None:
     return pair if set(pair[0].dims) == set(pair[1].dims) else None
 
 
-def _on_a_plane(
-    array: xr.DataArray,
-    mapping: xr.DataArray | None,
-    axes: Pair | None,
-    places: Pair | None,
-    label: str,
+def _with_places(
+    array: xr.DataArray, mapping: xr.DataArray | None, axes: Pair | None, places: Pair, label: str
 ) -> Horizontal:
-    if axes and places and not {axes[0].dims[0], axes[1].dims[0]} <= set(places[0].dims):
+    if axes and not {*axes[0].dims, *axes[1].dims} <= set(places[0].dims):
         axes = None
-    rows, columns = map(str, (axes[0].dims + axes[1].dims) if axes else _last_two(places))
+    rows, columns = map(str, axes[0].dims + axes[1].dims if axes else places[0].dims[-2:])
+    if not axes and re.fullmatch(PLANE_AXES["x"].names, rows.lower()):
+        rows, columns = columns, rows
     require_size(array.sizes[rows], array.sizes[columns], label)
-    values = places and (
-        _fixed(places[0], rows, columns, label),
-        _fixed(places[1], rows, columns, label),
-    )
-    if mapping is not None and (layout := projected_layout(mapping, axes, values, label)):
-        return Horizontal(layout, rows, columns)
-    if values:
-        latitude, longitude = values
-        if not axes and is_mesh(latitude.T, longitude.T):
-            rows, columns, latitude, longitude = columns, rows, latitude.T, longitude.T
-        return Horizontal(layout_of_places(latitude, longitude, label), rows, columns)
-    if axes and mapping is not None:  # a mapping of plain latitudes and longitudes
-        return Horizontal(lat_lon_layout(axes[0].values, axes[1].values, label), rows, columns)
-    raise InputError(
-        f"{label}: {array.name} lies on the projected axes '{rows}' and '{columns}', but the file "
-        "has neither a grid mapping nor 2-D latitudes and longitudes. Add one of them."
-    )
+    latitude, longitude = (_fixed(place, rows, columns, label) for place in places)
+    warning = None
+    try:
+        layout = mapping is not None and projected_layout(
+            mapping, axes, (latitude, longitude), label
+        )
+        if layout:
+            return Horizontal(layout, rows, columns)
+    except UnknownProjectionError as error:
+        warning = f"{error}. The cells are placed by their latitudes and longitudes alone."
+    if is_mesh(latitude.T, longitude.T):
+        rows, columns, latitude, longitude, axes = columns, rows, latitude.T, longitude.T, None
+    down, back = (axis.values[0] > axis.values[-1] for axis in axes) if axes else (False, False)
+    layout = layout_of_places(latitude, longitude, (bool(down), bool(back)), warning, label)
+    return Horizontal(layout, rows, columns)
 
 
-def _last_two(places: Pair | None) -> tuple[object, object]:
-    assert places
-    first, second = places[0].dims[-2:]
-    is_transposed = re.fullmatch(PLANE_AXES["x"].names, str(first).lower())
-    return (second, first) if is_transposed else (first, second)
+def _without_places(
+    array: xr.DataArray, mapping: xr.DataArray | None, axes: Pair, label: str
+) -> Horizontal:
+    (y, x), rows, columns = axes, str(axes[0].dims[0]), str(axes[1].dims[0])
+    if mapping is None:
+        raise InputError(
+            f"{label}: {array.name} lies on the projected axes '{rows}' and '{columns}', but the "
+            "file has neither a grid mapping nor 2-D latitudes and longitudes. Add one of them."
+        )
+    require_size(y.size, x.size, label)
+    try:
+        layout = projected_layout(mapping, axes, None, label)
+    except UnknownProjectionError as error:
+        raise InputError(
+            f"{label}: {error}. Correct it, or add 2-D latitudes and longitudes."
+        ) from None
+    return Horizontal(layout or lat_lon_layout(y.values, x.values, label), rows, columns)
 
 
 def _fixed(place: xr.DataArray, rows: str, columns: str, label: str) -> np.ndarray:

@@ -18,13 +18,15 @@ _MOST_FOLDED = 0.01  # the share of cells; ocean models repeat some over land
 class Layout:
     """A file's grid in canonical order, and which of its rows and columns give that order.
 
-    `notes` say what was worked out, since the file did not state it.
+    `notes` say what was worked out, since the file did not state it. A `warning` names what could
+    not be checked or used.
     """
 
     grid: Grid
     rows: np.ndarray
     columns: np.ndarray
     notes: tuple[str, ...] = ()
+    warning: str | None = None
 
     @cached_property
     def north_angle(self) -> np.ndarray:
@@ -76,14 +78,24 @@ def _unevenness(grid: Grid) -> str | None:
     return None
 
 
-def layout_of_places(latitude: np.ndarray, longitude: np.ndarray, label: str) -> Layout:
-    """The layout of (row, column) places. A mesh of parallels and meridians is recognised."""
+def layout_of_places(
+    latitude: np.ndarray,
+    longitude: np.ndarray,
+    descending: tuple[bool, bool],
+    warning: str | None,
+    label: str,
+) -> Layout:
+    """The layout of (row, column) places. A mesh of parallels and meridians is recognised.
+
+    `descending` says whether the file's y and x run backwards, which winds along them do not.
+    """
     _require_degrees(latitude, longitude, label)
     if is_mesh(latitude, longitude):
         layout = _lat_lon_layout(Hashed(latitude[:, 0]), Hashed(longitude[0]))
         if not _unevenness(layout.grid):
             return layout
-    curved = min(latitude.shape) > 1 and _curvilinear_layout(Hashed(latitude), Hashed(longitude))
+    places = Hashed(latitude), Hashed(longitude)
+    curved = min(latitude.shape) > 1 and _curvilinear_layout(*places, descending, warning)
     if not curved:
         raise InputError(
             f"{label}: the 2-D latitudes and longitudes form no grid of at least 2x2 cells in "
@@ -120,6 +132,15 @@ def _lat_lon_layout(latitude: Hashed, longitude: Hashed) -> Layout:
 
 
 @lru_cache(maxsize=8)
-def _curvilinear_layout(latitude: Hashed, longitude: Hashed) -> Layout | None:
-    grid, rows, columns = CurvilinearGrid.ordered(latitude.values, longitude.values)
-    return Layout(grid, rows, columns) if grid.folded.mean() <= _MOST_FOLDED else None
+def _curvilinear_layout(
+    latitude: Hashed, longitude: Hashed, descending: tuple[bool, bool], warning: str | None
+) -> Layout | None:
+    up, right = (
+        np.arange(count)[:: -1 if descends else 1]
+        for count, descends in zip(latitude.values.shape, descending, strict=True)
+    )
+    cells = np.ix_(up, right)
+    grid, rows, columns = CurvilinearGrid.ordered(latitude.values[cells], longitude.values[cells])
+    if grid.folded.mean() > _MOST_FOLDED:
+        return None
+    return Layout(grid, up[rows], right[columns], warning=warning)

@@ -1,24 +1,30 @@
 """The layout of maps on a projection, checked against the file's own latitudes and longitudes."""
 
 import json
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from climate_vit.console import log
 from climate_vit.data.conventions.grid_mappings import projections_of
 from climate_vit.data.conventions.layouts import Hashed, Layout
+from climate_vit.data.conventions.spellings import PLANE_AXES
 from climate_vit.data.conventions.units import conversion
 from climate_vit.errors import InputError
 from climate_vit.grid import ProjectedGrid, Projection
 from climate_vit.grid.axis import clean
-from climate_vit.grid.projection import ROTATED
 
 _SAMPLES = 33  # rows and columns at which the places are compared
 MOST_OFFSET, _NOTED_OFFSET = 0.5, 0.05  # in cells
+
+
+class _Sample(NamedTuple):
+    """The places of some rows and columns of a grid of this `shape`."""
+
+    shape: tuple[int, ...]
+    latitude: Hashed
+    longitude: Hashed
 
 
 class _Placed(NamedTuple):
@@ -28,6 +34,10 @@ class _Placed(NamedTuple):
     projection: Projection
     y: np.ndarray
     x: np.ndarray
+
+
+class UnknownProjectionError(InputError):
+    """A grid mapping that gives no projection."""
 
 
 def projected_layout(
@@ -40,31 +50,60 @@ def projected_layout(
 
     None if the grid mapping is one of plain latitudes and longitudes.
     """
-    unit = _unit(axes[1], mapping.attrs) if axes else None
-    stated = sample = None
-    if axes and unit:
-        stated = tuple(Hashed(clean(axis.values) * unit) for axis in axes)
-    if places:
-        cells = np.ix_(*map(_sampled, places[0].shape))
-        sample = places[0].shape, Hashed(places[0][cells]), Hashed(places[1][cells])
+    problem = f"the projection '{mapping.name}' cannot be used"
     attrs = json.dumps(mapping.attrs, default=lambda value: np.asarray(value).tolist())
     try:
-        return _layout(attrs, unit or 1.0, stated, sample)
+        projections = _projections(attrs, (axes and _metres(axes[1])) or 1.0)
     except (ValueError, TypeError) as error:
-        way_out = f", or set data.rename.{mapping.name}=unused to go by those alone"
+        raise UnknownProjectionError(f"{problem}: {error}") from None
+    if not projections:
+        return None
+    sample = None
+    if places:
+        cells = np.ix_(*map(_sampled, places[0].shape))
+        sample = _Sample(places[0].shape, Hashed(places[0][cells]), Hashed(places[1][cells]))
+    try:
+        return _layout(projections, axes and _in_plane_units(axes, projections[0]), sample)
+    except ValueError as error:
+        way_out = f", or set data.rename.{mapping.name}=unused to go by the places alone"
         raise InputError(
-            f"{label}: the projection '{mapping.name}' cannot be used: {error}. Correct it"
-            + (f" to fit the file's latitudes and longitudes{way_out}." if places else ".")
+            f"{label}: {problem}: {error}. Correct the file{way_out if places else ''}."
         ) from None
 
 
-def _unit(axis: xr.DataArray, mapping: Mapping[Any, Any]) -> float | None:
-    """An axis's unit in metres, or 1 for rotated degrees; None if it may only count the cells."""
+@lru_cache(maxsize=64)
+def _projections(attrs: str, unit: float) -> tuple[Projection, ...]:
+    return tuple(projections_of(json.loads(attrs), unit))
+
+
+def _metres(axis: xr.DataArray) -> float | None:
+    """The metres in an axis's unit, if that is a length."""
     units = str(axis.attrs.get("units", ""))
-    if "deg" in units.lower() or (mapping.get("grid_mapping_name") == ROTATED and axis.name != "x"):
-        return 1.0
     to_metres = conversion(units, "m") if units else None
     return to_metres.scale if to_metres else None
+
+
+def _in_plane_units(
+    axes: tuple[xr.DataArray, xr.DataArray], projection: Projection
+) -> tuple[Hashed, Hashed] | None:
+    """The axes in metres or rotated degrees; None if they may only count the cells."""
+    scaled = []
+    for axis in axes:
+        in_degrees = "deg" in str(axis.attrs.get("units")).lower() or plane_axis(axis)
+        scale = (1.0 if in_degrees else None) if projection.is_rotated else _metres(axis)
+        if scale is None:
+            return None
+        scaled.append(Hashed(clean(axis.values) * scale))
+    return scaled[0], scaled[1]
+
+
+def plane_axis(coordinate: xr.DataArray) -> str | None:
+    """`y` or `x`, if a coordinate says that it is an axis of a projection or a rotated grid."""
+    standard_name = str(coordinate.attrs.get("standard_name", "")).lower()
+    for role, spelling in PLANE_AXES.items():
+        if standard_name in spelling.standard_names or coordinate.name == spelling.rotated_name:
+            return role
+    return None
 
 
 def _sampled(count: int) -> np.ndarray:
@@ -73,19 +112,15 @@ def _sampled(count: int) -> np.ndarray:
 
 @lru_cache(maxsize=64)
 def _layout(
-    attrs: str,
-    unit: float,
-    axes: tuple[Hashed, Hashed] | None,
-    sample: tuple[tuple[int, int], Hashed, Hashed] | None,
-) -> Layout | None:
-    if not (projections := projections_of(json.loads(attrs), unit)):
-        return None
+    projections: tuple[Projection, ...], axes: tuple[Hashed, Hashed] | None, sample: _Sample | None
+) -> Layout:
+    """A ValueError says why there is none."""
     if axes and not all(_is_even(axis.values, projections[0]) for axis in axes):
         if not sample:
             raise ValueError("its x or y axis repeats a value, has a gap or is out of order")
         axes = None
     if sample:
-        tried = [_against_places(each, axes, *sample) for each in projections]
+        tried = [_against_places(each, axes, sample) for each in projections]
         placed = min(tried, key=lambda each: round(each.offset, 3))  # a tie goes to the likelier
     elif axes:
         placed = _Placed(0.0, projections[0], axes[0].values, axes[1].values)
@@ -93,27 +128,26 @@ def _layout(
         raise ValueError("the file has neither x and y axes with units, nor 2-D latitudes")
     if placed.offset > MOST_OFFSET:
         raise ValueError(
-            f"it disagrees with the file's own places by up to {placed.offset:.3g} cells, and "
-            "over half a cell is refused"
+            f"it disagrees with the file's own latitudes and longitudes by up to "
+            f"{placed.offset:.3g} cells, and over half a cell is refused"
         )
-    grid, rows, columns = ProjectedGrid.ordered(placed.projection, placed.y, placed.x)
-    if not np.isfinite(
-        grid.places_at(np.array([[0], [len(rows) - 1]]), _sampled(len(columns)))
-    ).all():
+    if not np.isfinite(placed.projection.to_globe(placed.y[[0, -1], None], placed.x)).all():
         raise ValueError("some of its cells lie off the globe")
     notes = [] if axes else ["x and y: worked out from the latitudes and longitudes"]
     if placed.offset > _NOTED_OFFSET:
         notes.append(f"projection: up to {placed.offset:.2f} cells from the file's own places")
-    if len(projections) > 1:
+    warning = None
+    if len(projections) > 1 and sample:
         radius = placed.projection.attributes.get("earth_radius")
         earth = f"a sphere of radius {radius / 1000:.7g} km" if radius else "WGS 84"
-        notes.append(f"projection: the earth's shape is not stated; taken as {earth}")
-        if not sample:
-            log.warning(
-                f"The grid {grid} does not state the earth's shape, so WGS 84 is taken, as GDAL "
-                "does. If the model has a sphere, add its earth_radius to the grid mapping."
-            )
-    return Layout(grid, rows, columns, tuple(notes))
+        notes.append(f"projection: the earth's shape is not stated; {earth} fits the places")
+    elif len(projections) > 1:
+        warning = (
+            "the grid mapping does not state the earth's shape, so WGS 84 is taken, as GDAL does. "
+            "If the model has a sphere, add its earth_radius."
+        )
+    ordered = ProjectedGrid.ordered(placed.projection, placed.y, placed.x)
+    return Layout(*ordered, tuple(notes), warning)
 
 
 def _is_even(axis: np.ndarray, projection: Projection) -> bool:
@@ -125,13 +159,10 @@ def _is_even(axis: np.ndarray, projection: Projection) -> bool:
 
 
 def _against_places(
-    projection: Projection,
-    axes: tuple[Hashed, Hashed] | None,
-    shape: tuple[int, int],
-    latitude: Hashed,
-    longitude: Hashed,
+    projection: Projection, axes: tuple[Hashed, Hashed] | None, sample: _Sample
 ) -> _Placed:
     """Without `axes`, the evenly spaced ones that fit the sampled places best are taken."""
+    shape, latitude, longitude = sample
     known = np.isfinite(latitude.values + longitude.values)
     if not known.any():
         raise ValueError("all of the file's latitudes are missing")

@@ -160,6 +160,8 @@ def _maps(variables: dict[str, xr.Variable]) -> dict[str, xr.Variable]:
         variable.attrs["long_name"] = variable.attrs.pop("description", name)
         if name in _SHORT_NAMES:
             variable.attrs["short_name"] = _SHORT_NAMES[name]
+        if name == "SST":
+            variable.attrs["valid_min"] = 1.0  # it may be 0 K over land
         if wind := re.fullmatch(r"([UV])(10|_PL)?", name):
             variable.attrs["standard_name"] = "x_wind" if wind[1] == "U" else "y_wind"
         has_levels = any(size > 1 for dim, size in variable.sizes.items() if "bottom" in str(dim))
