@@ -19,7 +19,9 @@ def mean_of_members(runs: Sequence[GriddedDataset], caveats: Caveats) -> Gridded
     end = max(run.times[-1] for run in runs)
     first, *others = whole = [run for run in runs if run.times[-1] == end]
     if early := [run for run in runs if run not in whole]:
-        caveats.note(f"{len(early)} of the truth's {len(runs)} members end early, and are left out.")
+        caveats.note(
+            f"{len(early)} of the truth's {len(runs)} members end early, and are left out."
+        )
     for other in others:
         if other.channels != first.channels:
             raise InputError(

@@ -64,8 +64,7 @@ def _default(predictions: Sequence[Forecast], truth: GriddedDataset, common: np.
             )
         return test
     if count := rules_of(predictions).climate_years:
-        years = years_of(common, calendar)
-        common = common[years > years[-1] - count]
+        common = np.concatenate(whole_years(common, truth)[-count:] or [common])
     elif is_model:
         raise InputError(f"{first.label} has no test period. Choose the times with {FLAG.start}.")
     return calendar.between(*common[[0, -1]])
