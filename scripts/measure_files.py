@@ -4,6 +4,7 @@
 
 prepare, rollout, scoring   many files and many starts; `scoring` needs the `scores` package
 coarse, fine, largest       training 69 channels at 1.5°, two at 0.25°, and 69 at 0.25°
+projected                   a dry run, 5 updates and a rollout on 1069 x 1069 Lambert cells
 sharing                     training beside a busy process
 climatology                 `evaluate` on 69 channels at 1.5° with a year's climatology; 15 GB
 
@@ -23,6 +24,7 @@ from unittest.mock import patch
 import netCDF4
 import numpy as np
 import xarray as xr
+from measure_projected import projected
 from measure_scoring import climatology
 from measure_sizes import coarse, fine, largest, sharing
 from measuring import cpu_name, run_command, run_function
@@ -131,7 +133,7 @@ def scoring(folder: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    known = prepare, rollout, scoring, coarse, fine, largest, sharing, climatology
+    known = prepare, rollout, scoring, coarse, fine, largest, projected, sharing, climatology
     jobs = {job.__name__: job for job in known}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=list(jobs))
