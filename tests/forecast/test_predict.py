@@ -1,5 +1,10 @@
 """`predict` with a downscaling model: its inputs, its files, and how they read back."""
 
+import json
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -54,7 +59,8 @@ def test_predictions_lie_at_valid_times_and_beat_the_coarse_maps(downscaler, fin
 
 def test_a_loaded_model_has_the_methods_of_its_kind(downscaler, model, coarse, tmp_path):
     copy = cv.load(downscaler.save(tmp_path / "copy.safetensors"))
-    assert not hasattr(copy, "rollout") and not hasattr(model, "predict")
+    assert not hasattr(copy, "rollout")
+    assert not hasattr(model, "predict")
     assert (copy.channels, copy.inputs, copy.grid.shape) == (["msl", "t2m"],) * 2 + ((12, 12),)
     assert copy.config["train"]["objective"] == "downscale"
     assert copy.climatology(DAY).t2m.shape == (4, 12, 12)
@@ -128,7 +134,12 @@ def test_a_member_depends_on_the_seed_and_its_time_alone(noisy, coarse):
 
 @pytest.mark.parametrize(
     ("name", "layout"),
-    [("out.nc", "weatherbench"), ("out.zarr", "weatherbench"), ("out", "valid-time")],
+    [
+        ("out.nc", "weatherbench"),
+        ("out.zarr", "weatherbench"),
+        ("out", "valid-time"),
+        ("out.grib2", "weatherbench"),
+    ],
 )
 def test_a_file_reads_back_as_predictions(noisy, coarse, tmp_path, name, layout):
     out, options = tmp_path / name, {"members": 2, "batch_size": 6, "layout": layout}
@@ -213,7 +224,8 @@ def test_each_command_names_the_right_one(downscaler, run, weather_file, command
         ("predict", ("track", downscaler.label, "--from", "45,0")),
     ]:
         result = command(*arguments, *out)
-        assert result.status == 2 and f"`climate-vit {right}`" in result.err
+        assert result.status == 2
+        assert f"`climate-vit {right}`" in result.err
 
 
 def test_inputs_belong_to_the_data_before_them(command, fine, monkeypatch, tmp_path):
@@ -228,3 +240,21 @@ def test_inputs_belong_to_the_data_before_them(command, fine, monkeypatch, tmp_p
     assert (paths, keywords) == ([path], {"inputs": ["a.csv"]})
     assert (config["train"]["objective"], config["data"]["member"]) == ("downscale", None)
     assert (b.inputs, c.inputs, c.keys["member"]) == (None, ["c.csv"], 2)
+
+
+@pytest.mark.long
+def test_the_cf_checker_finds_no_error(noisy, coarse, tmp_path):
+    pytest.importorskip("compliance_checker")
+    out, report = tmp_path / "out.nc", tmp_path / "cf.json"
+    noisy.predict_to(out, coarse, DAY, members=2)
+    checker = Path(sys.executable).with_name("compliance-checker")
+    arguments = ["-t", "cf:1.11", "-f", "json_new", "-o", report, out]
+    subprocess.run([checker, *arguments], capture_output=True)
+    (result,) = json.loads(report.read_text()).values()
+    assert [text for check in result["cf:1.11"]["high_priorities"] for text in check["msgs"]] == []
+
+
+@pytest.mark.long
+def test_two_devices_give_the_members_of_one(noisy, coarse):
+    one, two = (noisy.predict(coarse, "2020-01-26T00/2020-01-26T12", devices=n) for n in (1, 2))
+    xr.testing.assert_allclose(one, two, rtol=1e-6)

@@ -89,6 +89,20 @@ def test_a_forecast_needs_each_step_from_its_first_lead_on(filler, steps):
 def test_hourly_rain_reads_back_from_a_file(filler, steps, tmp_path):
     filler.predict_to(tmp_path / "hours.nc", steps, "2020-01-08")
     rain = rain_of(xr.load_dataset(tmp_path / "hours.nc"))
-    table = cv.points(tmp_path / "hours.nc", "45,0", variables=[rain.name])
+    table = cv.points(tmp_path / "hours.nc", "45,0", variables=[rain.name]).table
     assert table.lead_hours.isna().all()
     np.testing.assert_allclose(table.value, rain.sel(latitude=45, longitude=0), atol=1e-8)
+
+
+def test_cells_that_a_forecast_masks_are_masked_in_its_hours(filler, steps):
+    forecast = forecast_of(steps, slice(4, 5), steps=2)
+    expected = filler.predict([forecast, steps]).t2m
+    last_row = (forecast.latitude == 50) & (forecast.longitude < 99)
+    without = forecast.where(~last_row)
+    with pytest.raises(cv.InputError, match="lacks t2m in 13 of 143 cells"):
+        filler.predict([without, steps])
+    masked = without.assign_coords(mask_t2m=last_row, mask_tp6h=last_row)
+    predicted = filler.predict([masked, steps])
+    assert np.array_equal(predicted.mask_t2m, last_row)
+    assert (predicted.t2m.isnull() == last_row).all()
+    np.testing.assert_allclose(predicted.t2m[:, :, :-1], expected[:, :, :-1], atol=0.1)

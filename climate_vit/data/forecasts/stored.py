@@ -99,7 +99,8 @@ class StoredForecast(Forecast):
     def _usable(self, fields: list[Field]) -> list[Field]:
         fields = [field for field in fields if not field.naming.static]
         predicted = [field for field in fields if is_predicted_at_valid_times(field)]
-        fields = [f for f in fields if "lead" in f.axes.labels and f not in predicted]
+        fields = [f for f in fields if "lead" in f.axes.labels]
+        fields = [field for field in fields if not is_predicted_at_valid_times(field)]
         if fields and predicted:
             raise InputError(
                 f"{predicted[0].label} holds predictions at valid times, and {fields[0].label} "

@@ -69,27 +69,19 @@ def _without_stray_outputs(fields: list[Field]) -> list[Field]:
     ]
 
 
-def _of_forecast(fields: list[Field]) -> list[Field]:
+def _of_forecast(fields: list[Field]) -> set[Field]:
     """In GRIB, reanalysis has a lead of 0, and its accumulations the leads of short forecasts."""
-    ahead = [field for field in fields if labels_of(field, "lead").any()]
-    if ours := [
-        f for f in fields if is_predicted_at_valid_times(f) or (_is_ours(f) and f in ahead)
-    ]:
-        return [*ours, *(field for field in ahead if not field.accumulated)]
-    states = [field for field in ahead if not field.accumulated]
+    ahead = {field for field in fields if labels_of(field, "lead").any()}
+    states = {field for field in ahead if not field.accumulated}
+    if ours := {*filter(is_predicted_at_valid_times, fields), *filter(_is_ours, ahead)}:
+        return ours | states
     if not states:
-        return ahead if len(ahead) == len(fields) else []
+        return ahead if len(ahead) == len(fields) else set()
     # A producer may keep lead 0, or the accumulations, in files of their own.
-    starts, members = _labels(states, "time"), _labels(states, "member")
-    rest = [
-        field
-        for field in fields
-        if "lead" in field.axes.labels
-        and field not in states
-        and _labels([field], "time") <= starts
-    ]
-    return [*states, *rest] if _labels(rest, "member") == members else states
+    starts, others = _labels(states, "time"), set(fields) - states
+    rest = {f for f in others if "lead" in f.axes.labels and _labels({f}, "time") <= starts}
+    return states | rest if _labels(rest, "member") == _labels(states, "member") else states
 
 
-def _labels(fields: list[Field], role: str) -> set[int]:
+def _labels(fields: set[Field], role: str) -> set[int]:
     return {label for field in fields for label in labels_of(field, role).tolist()}

@@ -1,6 +1,7 @@
 """Refusing inputs that differ in kind from those of training, or that are stored wrongly."""
 
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 
 from climate_vit.data.audit.placement import WAY_OUT, PlacementAudit
 from climate_vit.data.audit.references import Landmarks
@@ -15,6 +16,9 @@ class InputCheck:
     """Compares each batch of input maps with their mean in training.
 
     Samples with missing values are refused if `strict`. Otherwise `first_problem` describes one.
+
+    never_given: the (row, column) cells that a forecast masks, as Aurora does its last row, and
+        that hourly output masks in turn. A downscaling cannot do without them.
     """
 
     def __init__(self, stepper: Stepper, samples: InputSamples, strict: bool) -> None:
@@ -27,10 +31,24 @@ class InputCheck:
         pairs = zip(self._pairing.channels, self._mean, strict=True)
         self._references = [reference_of(c, self._landmarks, mean) for c, mean in pairs]
         self.first_problem = ""
+        self._valid = np.isfinite(self._mean)
+        self.never_given = np.zeros(self._pairing.grid.shape, dtype=bool)
+        if samples.rules.input_step:
+            for channel, valid in zip(self._pairing.channels, self._valid, strict=True):
+                self.never_given |= valid & self._source.masks.get(channel.name, False)
+
+    def _fill(self, maps: np.ndarray) -> None:
+        """The network reads the nearest given value in the cells that are never given."""
+        for column, valid in enumerate(self._valid):
+            if (given := valid & ~self.never_given).any():
+                _, (rows, columns) = distance_transform_edt(~given, return_indices=True)
+                maps[..., column, :, :] = maps[..., column, rows, columns]
 
     def complete(self, batch: SampleBatch) -> np.ndarray:
         """Which samples have all their values. Cells that training lacked are made missing."""
-        valid = np.isfinite(self._mean)
+        valid = self._valid
+        if self.never_given.any():
+            self._fill(batch.maps)
         batch.maps[..., ~valid] = np.nan
         missing = (~np.isfinite(batch.maps) & valid).sum((-2, -1)) * self._samples.is_read
         for sample, member, offset, column in np.argwhere(missing)[:1]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from climate_vit.channels import Channel
+from climate_vit.console import log
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.forecasts.cell_methods import says_mean
@@ -13,6 +14,7 @@ from climate_vit.data.forecasts.selection import select_starts, start_periods
 from climate_vit.data.forecasts.stored import StoredForecast
 from climate_vit.data.forecasts.wrappers import OneMember
 from climate_vit.data.readers.catalogue import Catalogue, Data, open_catalogue
+from climate_vit.data.readers.fields import close_files
 from climate_vit.errors import InputError, listing
 from climate_vit.forecast.prediction.arguments import split_inputs
 from climate_vit.forecast.prediction.by_lead import SamplesByLead
@@ -115,6 +117,8 @@ class InputOpener:
                 f"{stored.label} lacks {listing(lacking)}, which the model needs. It holds "
                 f"{listing(stored.channels, 40)}. Give a forecast of all the model's inputs."
             )
+        if unread := [c for c in states_among(stored.channels) if c not in pairing.channels]:
+            log.info(f"{stored.label}: passing over {listing(unread)}, which the model lacks.")
         if self._given.step:
             raise InputError(
                 f"data.step thins data at valid times, and {stored.label} is read whole. Leave it "
@@ -131,6 +135,7 @@ class _ReadInputs(Forecast):
     """A reader's inputs. Its starts are the times that it holds and a sample may need."""
 
     has_leads = False
+    _latest_file = ""
 
     def __init__(self, reader: InputReader, catalogue: Catalogue, offsets: Sequence[int]) -> None:
         self.reader, self.simulated = reader, catalogue.simulated
@@ -146,6 +151,11 @@ class _ReadInputs(Forecast):
     def stream(
         self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
     ) -> Iterator[np.ndarray]:
+        if isinstance(self.reader, GriddedDataset):
+            # An open file keeps its decompressed chunks, and times never return to an earlier one.
+            if (file := self.reader.where(self.channels[0], starts[-1])) != self._latest_file:
+                close_files()
+            self._latest_file = file
         yield self.reader.read(starts)[:, None]
 
     def require_every_channel(self, periods: Sequence[Period], step: int) -> None:

@@ -18,7 +18,6 @@ from climate_vit.forecast.batching import forecasts_at_once, inference, require_
 from climate_vit.forecast.prediction.checks import InputCheck
 from climate_vit.forecast.prediction.samples import InputSamples, SampleBatch, reads_maps
 from climate_vit.forecast.prediction.time_steps import hours_within_means, unseen_times
-from climate_vit.forecast.provenance import masks_of
 from climate_vit.forecast.starting.members import DEFAULT_MEMBERS
 from climate_vit.model.network import noise
 from climate_vit.model.step.stepper import Stepper
@@ -58,12 +57,15 @@ class Prediction(Forecast):
         self.starts, self.leads, self.has_leads = samples.starts, samples.leads, source.has_leads
         self.channels = self._estimator.baseline_channels(baseline) if baseline else card.channels
         self.members = source.members if baseline else self._member_count()
-        names = {channel.name for channel in self.channels}
-        self.masks = {name: mask for name, mask in masks_of(stepper, None).items() if name in names}
-
         self._check = InputCheck(stepper, samples, strict) if reads_maps(stepper) else None
         self._hours = hours_within_means(samples, card) if self._check else np.zeros(0, np.int64)
         self._excursions: Excursions = {}
+        self._masked = ~stepper.valid.cpu().numpy()
+        if self._check and self._check.never_given.any():
+            self._masked |= self._check.never_given
+        masks = zip(card.channels, self._masked, strict=True)
+        self.masks = {c.name: mask for c, mask in masks if c in self.channels and mask.any()}
+
         frames = len(samples.pairing.output_offsets)  # that the network computes for a sample
         fitting = max(forecasts_at_once(card, stepper.device) // frames, 1)
         self._at_once = options.batch_size or fitting
@@ -160,6 +162,7 @@ class Prediction(Forecast):
         for channel in samples.ends:
             given = batch.maps[:, members, 0, samples.pairing.channels.index(channel)]
             outputs[:, :, 0, self.card.channels.index(channel)] = given
+        outputs[..., self._masked] = np.nan
         return outputs
 
     def _compute(self, batch: SampleBatch, samples: np.ndarray, members: np.ndarray) -> Tensor:
@@ -176,7 +179,7 @@ class Prediction(Forecast):
 
     def _estimate(self, inputs: InputMaps, keys: Tensor, lead: int) -> Tensor:
         if self._baseline:
-            return self._estimator.masked(self._estimator.baseline(self._baseline, inputs))
+            return self._estimator.baseline(self._baseline, inputs)
         outputs = self._estimator(inputs, keys if self.card.architecture.noise else None)
         anchors = inputs.anchors.cpu().numpy()
         has_blown_up = (~outputs.isfinite() & self.stepper.valid).flatten(3).any(3)
