@@ -258,3 +258,13 @@ def test_the_cf_checker_finds_no_error(noisy, coarse, tmp_path):
 def test_two_devices_give_the_members_of_one(noisy, coarse):
     one, two = (noisy.predict(coarse, "2020-01-26T00/2020-01-26T12", devices=n) for n in (1, 2))
     xr.testing.assert_allclose(one, two, rtol=1e-6)
+
+
+@pytest.mark.long
+def test_a_fine_record_that_is_upside_down_is_refused(real_data, tmp_path):
+    year = cv.open_fields(real_data / "era5-europe" / "era5_2022.nc").load()
+    keys = [*TINY, "task=downscale", "data.coarsen=3", "train.steps=1"]
+    model, day = cv.train(year, keys, out=tmp_path), year.sel(time="2022-07-05")
+    assert model.predict(day).sizes["time"] == 4
+    with pytest.raises(cv.InputError, match="t2m looks upside down"):
+        model.predict(day.assign(t2m=day.t2m.copy(data=day.t2m[:, ::-1])))
