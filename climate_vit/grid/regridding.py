@@ -1,7 +1,6 @@
 """Grids made from a grid, by cropping or coarsening, and the way of maps between grids."""
 
 import math
-from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -77,14 +76,6 @@ def _multiples(low: float, high: float, step: float, offset: float) -> np.ndarra
     return offset + step * np.arange(first, math.floor((high - offset + TOLERANCE) / step) + 1)
 
 
-def is_finer(grid: Grid, other: Grid) -> bool:
-    return grid.spacing < _FINER * other.spacing
-
-
-def are_lat_lon(*grids: Grid) -> bool:
-    return all(isinstance(grid, LatLonGrid) for grid in grids)
-
-
 def reached(source: Grid, target: Grid) -> np.ndarray:
     """(row, column): the cells of the target to which regridding gives a value.
 
@@ -92,7 +83,7 @@ def reached(source: Grid, target: Grid) -> np.ndarray:
     mean over part of a cell is not the cell's, so there a mean also needs the cell's corners.
     """
     inside = np.broadcast_to(source.contains(*target.places), target.shape).copy()
-    if not (are_lat_lon(source, target) or is_finer(target, source)):
+    if not (_are_lat_lon(source, target) or _is_finer(target, source)):
         rows, columns = np.nonzero(inside)
         for up, right in product((-_NEAR_CORNER, _NEAR_CORNER), repeat=2):
             inside[rows, columns] &= source.contains(*target.places_at(rows + up, columns + right))
@@ -106,51 +97,43 @@ def spans(source: Grid, target: Grid) -> bool:
 
 
 class Regridder:
-    """Takes (..., row, column) maps to another grid, as weighted means of their cells.
+    """Takes maps to another grid, as weighted means of the cells in some `rows` and `columns`.
 
-    matrix: the (target cell, source cell) weights. A row adds up to 1 or, beyond the source, is 0
-    skip_missing: whether a mean takes the cells that have values, or is missing if any cell is
+    The weights are the areas in common, which conserves area integrals. To a finer grid they are
+    bilinear, unless both grids are of latitudes and longitudes. A cell is missing if it is not
+    `reached`, or takes anything from a missing one.
     """
 
-    def __init__(
-        self, weights: sparse.csr_array, shape: tuple[int, int], skip_missing: bool = False
-    ) -> None:
+    def __init__(self, source: Grid, target: Grid) -> None:
+        if _is_finer(target, source) and not _are_lat_lon(source, target):
+            latitude, longitude = np.broadcast_arrays(*target.places)
+            weights = Interpolator(source, latitude, longitude, snap=True).matrix()
+        else:
+            weights = shared_areas(source, target)
         totals = weights.sum(1)
-        self._beyond = totals == 0
-        shares = sparse.diags_array(1 / np.where(self._beyond, 1, totals))
-        self.matrix, self.shape = sparse.csr_array(shares @ weights), shape
-        self.skip_missing = skip_missing
+        self._shape, self._has_value = target.shape, reached(source, target).ravel() & (totals > 0)
+        if not self._has_value.any():
+            raise InputError(f"The grid {target} has no cell that lies within {source}.")
+        weights = sparse.diags_array(self._has_value / np.where(totals > 0, totals, 1)) @ weights
+        weights.eliminate_zeros()
+        used = weights.sum(0).reshape(source.shape) > 0
+        self.rows, self.columns = np.flatnonzero(used.any(1)), np.flatnonzero(used.any(0))
+        self._weights = weights[:, (self.rows[:, None] * source.shape[1] + self.columns).ravel()]
 
     def __call__(self, maps: np.ndarray) -> np.ndarray:
-        cells = maps.reshape(-1, self.matrix.shape[1])
-        means = np.empty((len(cells), self.matrix.shape[0]))
-        count = max(_CELLS_AT_ONCE // max(self.matrix.shape), 1)
+        """`maps` is (..., row, column), and holds only the `rows` and `columns`."""
+        cells = maps.reshape(-1, self._weights.shape[1])
+        means = np.empty((len(cells), len(self._has_value)))
+        count = max(_CELLS_AT_ONCE // max(self._weights.shape), 1)
         for first in range(0, len(cells), count):
-            means[first : first + count] = self._means(cells[first : first + count].T).T
-        means[np.isinf(means) | self._beyond] = np.nan
-        return means.reshape(*maps.shape[:-2], *self.shape)
-
-    def _means(self, values: np.ndarray) -> np.ndarray:
-        """(source cell, map) to (target cell, map)."""
-        if not self.skip_missing or (present := np.isfinite(values)).all():
-            return np.asarray(self.matrix @ values)
-        with np.errstate(invalid="ignore"):
-            return np.asarray(self.matrix @ np.where(present, values, 0) / (self.matrix @ present))
+            means[first : first + count] = (self._weights @ cells[first : first + count].T).T
+        means[np.isinf(means) | ~self._has_value] = np.nan
+        return means.reshape(*maps.shape[:-2], *self._shape)
 
 
-@lru_cache(maxsize=8)
-def regridder(source: Grid, target: Grid, skip_missing: bool = False) -> Regridder:
-    """Bilinear interpolation to a finer grid, and otherwise means that conserve area integrals."""
-    weights = regridding_weights(source, target, bilinear=is_finer(target, source))
-    return Regridder(weights, target.shape, skip_missing)
+def _is_finer(grid: Grid, other: Grid) -> bool:
+    return grid.spacing < _FINER * other.spacing
 
 
-def regridding_weights(source: Grid, target: Grid, bilinear: bool) -> sparse.csr_array:
-    """(target cell, source cell): bilinear or conservative weights, for the cells `reached`."""
-    if bilinear:
-        weights = Interpolator(source, *np.broadcast_arrays(*target.places), snap=True).matrix()
-    else:
-        weights = shared_areas(source, target)
-    weights = sparse.diags_array(reached(source, target).ravel(), dtype=float) @ weights
-    weights.eliminate_zeros()
-    return sparse.csr_array(weights)
+def _are_lat_lon(*grids: Grid) -> bool:
+    return all(isinstance(grid, LatLonGrid) for grid in grids)

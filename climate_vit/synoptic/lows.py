@@ -40,9 +40,10 @@ def lows_near(grid: Grid, pressure: np.ndarray, place: Place, radius: float) -> 
     spacing = _KM_PER_DEGREE * grid.row_spacing
     surroundings = max(_SURROUNDINGS_KM, 2 * spacing)
     within = _cells_within(grid, place, radius + surroundings + 4 * spacing)
-    if within.any(1).sum() < 3:
+    rows, columns = np.flatnonzero(within.any(1)), np.flatnonzero(within.any(0))
+    if len(rows) < 3:
         return []
-    block = _bounding(within.any(1)), slice(None) if grid.periodic else _bounding(within.any(0))
+    block = _bounding(rows), slice(None) if grid.periodic else _bounding(columns)
     grid, pressure = grid.part(*block), pressure[block]
     rows, columns, at_edge = _local_minima(grid, pressure)
     latitude, longitude = grid.place_of(rows, columns)
@@ -82,9 +83,8 @@ def _cells_within(grid: Grid, place: Place, radius: float) -> np.ndarray:
     return np.asarray(cosine >= np.cos(min(radius / EARTH_RADIUS_KM, np.pi)))
 
 
-def _bounding(chosen: np.ndarray) -> slice:
-    first, last = np.flatnonzero(chosen)[[0, -1]]
-    return slice(first, last + 1)
+def _bounding(indexes: np.ndarray) -> slice:
+    return slice(indexes[0], indexes[-1] + 1)
 
 
 def _local_minima(grid: Grid, pressure: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,9 +5,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import climate_vit as cv
+from climate_vit.data.assembly.regrid import regridded
 from climate_vit.grid import CurvilinearGrid, LatLonGrid
+from climate_vit.grid.interpolation import Interpolator
 from climate_vit.grid.plane import unit_vectors
-from climate_vit.grid.regridding import at_resolution, reached, regridder
+from climate_vit.grid.regridding import at_resolution, reached
 from tests.atmosphere import GLOBE, atmosphere
 from tests.grid.kinds import AWKWARD, EUROPE, lambert, stereographic
 
@@ -90,9 +92,9 @@ PLANES = {name: grid for name, grid in (EUROPE | AWKWARD).items() if name != "la
 @pytest.mark.parametrize("name", PLANES)
 def test_a_smooth_field_keeps_its_values_between_the_globe_and_any_other_grid(name):
     grid = PLANES[name]
-    refined = regridder(WORLD, grid)(smooth(WORLD))
+    refined = regridded(smooth(WORLD), WORLD, grid)
     np.testing.assert_allclose(refined, smooth(grid), atol=3e-3)
-    coarse = regridder(grid, WORLD)(smooth(grid))
+    coarse = regridded(smooth(grid), grid, WORLD)
     inside = reached(grid, WORLD)
     assert inside.sum() > 100
     np.testing.assert_array_equal(np.isfinite(coarse), inside)
@@ -120,10 +122,11 @@ def test_coarsening_conserves_the_volume_of_a_shower(fine, coarse):
         areas = np.broadcast_to(grid.areas, grid.shape)
         return areas / areas[1, 1] * np.linalg.norm(np.cross(up, right))
 
-    whole = regridder(fine, coarse).matrix.sum(0).reshape(fine.shape) > 0
-    inner = ndimage.minimum_filter(whole, 3, mode="wrap" if fine.periodic else "constant")
+    places = np.broadcast_arrays(*fine.places)
+    whole = coarse.contains(*places) & Interpolator(coarse, *places).nearest(reached(fine, coarse))
+    inner = ndimage.minimum_filter(whole, 5, mode="wrap" if fine.periodic else "constant")
     rain = np.random.default_rng(0).random(fine.shape) ** 8 * inner
-    means = regridder(fine, coarse)(rain)
+    means = regridded(rain, fine, coarse)
     assert rain.any()
     assert np.nanmin(means) >= 0
     volume = np.nansum(means * true_areas(coarse))
@@ -136,16 +139,17 @@ def test_whole_blocks_get_the_mean_of_their_own_cells(name):
     values = np.random.default_rng(0).normal(size=(2, *grid.shape))
     areas = np.broadcast_to(grid.areas, grid.shape)
     sums, totals = (each.reshape(-1, 4, 4, 5, 4).sum((2, 4)) for each in (values * areas, areas))
-    np.testing.assert_allclose(regridder(grid, grid.coarsened(4))(values), sums / totals, atol=0.01)
+    means = regridded(values, grid, grid.coarsened(4))
+    np.testing.assert_allclose(means, sums / totals, atol=0.01)
 
 
 @pytest.mark.parametrize("target", [lambert(step=15e3, shape=(30, 30)), WORLD])
-def test_a_coast_is_missing_unless_the_cells_with_values_are_asked_for(target):
+def test_land_takes_no_part_in_the_values_at_sea(target):
     grid = EUROPE["rotated"]
-    sea = np.where(grid.places[1] < 10.3, 5.0, np.nan)
-    strict, lenient = (regridder(grid, target, skip)(sea) for skip in (False, True))
-    assert 0 < np.isfinite(strict).sum() < np.isfinite(lenient).sum() < reached(grid, target).sum()
-    np.testing.assert_allclose(lenient[np.isfinite(lenient)], 5)
+    sea = regridded(np.where(grid.places[1] < 10.3, 5.0, np.nan), grid, target)
+    longitude = (np.broadcast_to(target.places[1], target.shape) + 180) % 360 - 180
+    assert np.isnan(sea[longitude > 10.3]).all()
+    np.testing.assert_allclose(sea[reached(grid, target) & (longitude < 8.5)], 5)
 
 
 @pytest.mark.parametrize("name", ["Lambert", "north pole", "Mercator date line"])
@@ -159,4 +163,4 @@ def test_a_resolution_in_degrees_is_the_box_round_the_cells_that_a_projected_gri
 def test_a_cell_on_the_seam_of_a_curvilinear_ring_is_not_spread_along_its_row():
     latitude, longitude = np.meshgrid(np.arange(-75.0, 0, 4), np.arange(1.0, 360, 4), indexing="ij")
     ring = CurvilinearGrid.ordered(latitude + 2 * np.sin(np.radians(longitude)), longitude)[0]
-    np.testing.assert_allclose(regridder(WORLD, ring)(smooth(WORLD)), smooth(ring), atol=0.03)
+    np.testing.assert_allclose(regridded(smooth(WORLD), WORLD, ring), smooth(ring), atol=0.03)

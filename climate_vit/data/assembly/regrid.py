@@ -5,16 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from climate_vit.data.conventions.axes import Layout
-from climate_vit.errors import InputError
 from climate_vit.grid import Grid, parse_region
-from climate_vit.grid.regridding import (
-    Regridder,
-    are_lat_lon,
-    at_resolution,
-    cropped,
-    is_finer,
-    regridding_weights,
-)
+from climate_vit.grid.regridding import Regridder, at_resolution, cropped
 from climate_vit.read_options import ReadOptions
 
 
@@ -31,24 +23,16 @@ class Mapping:
     """Takes maps from a file's layout to a target grid.
 
     `rows` and `columns` are the slices of the file that must be read. Where the target's points
-    are a block of the file's, values are copied; otherwise they are averaged by area, and a cell
-    that overlaps a missing one is missing. A finer grid of another kind is interpolated.
+    are a block of the file's, values are copied; otherwise they are regridded with `weights`.
     """
 
     def __init__(self, layout: Layout, target: Grid) -> None:
         self.weights: Regridder | None = None
-        source = layout.grid
-        if block := source.find_block(target):
+        if block := layout.grid.find_block(target):
             rows, columns = block
         else:
-            bilinear = is_finer(target, source) and not are_lat_lon(source, target)
-            weights = regridding_weights(source, target, bilinear)
-            used = weights.sum(0).reshape(source.shape) > 0
-            if not used.any():
-                raise InputError(f"The grid {target} has no cell that lies within {source}.")
-            rows, columns = np.flatnonzero(used.any(1)), np.flatnonzero(used.any(0))
-            cells = (rows[:, None] * source.shape[1] + columns).ravel()
-            self.weights = Regridder(weights[:, cells], target.shape)
+            self.weights = Regridder(layout.grid, target)
+            rows, columns = self.weights.rows, self.weights.columns
         self.rows, self._row_order = _bounded(layout.rows[rows])
         self.columns, self._column_order = _bounded(layout.columns[columns])
 
