@@ -120,6 +120,38 @@ def test_a_height_is_no_pressure_and_levels_may_be_in_pascals(tmp_path):
     assert set(cv.open_fields(written(tmp_path / "a.zarr", fields))) == {"u100", "u10", "u100hPa"}
 
 
+def test_levels_of_no_stated_kind_are_pressures_only_where_they_must_be(tmp_path):
+    """Up to version 0.5.16 at least, a store that was made from NetCDF has no `levtype`."""
+    levels = {"ta_850": 850, "ta_50": 50, "tas_2": 2, "ua_10": 10, "va_10": 10, "va_65": 65}
+    fields = {name: (listed("t2m"), name.split("_")[0], "sfc", None) for name in levels}
+    metadata = {n: {"mars": {"param": fields[n][1], "levelist": v}} for n, v in levels.items()}
+    path = written(tmp_path / "a.zarr", fields, variables_metadata=metadata)
+    assert set(cv.open_fields(path)) == {"t850", "t50", "t2m", "u10"}
+
+
+def test_a_field_that_is_given_twice_must_agree(tmp_path):
+    fields = {"2t": FIELDS["2t"], "2t_2": (listed("t2m") + 1, "2t", "hl", 2)}
+    with pytest.raises(cv.InputError, match="both give t2m"):
+        cv.open_fields(written(tmp_path / "a.zarr", fields)).load()
+
+
+def test_a_single_date_is_a_state_and_not_a_set_of_constants(tmp_path):
+    attrs = {"constant_fields": list(FIELDS), "missing_dates": list(map(str, DATES[1:]))}
+    fields = cv.open_fields(written(tmp_path / "a.zarr", FIELDS, **attrs))
+    xr.testing.assert_equal(fields[list(WEATHER)], WEATHER.isel(time=[0]))
+    assert fields.z_surface.ndim == 2
+
+
+def test_lost_chunks_that_would_read_as_zeros_are_refused(tmp_path):
+    path = written(tmp_path / "a.zarr", FIELDS)
+    header = path / "data" / ".zarray"
+    header.write_text(header.read_text().replace('"NaN"', "0.0"))
+    assert cv.open_fields(path).t2m.equals(WEATHER.t2m)
+    (path / "data" / "2.0.0.0").unlink()
+    with pytest.raises(cv.InputError, match="lacks 1 of its 6 chunks"):
+        cv.open_fields(path)
+
+
 def test_stated_units_are_converted(tmp_path):
     metadata = {"tp": {"process": "accumulation", "period": ["0h", "1d"], "units": "kg m**-2"}}
     path = written(tmp_path / "a.zarr", {"tp": FIELDS["tp"]}, variables_metadata=metadata)

@@ -45,10 +45,12 @@ def open_anemoi(group: zarr.Group, source: Source) -> tuple[Source, list[xr.Data
             f"{data.shape}. Create it again with `anemoi-datasets create`."
         )
     values = StoredValues(data)
-    if "constant_fields" not in attrs:
+    if len(present) == 1:  # anemoi then calls every field constant, as only the ground's `z` is
+        variables = [
+            replace(v, is_constant=(v.field_name, v.level) == ("z", None)) for v in variables
+        ]
+    elif "constant_fields" not in attrs:
         variables = _with_constants_found(variables, values, present)
-    elif len(present) == 1:  # then anemoi calls every field constant
-        variables = [replace(variable, is_constant=False) for variable in variables]
     on_grid = arranged(latitude, longitude, attrs, _CELL, source.label)
     datasets = [on_grid(each) for each in _datasets(variables, values, dates, present)]
     return replace(source, times_at_once=values.times_at_once), datasets, passed_over
@@ -100,17 +102,15 @@ def _with_constants_found(
 ) -> list[AnemoiVariable]:
     """Older stores list no constant fields. They are those that are the same at three dates."""
     times = np.unique(present[[0, len(present) // 3, -1]])
-    if len(times) == 1:
-        return variables
-    found = []
-    for variable in variables:
-        if variable.level is None and not variable.is_constant:
-            first, *later = values.read(times, np.array([variable.index]), np.zeros(1, int))
-            is_same = all(np.array_equal(first, each, equal_nan=True) for each in later)
-            # Rain or snow may be zero everywhere on all three.
-            variable = replace(variable, is_constant=is_same and len(np.unique(first)) > 1)
-        found.append(variable)
-    return found
+    single = np.array([each.index for each in variables if each.level is None], int)
+    maps = values.read(times, single, np.zeros(1, int))[:, :, 0].swapaxes(0, 1)
+    constant = {
+        index
+        for index, (first, *later) in zip(single.tolist(), maps, strict=True)
+        # Rain or snow may be zero everywhere at all three.
+        if np.any(first > 0) and all(np.array_equal(first, each, equal_nan=True) for each in later)
+    }
+    return [replace(v, is_constant=True) if v.index in constant else v for v in variables]
 
 
 def _datasets(
@@ -119,10 +119,12 @@ def _datasets(
     """A dataset on the list of cells for each set of fields that share their other axes."""
     by_field = defaultdict(list)
     for each in variables:
-        by_field[each.field_name, each.level is None].append(each)
+        by_field[each.field_name, each.index if each.level is None else None].append(each)
     by_axes: dict[tuple[object, ...], dict[str, list[AnemoiVariable]]] = defaultdict(dict)
     for (name, _), levels in by_field.items():
-        by_axes[levels[0].period, levels[0].members, *(v.level for v in levels)][name] = levels
+        axes = levels[0].period, levels[0].members, *(each.level for each in levels)
+        # A field that is given twice goes apart, so that the two are compared.
+        by_axes[(levels[0].index,) if name in by_axes[axes] else axes][name] = levels
     for fields in by_axes.values():
         maps = {name: _variable(levels, values, present) for name, levels in fields.items()}
         yield xr.Dataset(maps, _coordinates(next(iter(fields.values())), values, dates[present]))

@@ -1,12 +1,13 @@
 """What an anemoi data set's attributes say of its variables, in the forms of all its versions."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from climate_vit.data.conventions.accumulations import accumulation_named
-from climate_vit.data.conventions.spellings import AT_HEIGHT, Kind, variable_named
+from climate_vit.data.conventions.spellings import AT_HEIGHT, REGIONAL_NAMES, Kind, variable_named
 from climate_vit.times import HOUR, UNIT_SECONDS
 
 _COMPUTED_FORCING = re.compile(
@@ -16,7 +17,8 @@ _COMPUTED_FORCING = re.compile(
 _PRESSURE = ("pl", "pressure", "isobaricInhPa")
 _SINGLE = ("", "sfc", "surface", "o2d", "mean_sea", "entire_atmosphere", "nominal_top")
 _HEIGHT = ("hl", "height", "heightAboveGround", "height_above_ground_level")
-# ECMWF's own data has these in metres of water. Stores from before 2026 state no units.
+_MOST_MODEL_LEVELS = 137
+# ECMWF's own data has these in metres of water. Older stores state no units.
 _ECMWF_CLASSES, _IN_METRES = ("ea", "od"), ("cp", "lsp", "sf", "e", "ro", "sro", "ssro")
 _DURATION = re.compile(r"(\d+)(d|h|m|s|)")
 _SECONDS = UNIT_SECONDS | {"m": UNIT_SECONDS["min"], "": HOUR}
@@ -45,14 +47,25 @@ def variables_in(attrs: Mapping[str, Any]) -> tuple[list[AnemoiVariable], list[s
     """The variables that can be read, and a few words on each of the others."""
     by_name = attrs.get("name_to_index", {})
     names = attrs.get("variables") or sorted(by_name, key=by_name.get)
+    stated = attrs.get("variables_metadata") or {}
+    described = {name: stated.get(name) or _from_request(name, attrs) for name in names}
+    levels_of = defaultdict(list)
+    for metadata in described.values():
+        levels_of[_parameter(metadata), _kind(metadata)].append(_level(metadata) or 0.0)
     variables, passed_over = [], []
-    for index, name in enumerate(names):
-        metadata = (attrs.get("variables_metadata") or {}).get(name) or _from_request(name, attrs)
-        kind, level = _vertical(metadata)
+    for index, (name, metadata) in enumerate(described.items()):
+        kind, level = _kind(metadata), _level(metadata)
+        levels = levels_of[_parameter(metadata), kind]
+        # Older stores that were made from NetCDF do not say what kind their levels are.
+        on_pressure = kind in _PRESSURE or (not kind and max(levels) > _MOST_MODEL_LEVELS)
+        if on_pressure:
+            field_name = _without_level(name, level)
+        else:
+            field_name = _single_level_name(name, metadata, len(levels) == 1)
         if metadata.get("computed_forcing") or _COMPUTED_FORCING.fullmatch(name):
             passed_over.append(f"{name} (a computed forcing)")
-        elif (field_name := _field_name(name, _parameter(metadata), kind, level)) is None:
-            passed_over.append(f"{name} on {kind} levels")
+        elif not field_name:
+            passed_over.append(f"{name} on {kind or 'unnamed'} levels")
         else:
             period = _period(field_name, metadata, attrs)
             listed = name in (attrs.get("constant_fields") or [])
@@ -60,7 +73,7 @@ def variables_in(attrs: Mapping[str, Any]) -> tuple[list[AnemoiVariable], list[s
             variable = AnemoiVariable(
                 index,
                 field_name,
-                level if kind in _PRESSURE else None,
+                level if on_pressure else None,
                 period,
                 listed or bool(metadata.get("constant_in_time")),
                 tuple(map(int, numbers)) if isinstance(numbers, list) else (),
@@ -84,28 +97,33 @@ def _parameter(metadata: Mapping[str, Any]) -> str:
     return str(parameter.get("variable") or mars.get("param") or "")
 
 
-def _vertical(metadata: Mapping[str, Any]) -> tuple[str, float | None]:
-    """The kind of level, and the level."""
+def _kind(metadata: Mapping[str, Any]) -> str:
     mars, vertical = metadata.get("mars", {}), metadata.get("vertical") or {}
-    kind = str(mars.get("levtype") or vertical.get("level_type") or "")
+    return str(mars.get("levtype") or vertical.get("level_type") or "")
+
+
+def _level(metadata: Mapping[str, Any]) -> float | None:
+    mars, vertical = metadata.get("mars", {}), metadata.get("vertical") or {}
     level = mars.get("levelist", vertical.get("level"))
-    if isinstance(level, str | int | float):
-        return kind or ("unstated" if float(level) else ""), float(level)
-    return kind, None
+    return float(level) if isinstance(level, str | int | float) else None
 
 
-def _field_name(name: str, parameter: str, kind: str, level: float | None) -> str | None:
-    """The name under which a variable is read; None for one on a model's or a soil's levels."""
-    stem = re.sub(rf"(?<=.)_?(?<!\d){level:g}(\.0)?$", "", name) if level is not None else name
-    if kind in _PRESSURE:
-        return stem
-    if kind not in (*_SINGLE, *_HEIGHT):
-        return None
-    known = variable_named(stem) or variable_named(parameter)
+def _without_level(name: str, level: float | None) -> str:
+    return name if level is None else re.sub(rf"(?<=.)_?(?<!\d){level:g}(\.0)?$", "", name)
+
+
+def _single_level_name(name: str, metadata: Mapping[str, Any], is_only_level: bool) -> str:
+    """The name under which it is read; none for a variable on a model's or a soil's levels."""
+    if _kind(metadata) not in (*_SINGLE, *_HEIGHT):
+        return ""
+    level = _level(metadata)
+    stem = _without_level(name, level)
+    known = variable_named(REGIONAL_NAMES.get(stem, stem)) or variable_named(_parameter(metadata))
     if level and known and known.kind is Kind.UPPER:
         # Under its own name, `u_100` would be the wind at 100 hPa.
-        return AT_HEIGHT.get((known.name, int(level)))
-    return stem if known and variable_named(stem) else name
+        is_height = bool(_kind(metadata)) or is_only_level
+        return AT_HEIGHT.get((known.name, int(level)), "") if is_height else ""
+    return stem if known and is_only_level else name
 
 
 def _period(name: str, metadata: Mapping[str, Any], attrs: Mapping[str, Any]) -> int | None:
