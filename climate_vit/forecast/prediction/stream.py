@@ -153,8 +153,8 @@ class Prediction(Forecast):
         outputs = np.full(shape, np.nan, np.float32)
         pairs = np.argwhere(np.broadcast_to(complete[:, None], shape[:2]))
         parts = np.array_split(pairs, math.ceil(len(pairs) / self._at_once)) if len(pairs) else []
-        computed = (self._compute(batch, *part.T) for part in parts)
-        computed = inference(computed, self.stepper.device, self._options.precision, self._at_once)
+        tensors = (self._compute(batch, *part.T) for part in parts)
+        computed = inference(tensors, self.stepper.device, self._options.precision, self._at_once)
         first = 1 if samples.ends else 0
         for part in parts:
             outputs[*part.T, first:] = next(computed).cpu().numpy()
