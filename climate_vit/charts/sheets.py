@@ -1,6 +1,7 @@
 """Figures of several weather charts: side by side, beside the truth, or as an animation."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -73,7 +74,11 @@ def save_animation(
 
 
 class _ComparisonRows:
-    """Rows of forecast, truth and error, with bands that suit all of `comparisons`."""
+    """Rows of forecast, truth and error, with bands that suit all of `comparisons`.
+
+    Errors grow with the lead, so that one scale would leave the first blank. Those of one lead,
+    which share a title, share a scale.
+    """
 
     def __init__(
         self,
@@ -83,21 +88,24 @@ class _ComparisonRows:
         heading: str,
         rows: int,
     ) -> None:
-        self.maps = maps = MapFigure(domain, 3 * rows, 3, heading, 3.4)
+        self.maps = maps = MapFigure(domain, 3 * rows, 3, heading, 3.4, "both")
         scenes = [scene for each in comparisons for scene in (each.forecast, each.truth)]
         self._painter = Painter(chart, maps.panels[0], scenes)
-        errors = [(each.forecast.shaded - each.truth.shaded)[domain.inside] for each in comparisons]
-        self._errors = Scale.centred(errors)
+        errors = defaultdict(list)
+        for forecast, truth, title in comparisons:
+            errors[title].append((forecast.shaded - truth.shaded)[domain.inside])
+        self._error_scales = {title: Scale.centred(each) for title, each in errors.items()}
+        self._error_label = f"Forecast less truth ({style_of(chart.shaded).units})"
         maps.bar_below(self._painter.scale, self._painter.label, slice(0, 2))
-        units = style_of(chart.shaded).units
-        maps.bar_below(self._errors, f"Forecast less truth ({units})", slice(2, 3))
 
     def draw(self, comparison: Comparison, row: int = 0) -> None:
         forecast, truth, error_title = comparison
         left, middle, right = self.maps.row(row)
         self._painter.draw(left, forecast)
         self._painter.draw(middle, truth)
-        right.shade(forecast.shaded - truth.shaded, self._errors, error_title)
+        scale = self._error_scales[error_title]
+        right.shade(forecast.shaded - truth.shaded, scale, error_title)
+        self.maps.bar_beside(scale, self._error_label, row)
 
 
 def comparison_sheet(

@@ -12,11 +12,14 @@ from climate_vit.migrations.scores import upgrade_scores
 from climate_vit.verify.report import paper
 from climate_vit.verify.report.csv_files import write_csv_files
 from climate_vit.verify.report.figures import curves, events
+from climate_vit.verify.report.figures.global_means import global_means
+from climate_vit.verify.report.figures.quantiles import quantile_plots
 from climate_vit.verify.report.figures.scorecard import scorecard
 from climate_vit.verify.report.figures.stations import station_maps
-from climate_vit.verify.report.page.document import Picture, report_html
+from climate_vit.verify.report.page.document import report_html
+from climate_vit.verify.report.page.pictures import Picture
 from climate_vit.verify.report.page.viewer import map_figures
-from climate_vit.verify.report.views import grid_views, leading_metric
+from climate_vit.verify.report.views import grid_views
 
 
 def write_scores(scores: xr.Dataset, folder: Path) -> None:
@@ -29,7 +32,7 @@ def write_scores(scores: xr.Dataset, folder: Path) -> None:
         (folder / "table.md").write_text(paper.markdown(tables, scores), encoding="utf-8")
         show(1)
         pictures = [
-            Picture(section, stem, save_figure(figure, folder, stem))
+            Picture.of(section, stem, figure, save_figure(figure, folder, stem))
             for section, stem, figure in _figures(scores)
             if figure
         ]
@@ -55,15 +58,15 @@ def _figures(scores: xr.Dataset) -> Iterator[tuple[str, str, Figure | None]]:
     views = grid_views(scores)
     yield "", "differences", curves.differences(scores, views[0])
     for view in views:
-        section = {leading_metric(scores): "curves", "activity": "activity"}.get(
-            view.metric.name, ""
-        )
+        section = "curves" if view is views[0] else ""
         yield section, view.metric.name, curves.error_curves(scores, view)
     yield "", "scorecard", scorecard(scores)
+    yield "global_means", "global-means", global_means(scores)
+    yield "quantiles", "quantiles", quantile_plots(scores)
     yield "spectra", "spectra", curves.spectra(scores)
-    yield "ensemble", "ranks", curves.rank_histograms(scores)
+    yield "", "ranks", curves.rank_histograms(scores)
     yield "events", "events", events.event_scores(scores)
-    yield "events", "reliability", events.reliability_diagrams(scores)
+    yield "", "reliability", events.reliability_diagrams(scores)
     for channel, figure in station_maps(scores):
         yield "stations", f"stations-{file_stem(channel)}", figure
     yield from map_figures(scores)

@@ -9,18 +9,22 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from climate_vit.errors import listing
+from climate_vit.times import count_of
 
-_HOURS_IN = {"h": 1, "days": 24, "months": 30 * 24, "years": 360 * 24}
+_HOURS_IN = {"": 1, "h": 1, "days": 24, "months": 30 * 24, "years": 360 * 24}
 
 
 class LeadUnit(NamedTuple):
-    """Hours; days for means; months or years for such data. Files always hold `lead_hours`."""
+    """Hours; days for means; months or years for such data. Files always hold `lead_hours`.
+
+    Scores without leads have a unit without a name, which says nothing of their one lead.
+    """
 
     name: str = "h"
 
     @classmethod
     def of(cls, scores: xr.Dataset) -> "LeadUnit":
-        return cls(scores.attrs.get("lead_unit", "h"))
+        return cls(scores.attrs.get("lead_unit", "h") if has_leads(scores) else "")
 
     @property
     def hours(self) -> int:
@@ -31,28 +35,37 @@ class LeadUnit(NamedTuple):
 
     def text(self, hours: float) -> str:
         """Such as `6 h`, `1 month` or `2 years`."""
-        name = self.name.removesuffix("s") if hours == self.hours else self.name
-        return f"{self.number(hours)} {name}"
+        return count_of(hours, self.hours, self.name) if self.name else ""
+
+    def after(self, hours: float) -> str:
+        """The end of a title, such as ` at +6 h`."""
+        return f" at +{self.text(hours)}" if self.name else ""
 
     def at(self, hours: np.ndarray, marked: np.ndarray, most_spans: int = 4) -> str:
-        """The leads that a mask marks, in words, such as `at 6-12, 48 h`."""
+        """The leads that a mask marks, as words to append, such as ` at 6-12, 48 h`."""
+        if not self.name:
+            return ""
         if marked.sum() == 1:
-            return f"at {self.text(hours[marked][0])}"
+            return f" at {self.text(hours[marked][0])}"
         if marked.all():
-            return "at every lead"
+            return " at every lead"
         edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
         spans = [
             "-".join(self.number(hour) for hour in np.unique(hours[[first, stop - 1]]))
             for first, stop in edges.reshape(-1, 2)
         ]
         if len(spans) > most_spans:
-            return f"at {marked.sum()} of the {len(marked)} leads"
-        return f"at {', '.join(spans)} {self.name}"
+            return f" at {marked.sum()} of the {len(marked)} leads"
+        return f" at {', '.join(spans)} {self.name}"
 
 
 def has_leads(scores: xr.Dataset) -> bool:
     """False for a task such as downscaling, whose only lead is 0 and whose starts are times."""
     return bool(scores.lead_hours.values.any())
+
+
+def cases_word(scores: xr.Dataset) -> str:
+    return "starts" if has_leads(scores) else "times"
 
 
 def unreliable_intervals(scores: xr.Dataset) -> str:
@@ -65,11 +78,10 @@ def unreliable_intervals(scores: xr.Dataset) -> str:
     channels = defaultdict(list)
     for name, own, leads in zip(scores["variable"].values, scored, doubtful, strict=True):
         if leads.any():
-            at = " " + unit.at(hours[own], leads[own], len(hours)) if has_leads(scores) else ""
-            channels[at].append(name)
+            channels[unit.at(hours[own], leads[own], len(hours))].append(name)
     places = [f" of {listing(names, 100)}{at}" for at, names in channels.items()]
     return (
-        f"There are too few independent {'starts' if has_leads(scores) else 'times'} for reliable "
+        f"There are too few independent {cases_word(scores)} for reliable "
         f"95 % intervals{'' if (doubtful == scored).all() else ';'.join(places)}: they may be "
         "too narrow, and no difference there is marked as significant."
     )

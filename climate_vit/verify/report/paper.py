@@ -6,6 +6,7 @@ import xarray as xr
 
 from climate_vit.charts.figures import pretty_units
 from climate_vit.verify.report import tables
+from climate_vit.verify.report.leads import cases_word, has_leads
 from climate_vit.verify.report.tables import Cell, RowGroup, ScoreTable
 
 # A page holds about this many rows. A longer table is continued in another.
@@ -37,7 +38,8 @@ def paper_tables(scores: xr.Dataset) -> list[ScoreTable]:
 
 
 def caption(table: ScoreTable, scores: xr.Dataset) -> str:
-    sentences = [f"{table.title}, by lead. Starts: {scores.attrs['starts']}."]
+    by_lead, cases = ", by lead" if has_leads(scores) else "", cases_word(scores).capitalize()
+    sentences = [f"{table.title}{by_lead}. {cases}: {scores.attrs['starts']}."]
     if any(cell.best for block in table.blocks for row in block.rows.values() for cell in row):
         sentences.append("The best is in bold.")
     for blend, system in scores.blend_of.to_series().items():

@@ -42,7 +42,7 @@ class Remarks:
             wins = self._values(self._leading, one) < self._values(self._leading, other)
             if (smoother := wins & (own < np.minimum(theirs, 1) - _SMOOTHER)).any():
                 remarks.append(
-                    f"{one} wins with smoother fields {self._at(smoother)}: its activity is "
+                    f"{one} wins with smoother fields{self._at(smoother)}: its activity is "
                     f"{_span(own[smoother])}, against {_span(theirs[smoother])}."
                 )
         return remarks
@@ -60,14 +60,14 @@ class Remarks:
             return self._at(leads).replace("every lead", "any lead")
 
         if not wins.all():
-            yield f"No skill {at(~wins)}: it is no better than the strongest baseline."
+            yield f"No skill{at(~wins)}: it is no better than the strongest baseline."
         # Means over weeks have so few independent cases that a win is often chance.
         if self._scores.attrs.get("mean") and (doubtful := wins & ~significant).any():
-            yield f"No skill is shown {at(doubtful)}: its win there may be chance."
+            yield f"No skill is shown{at(doubtful)}: its win there may be chance."
         rpss = self._values("rpss")
         if (none := rpss <= 0).any():
             yield (
-                f"No skill in terciles {at(none)}: the RPSS is {_span(rpss[none])}, and not "
+                f"No skill in terciles{at(none)}: the RPSS is {_span(rpss[none])}, and not "
                 "above zero."
             )
 
@@ -77,7 +77,7 @@ class Remarks:
             return
         whose = "its members'" if self._is_ensemble else "its"
         yield (
-            f"Smoother than the weather {self._at(smooth)}: {whose} anomalies have "
+            f"Smoother than the weather{self._at(smooth)}: {whose} anomalies have "
             f"{_span(activity[smooth])} of the true amplitude."
         )
         if self._leading != "rmse":
@@ -85,7 +85,7 @@ class Remarks:
         baselines = self._scores.system.values[self._scores.is_baseline.values]
         best = np.fmin.reduce([self._values("rmse", name) for name in baselines])
         if (bought := wins & smooth & (self._mse_at_full_amplitude() > best**2)).any():
-            yield f"It wins by smoothing {self._at(bought)}: at the true amplitude it would lose."
+            yield f"It wins by smoothing{self._at(bought)}: at the true amplitude it would lose."
 
     def _mse_at_full_amplitude(self) -> np.ndarray:
         """With the truth's variance v, activity a and correlation r, MSE = v (1 + a² - 2ar)."""

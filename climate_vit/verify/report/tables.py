@@ -1,6 +1,5 @@
 """Tables for people: a few leads, sensible digits, and the best value of each marked."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +7,14 @@ import xarray as xr
 
 from climate_vit.charts.figures import fixed
 from climate_vit.origin import Origin
-from climate_vit.verify.report.leads import LeadUnit
+from climate_vit.verify.report.leads import LeadUnit, has_leads
 from climate_vit.verify.report.views import (
     View,
     event_views,
     grid_view,
     group_views,
     groupings,
-    leading_metric,
+    ranking_metrics,
     station_views,
 )
 from climate_vit.verify.stations.scoring import ANALYSIS
@@ -24,8 +23,9 @@ _MOST_BLOCKS, _FIRST_BLOCKS = 16, 8
 _USUAL_HOURS = (6, 24, 48, 72, 120, 168, 240, 336)
 _MOST_LEADS = 8
 _DIGITS = 4
-# These describe a forecast and do not rank it: persistence is perfect in them.
-_UNRANKED = ("activity", "volume_ratio", "frequency_bias")
+# These describe a forecast and do not rank it: a baseline is perfect in them.
+_UNRANKED = ("activity", "spread_skill", "volume_ratio", "frequency_bias")
+_MAIN_OF_EVENTS = ("brier", "ets", "frequency_bias")
 
 
 @dataclass(frozen=True)
@@ -67,34 +67,24 @@ def first_few(names: list[str]) -> list[str]:
     return names if len(names) <= _MOST_BLOCKS else names[:_FIRST_BLOCKS]
 
 
+def main_metrics(scores: xr.Dataset) -> list[str]:
+    """Those of the verdict, then those that are always tabled."""
+    names = (*ranking_metrics(scores), "crps_skill", "rpss", "rmse", "activity", "seeps")
+    return [name for name in dict.fromkeys((*names, "volume_ratio")) if name in scores]
+
+
 def main_tables(scores: xr.Dataset) -> list[ScoreTable]:
-    """Over the whole grid, the leading metric first."""
-    names = (leading_metric(scores), "crps_skill", "rpss", "rmse", "activity", "seeps")
-    views = [grid_view(scores, n) for n in dict.fromkeys((*names, "volume_ratio")) if n in scores]
-    usual = "training mean" if scores.attrs["climatology"] == "none" else "climatology"
-    titles = {
-        "crps_skill": "CRPS skill against climatology_ensemble",
-        "rpss": "RPSS of terciles",
-        "activity": f"Activity: the amplitude of anomalies from the {usual}, over the truth's",
-        "seeps": "SEEPS",
-        "volume_ratio": "Volume ratio: the water forecast, over the water that fell",
-    }
-    return [
-        _table(scores, view, titles.get(view.metric.name, f"Area-weighted {view.title}"))
-        for view in views
-        if view.variables
-    ]
+    views = [grid_view(scores, name) for name in main_metrics(scores)]
+    return [table_of(scores, view) for view in views if view.variables]
 
 
-def event_tables(
-    scores: xr.Dataset, names: Collection[str] = ("brier", "ets", "frequency_bias")
-) -> list[ScoreTable]:
-    views = [view for view in event_views(scores) if view.metric.name in names]
-    return [_table(scores, view, view.title, "event") for view in views]
+def event_tables(scores: xr.Dataset) -> list[ScoreTable]:
+    views = event_views(scores)
+    return [table_of(scores, view) for view in views if view.metric.name in _MAIN_OF_EVENTS]
 
 
 def station_tables(scores: xr.Dataset) -> list[ScoreTable]:
-    return [_table(scores, view, f"{view.title} at stations") for view in station_views(scores)[:1]]
+    return [table_of(scores, view) for view in station_views(scores)[:1]]
 
 
 def group_tables(scores: xr.Dataset) -> list[ScoreTable]:
@@ -109,25 +99,43 @@ def group_tables(scores: xr.Dataset) -> list[ScoreTable]:
             for name in names
             for place, label in enumerate(labels)
         ]
-        title = Origin.of(scores.attrs).titled(f"Area-weighted {view.title} by the start's {by}")
+        whose = "the start's " if has_leads(scores) else ""
+        title = Origin.of(scores.attrs).titled(f"Area-weighted {view.title} by {whose}{by}")
         omitted = len(view.variables) - len(names)
         tables.append(ScoreTable(title, "channel", _leads(scores, hours), hours, blocks, omitted))
     return tables
 
 
-def _table(scores: xr.Dataset, view: View, title: str, kind: str = "channel") -> ScoreTable:
+def table_of(scores: xr.Dataset, view: View, region: int = 0) -> ScoreTable:
+    """The table of one region, by default the whole grid."""
     if view.metric.name in _UNRANKED:
         view = replace(view, data=view.data.isel(system=~scores.is_baseline.values))
     hours = _shown_hours(view)
-    blocks = [_block(view, name, hours, 0, name) for name in first_few(view.variables)]
+    blocks = [_block(view, name, hours, region, name) for name in first_few(view.variables)]
     omitted = len(view.variables) - len(blocks)
     blocks = [block for block in blocks if block.rows]
-    title = Origin.of(scores.attrs).titled(title)
+    title = Origin.of(scores.attrs).titled(_title(scores, view))
+    kind = "event" if view.kind == "events" else "channel"
     return ScoreTable(title, kind, _leads(scores, hours), hours, blocks, omitted)
 
 
+def _title(scores: xr.Dataset, view: View) -> str:
+    if view.kind == "stations":
+        return f"{view.title} at stations"
+    usual = "training mean" if scores.attrs["climatology"] == "none" else "climatology"
+    titles = {
+        **dict.fromkeys(("rmse", "mae", "crps"), f"Area-weighted {view.title}"),
+        "bias": "Bias: the forecast less the truth",
+        "crps_skill": "CRPS skill against climatology_ensemble",
+        "rpss": "RPSS of terciles",
+        "activity": f"Activity: the amplitude of anomalies from the {usual}, over the truth's",
+        "volume_ratio": "Volume ratio: the water forecast, over the water that fell",
+    }
+    return titles.get(view.metric.name, view.title)
+
+
 def _leads(scores: xr.Dataset, hours: list[float]) -> list[str]:
-    return [LeadUnit.of(scores).text(hour) for hour in hours]
+    return [LeadUnit.of(scores).text(hour) or "Score" for hour in hours]
 
 
 def _shown_hours(view: View) -> list[float]:
@@ -138,9 +146,12 @@ def _shown_hours(view: View) -> list[float]:
 
 
 def _block(view: View, variable: str, hours: list[float], region: int, name: str) -> RowGroup:
-    own = view.data.isel(region=region).sel(variable=variable, lead_hours=hours)
-    systems, values, stds = own.system.values.tolist(), own.value.values, own["std"].values
-    decimals = _decimals(view, variable, hours)
+    # By position, since a page has hundreds of blocks and xarray's `sel` would take seconds.
+    data, row = view.data.variables, view.variables.index(variable)
+    leads = np.isin(data["lead_hours"].values, hours)
+    everywhere = data["value"].values[:, row][..., leads]
+    values, stds = everywhere[:, region], data["std"].values[:, row, region][:, leads]
+    systems, decimals = data["system"].values.tolist(), _decimals(view, everywhere)
     # Values that print alike are marked alike. The analysis is the truth, so it never competes.
     distances = np.abs(
         np.vectorize(lambda value: round(value, decimals))(values) - view.metric.ideal
@@ -155,19 +166,18 @@ def _block(view: View, variable: str, hours: list[float], region: int, name: str
 
     rows = {
         system: [
-            Cell(text(value), text(std), bool(mark)) for value, std, mark in zip(*row, strict=True)
+            Cell(text(value), text(std), bool(mark)) for value, std, mark in zip(*own, strict=True)
         ]
-        for system, *row in zip(systems, values, stds, best, strict=True)
-        if np.isfinite(row[0]).any()
+        for system, *own in zip(systems, values, stds, best, strict=True)
+        if np.isfinite(own[0]).any()
     }
-    return RowGroup(name, str(own.units.item()), rows)
+    return RowGroup(name, str(data["units"].values[row]), rows)
 
 
-def _decimals(view: View, variable: str, hours: list[float]) -> int:
+def _decimals(view: View, values: np.ndarray) -> int:
     """Four digits of the first forecast's typical error; for a ratio or a skill, three decimals."""
     if view.metric.ideal:
         return _DIGITS - 1
-    sizes = np.abs(view.data.value.sel(variable=variable, lead_hours=hours).values)
-    sizes = next((each[each > 0] for each in sizes if (each > 0).any()), np.ones(1))
+    sizes = next((each[each > 0] for each in np.abs(values) if (each > 0).any()), np.ones(1))
     digits = _DIGITS - 1 if view.metric.dimensionless else _DIGITS
     return int(np.clip(digits - 1 - np.floor(np.log10(np.median(sizes))), 0, 6))

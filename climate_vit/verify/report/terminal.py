@@ -5,6 +5,7 @@ import xarray as xr
 from climate_vit.errors import listing
 from climate_vit.origin import Origin
 from climate_vit.verify.report import tables
+from climate_vit.verify.report.leads import cases_word
 from climate_vit.verify.report.tables import Cell, ScoreTable
 from climate_vit.verify.report.verdicts import Verdict, against_baselines, against_forecasts
 
@@ -39,7 +40,7 @@ def _table(table: ScoreTable, counted: xr.Dataset | None = None) -> str:
         ]
     if counted is not None:
         starts = counted.rmse_starts.isel(model=0).sel(region="all", lead_hours=table.hours)
-        rows.append(["starts", "", "", *map(str, starts.max("variable").values)])
+        rows.append([cases_word(counted), "", "", *map(str, starts.max("variable").values)])
     if not any(block.units for block in table.blocks):
         rows = [[row[0], *row[2:]] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -66,11 +67,11 @@ def _verdicts(title: str, verdicts: list[Verdict], against: str = "") -> str:
     for verdict in verdicts:
         if verdict.channel in shown:
             rival = f" {against}: {verdict.against}." if against else ""
-            lines.append(f"{verdict.channel}, {verdict.metric}: {verdict.text}{rival}")
-            lines += [f"  {remark}" for remark in verdict.remarks]
+            lines.append(f"{verdict.channel}, {verdict.metric}: {verdict.summary}")
+            lines += [f"  {line}" for line in (verdict.text + rival, *verdict.remarks)]
     others = {verdict.channel for verdict in verdicts} - set(shown)
     if others:
         losing = dict.fromkeys(v.channel for v in verdicts if v.loses and v.channel in others)
-        where = f"at some lead in {listing(losing, 100)}" if losing else "in none"
+        where = f"somewhere in {listing(losing, 100)}" if losing else "in none"
         lines.append(f"Of the {len(others)} other channels, it loses {where}.")
     return "\n".join(lines)

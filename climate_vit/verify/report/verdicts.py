@@ -1,16 +1,25 @@
-"""The verdict on the first forecast: against the strongest baseline, and with its losses first."""
+"""The verdict on the first forecast: one plain sentence, then where it wins and loses."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 import xarray as xr
 
 from climate_vit.data.conventions.naming import variable_of
 from climate_vit.errors import listing
-from climate_vit.verify.report.leads import LeadUnit
+from climate_vit.verify.metrics import METRICS
+from climate_vit.verify.report.leads import LeadUnit, cases_word, has_leads
 from climate_vit.verify.report.remarks import Remarks
-from climate_vit.verify.report.views import given_systems, grid_view, leading_metric, significant
+from climate_vit.verify.report.views import (
+    given_systems,
+    grid_view,
+    leading_metric,
+    ranking_metrics,
+    significant,
+)
 
 # Smooth drizzle can win on RMSE, and lose to a dry map on these.
 _FOR_RAIN = ("mae", "seeps")
@@ -19,18 +28,26 @@ _TIE = 1e-9
 
 @dataclass(frozen=True)
 class Verdict:
-    """Where the first forecast wins and loses, for one channel and metric.
+    """Where the first forecast wins and loses over the whole grid, for one channel and metric.
 
     against: the strongest baseline at each lead, or the one forecast that is compared
+    summary: the plain sentence
+    findings: a sentence for the losses to each rival, for the wins and for the ties
+    loses: whether it has a loss that a test has not put down to chance
     remarks: sentences on what that ranking hides, such as smoothing
     """
 
     channel: str
     metric: str
     against: str
-    text: str
+    summary: str
+    findings: list[str]
     loses: bool
     remarks: list[str]
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.findings)
 
 
 def against_baselines(scores: xr.Dataset) -> list[Verdict]:
@@ -39,61 +56,71 @@ def against_baselines(scores: xr.Dataset) -> list[Verdict]:
 
 def against_forecasts(scores: xr.Dataset) -> list[Verdict]:
     others = given_systems(scores)[1:]
-    each = [verdict for other in others for verdict in _verdicts(scores, [other], named=True)]
+    each = [verdict for other in others for verdict in _verdicts(scores, [other], other)]
     channels = list(dict.fromkeys(verdict.channel for verdict in each))
     return sorted(each, key=lambda verdict: channels.index(verdict.channel))
 
 
-def _verdicts(scores: xr.Dataset, rivals: list[str], named: bool = False) -> list[Verdict]:
-    """One for each channel, and more for rain. If `named`, the one rival is called by its name."""
-    leading, first = leading_metric(scores), scores.system.values[0]
+def _verdicts(scores: xr.Dataset, rivals: list[str], named: str = "") -> list[Verdict]:
+    """Some for each channel. `named` is the one rival, if that is a forecast and no baseline."""
+    if not rivals:
+        return []
+    leading, usual = leading_metric(scores), ranking_metrics(scores)
     # An ensemble's CRPS is its counterpart of the MAE already.
-    metrics = [leading, *(name for name in _FOR_RAIN if name in scores and leading == "rmse")]
-    views = {name: grid_view(scores, name) for name in metrics}
-    is_significant = {
-        name: significant(scores, name).sel(system=first, reference=rivals, region="all")
-        for name in metrics
-    }
+    for_rain = [name for name in _FOR_RAIN if name in scores and leading == "rmse"]
+    differences = {name: _differences(scores, name, rivals) for name in (*usual, *for_rain)}
     verdicts, unit = [], LeadUnit.of(scores)
-    for channel in views[leading].variables if rivals else ():
-        for name in metrics if variable_of(channel) in ("tp", "tprate") else [leading]:
-            if channel not in views[name].variables:
+    # At lead 0, a forecast only repeats its start.
+    counts = (scores.lead_hours.values > 0) | (not has_leads(scores))
+    for channel in grid_view(scores, leading).variables:
+        for name in differences if variable_of(channel) in ("tp", "tprate") else usual:
+            own = differences[name].sel(variable=channel)
+            scored = counts & np.isfinite(own.error.values) & np.isfinite(own.theirs.values).any(0)
+            if not scored.any():
                 continue
-            errors = views[name].whole.value.sel(variable=channel, system=[first, *rivals])
-            finite = np.isfinite(errors.values)
-            scored = (errors.lead_hours.values > 0) & finite[0] & finite[1:].any(0)
-            if scored.any():
-                differs = is_significant[name].sel(variable=channel).values
-                ranking = _Ranking(errors[:, scored], differs[:, scored], unit)
-                text = ranking.sentences(rivals[0] if named else "every baseline")
-                remarks = []
-                if name == leading:
-                    on = Remarks(scores, channel, scored)
-                    if named:
-                        remarks = on.against_forecast(rivals[0])
-                    else:
-                        remarks = on.against_baselines(ranking.wins, ranking.significant)
-                title, against = views[name].title, ranking.strongest()
-                verdicts.append(Verdict(channel, title, against, text, ranking.loses, remarks))
+            ranking, remarks = _Ranking(own.isel(lead_hours=scored), unit), []
+            if name == leading and named:
+                remarks = Remarks(scores, channel, scored).against_forecast(named)
+            elif name == leading:
+                on = Remarks(scores, channel, scored)
+                remarks = on.against_baselines(ranking.wins, ranking.significant)
+            summary = ranking.summary(named or "the best baseline", cases_word(scores))
+            findings = ranking.findings(named or "every baseline")
+            title, against = METRICS[name].title, ranking.strongest()
+            verdicts.append(
+                Verdict(channel, title, against, summary, findings, ranking.loses, remarks)
+            )
     return verdicts
 
 
+def _differences(scores: xr.Dataset, name: str, rivals: list[str]) -> xr.Dataset:
+    """The first system's `error`, `theirs`, and whether each pair is `tested` and `significant`."""
+    means = scores[f"{name}_mean"]
+    found = {
+        "error": means,
+        "theirs": means.rename(system="reference"),
+        "tested": scores[f"{name}_pair_low"].notnull() & scores.reliable_interval,
+        "significant": significant(scores, name),
+    }
+    return xr.Dataset(found).isel(system=0).sel(reference=rivals, region="all")
+
+
 class _Ranking:
-    """The first system's errors against those of its rivals, lead by lead. Less is better.
+    """One channel's `_differences`, put into words. Less is better."""
 
-    errors: (system, lead)
-    is_significant: (rival, lead): whether the difference is
-    """
-
-    def __init__(self, errors: xr.DataArray, is_significant: np.ndarray, unit: LeadUnit) -> None:
-        self._at = partial(unit.at, errors.lead_hours.values)
-        self._names: list[str] = errors.system.values[1:].tolist()
-        self._own, self._theirs = errors.values[0], errors.values[1:]
-        self.significant = (is_significant | np.isnan(self._theirs)).all(0)
+    def __init__(self, differences: xr.Dataset, unit: LeadUnit) -> None:
+        self._hours, self._unit = differences.lead_hours.values, unit
+        self._at = partial(unit.at, self._hours)
+        self._names: list[str] = differences.reference.values.tolist()
+        self._own, self._theirs = differences.error.values, differences.theirs.values
         self._best = np.nanmin(self._theirs, 0)
+        # These three are (rival, lead).
         self._losses = self._own > self._theirs * (1 + _TIE)
+        self._differs = differences.significant.values
+        self._by_chance = differences.tested.values & ~self._differs
         self.wins = self._own < self._best * (1 - _TIE)
-        self.loses = bool(self._losses.any())
+        self.significant = (self._differs | np.isnan(self._theirs)).all(0)
+        self.loses = bool((self._losses & ~self._by_chance).any())
 
     def strongest(self) -> str:
         """The rival with the least error; if that changes with the lead, each with its leads."""
@@ -101,37 +128,85 @@ class _Ranking:
         rivals = list(dict.fromkeys(best.tolist()))
         if len(rivals) == 1:
             return self._names[rivals[0]]
-        return "; ".join(f"{self._names[rival]} {self._at(best == rival)}" for rival in rivals)
+        return "; ".join(self._names[rival] + self._at(best == rival) for rival in rivals)
 
-    def sentences(self, all_rivals: str) -> str:
-        """The losses, then the wins, then the ties."""
+    def summary(self, rival: str, cases: str) -> str:
+        """Such as `Better than the best baseline up to 4 days; no better after that.`"""
+        outcomes = self._outcomes()
+        runs = [(outcome, len(list(leads))) for outcome, leads in groupby(outcomes)]
+        first, length = runs[0]
+        text = f"{first.capitalize()} than {rival}"
+        if len(runs) == 1:
+            everywhere = self._at(np.ones(length, bool))
+            text += everywhere.replace("every", "any") if first.startswith("no") else everywhere
+        elif len(runs) <= 3:
+            text += self._until(0, length)
+            text += "".join(f"; {each}{self._until(length, count)}" for each, count in runs[1:-1])
+            text += f"; {runs[-1][0]} after that"
+        else:
+            later = Counter(outcomes[length:])
+            text += f"{self._until(0, length)}; of the {later.total()} later leads, "
+            text += ", ".join(f"{outcome} at {count}" for outcome, count in later.items())
+        if any(outcome.startswith("seems") for outcome in outcomes):
+            text += f", but there are too few {cases} to be sure"
+        return f"{text}."
+
+    def _until(self, first: int, count: int) -> str:
+        """The end of a run of leads."""
+        hours = self._hours[first + count - 1]
+        in_days = self._unit.name == "h" and hours > 24 and hours % 24 == 0
+        unit = LeadUnit("days") if in_days else self._unit
+        return f" {'at' if count == 1 else 'up to'} {unit.text(hours)}"
+
+    def _outcomes(self) -> list[str]:
+        """A word for each lead. A difference that could not be tested only seems to be one."""
+        outcomes = {
+            "worse": (self._losses & self._differs).any(0),
+            "seems worse": (self._losses & ~self._by_chance).any(0),
+            "better": self.wins & self.significant,
+            "seems better": self.wins & ~self._by_chance.any(0),
+        }
+        found = np.select(list(outcomes.values()), list(outcomes), "")
+        level = "not clearly better" if self.wins[found == ""].all() else "no better"
+        return [outcome or level for outcome in found.tolist()]
+
+    def findings(self, all_rivals: str) -> list[str]:
+        """The losses, the wins and the ties. A loss that may be chance comes after the wins."""
+        clear, doubtful, wins, ties = [], [], [], []
         winners = np.flatnonzero(self._losses.any(1))
-        sentences = []
         for rival in sorted(winners, key=lambda rival: np.nanmean(self._theirs[rival])):
-            leads = self._losses[rival]
-            margin = self._margin(leads, self._theirs[rival])
-            sentences.append(f"Loses to {self._names[rival]} {self._at(leads)}{margin}.")
+            leads, by_chance = self._losses[rival], self._by_chance[rival]
+            how = self._extent(leads, self._theirs[rival], self._differs[rival], by_chance)
+            sentences = doubtful if by_chance[leads].all() else clear
+            sentences.append(f"Loses to {self._names[rival]}{how}.")
         if self.wins.any():
-            wins = self._at(self.wins) + self._margin(self.wins, self._best)
-            sentences.append(f"Beats {all_rivals} {wins} ({self._significance()}).")
-        ties = ~self.wins & ~self._losses.any(0)
-        if ties.any():
-            equal = dict.fromkeys(self._names[n] for n in np.nanargmin(self._theirs[:, ties], 0))
-            sentences.append(f"Equals {listing(equal)} {self._at(ties)}.")
-        return " ".join(sentences)
+            how = self._extent(self.wins, self._best, self.significant, self._by_chance.any(0))
+            wins = [f"Beats {all_rivals}{how}."]
+        if (tied := ~self.wins & ~self._losses.any(0)).any():
+            equal = dict.fromkeys(self._names[n] for n in np.nanargmin(self._theirs[:, tied], 0))
+            ties = [f"Equals {listing(equal)}{self._at(tied)}."]
+        return [*clear, *wins, *doubtful, *ties]
 
-    def _significance(self) -> str:
-        leads = self.wins & self.significant
-        if not leads.any():
-            return "not shown to be significant"
-        return "significant" if (leads == self.wins).all() else f"significant {self._at(leads)}"
-
-    def _margin(self, leads: np.ndarray, theirs: np.ndarray) -> str:
-        if not (theirs[leads] > 0).all():
-            return ""
-        changes = 100 * np.abs(self._own[leads] / theirs[leads] - 1)
-        ends = dict.fromkeys(_per_cent(change) for change in (changes.min(), changes.max()))
-        return f", by {' to '.join(ends)} %"
+    def _extent(
+        self, leads: np.ndarray, theirs: np.ndarray, differs: np.ndarray, by_chance: np.ndarray
+    ) -> str:
+        """Where, by how much and how surely: ` at 6-48 h, by 3 to 9 % (significant)`."""
+        margin = ""
+        if (theirs[leads] > 0).all():
+            changes = 100 * np.abs(self._own[leads] / theirs[leads] - 1)
+            ends = dict.fromkeys(_per_cent(change) for change in (changes.min(), changes.max()))
+            margin = f", by {' to '.join(ends)} %"
+        tests = {
+            "significant": leads & differs,
+            "not significant": leads & by_chance,
+            "significance unknown": leads & ~differs & ~by_chance,
+        }
+        said = [
+            word if (where == leads).all() else word + self._at(where)
+            for word, where in tests.items()
+            if where.any()
+        ]
+        return f"{self._at(leads)}{margin} ({'; '.join(said)})"
 
 
 def _per_cent(change: float) -> str:

@@ -1,6 +1,6 @@
 """Scores as readers see them: a group's seeds as their mean, in a forecaster's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
@@ -13,7 +13,8 @@ from climate_vit.verify.scoring_plan import GROUPINGS
 
 DIMS = ("system", "variable", "region", "lead_hours")
 _SMALLEST_PLAIN = 0.01  # smaller errors get a power of ten in their units
-_SKILLS = ("crps_skill", "rpss", "rpss", "ets", "csi", "fss")
+_OF_PROJECTIONS = ("nrmse_total", "mean_map_rmse", "global_mean_rmse")
+_SKILLS = ("crps_skill", "rpss", "ets", "csi", "fss")
 
 
 @dataclass(frozen=True)
@@ -23,20 +24,28 @@ class View:
     data: `value`, the seeds' `std`, and the interval's `low` and `high`, on `DIMS`. Its variables
         are channels or events, the usual ones first. Each has its shown `units`, and the `factor`
         from the file's units to those.
+    kind: what is scored: `grid`, `events` or `stations`
     """
 
     metric: Metric | type[Metric]
     title: str
     data: xr.Dataset
+    kind: str = "grid"
 
     @property
     def variables(self) -> list[str]:
-        return self.data["variable"].values.tolist()
+        return self.data.variables["variable"].values.tolist()
 
     @property
     def anchor(self) -> float:
         """The value at which a curve gets a reference line: the ideal or, for a skill, zero."""
         return 0.0 if self.metric.name in _SKILLS else self.metric.ideal
+
+    @property
+    def better(self) -> str:
+        """`lower` or `higher`; empty if the ideal lies between, as that of a bias does."""
+        least, greatest = self.metric.bounds
+        return {least: "lower", greatest: "higher"}.get(self.metric.ideal, "")
 
     @property
     def whole(self) -> xr.Dataset:
@@ -47,6 +56,11 @@ class View:
 def leading_metric(scores: xr.Dataset) -> str:
     """The metric of the verdict: CRPS if there is an ensemble, and otherwise RMSE."""
     return "crps" if "crps" in scores else "rmse"
+
+
+def ranking_metrics(scores: xr.Dataset) -> list[str]:
+    """The metrics that every channel gets a verdict on: a projection's, then the leading one."""
+    return [*(name for name in _OF_PROJECTIONS if name in scores), leading_metric(scores)]
 
 
 def given_systems(scores: xr.Dataset) -> list[str]:
@@ -67,7 +81,7 @@ def grid_views(scores: xr.Dataset) -> list[View]:
 def group_views(scores: xr.Dataset, by: str) -> list[View]:
     """A view of each metric whose regions are groups of starts, such as seasons."""
     views = []
-    for name in _metric_names(scores):
+    for name in _metric_names(scores, f"{{}}_by_{by}"):
         values = scores[f"{name}_by_{by}"].sel(region="all", drop=True).rename({by: "region"})
         data = _over_seeds(scores, xr.Dataset({"value": values}))
         views.append(_channel_view(scores, METRICS[name], data, scores.variable_units))
@@ -80,11 +94,12 @@ def groupings(scores: xr.Dataset) -> list[str]:
 
 def station_views(scores: xr.Dataset) -> list[View]:
     views = []
-    for name in _metric_names(scores, "station_"):
+    for name in _metric_names(scores, "station_{}"):
         data = _with_interval(scores, f"station_{name}")
         data = data.rename({f"station_{dim}": dim for dim in ("model", "variable", "region")})
         units = data.station_variable_units
-        views.append(_channel_view(scores, METRICS[name], _over_seeds(scores, data), units))
+        view = _channel_view(scores, METRICS[name], _over_seeds(scores, data), units)
+        views.append(replace(view, kind="stations"))
     return views
 
 
@@ -96,11 +111,12 @@ def event_views(scores: xr.Dataset) -> list[View]:
         data = _over_seeds(scores, _with_interval(scores, name).rename(event="variable"))
         data = data.assign_coords(units=("variable", [""] * data.sizes["variable"]), factor=1)
         if "scale" not in data.dims:
-            views.append(View(metric, metric.title, data.transpose(*DIMS)))
+            views.append(View(metric, metric.title, data.transpose(*DIMS), "events"))
             continue
         for scale in data.scale.values:
             title = f"{metric.title}, {scale}\u00d7{scale} cells"
-            views.append(View(metric, title, data.sel(scale=scale, drop=True).transpose(*DIMS)))
+            own = data.sel(scale=scale, drop=True).transpose(*DIMS)
+            views.append(View(metric, title, own, "events"))
     return views
 
 
@@ -126,9 +142,10 @@ def shown_units(scores: xr.Dataset, name: str, units: str) -> tuple[float, str]:
     return factor / 10.0**power, f"10**{power} {shown}".removesuffix(" 1").strip()
 
 
-def _metric_names(scores: xr.Dataset, prefix: str = "") -> list[str]:
-    names = [name for name in METRICS if prefix + name in scores]
-    return sorted(names, key=lambda name: name != leading_metric(scores))
+def _metric_names(scores: xr.Dataset, spelling: str = "{}") -> list[str]:
+    """The metrics that the scores hold in this spelling, those of the verdict first."""
+    names = dict.fromkeys([*ranking_metrics(scores), *METRICS])
+    return [name for name in names if spelling.format(name) in scores]
 
 
 def _with_interval(scores: xr.Dataset, name: str) -> xr.Dataset:
@@ -140,18 +157,21 @@ def _over_seeds(scores: xr.Dataset, data: xr.Dataset) -> xr.Dataset:
     """Average each system's seeds. A group gets no interval: one over starts ignores seeds."""
     system_of = dict(zip(scores.model.values, scores.model_system.values, strict=True))
     systems = np.array([system_of.get(model, model) for model in data.model.values])
-    each = []
-    for system in dict.fromkeys(systems.tolist()):
-        seeds = data.isel(model=systems == system)
-        undefined = xr.full_like(seeds.value.isel(model=0, drop=True), np.nan)
-        parts = dict.fromkeys(("std", "low", "high"), undefined)
-        if seeds.sizes["model"] == 1:
-            parts |= {str(name): part for name, part in seeds.isel(model=0, drop=True).items()}
-        else:
-            parts["value"] = seeds.value.mean("model", skipna=False)
-            parts["std"] = seeds.value.std("model", skipna=False, ddof=1)
-        each.append(xr.Dataset(parts).expand_dims(system=[system]))
-    return xr.concat(each, "system")
+    data = data.transpose("model", ...)
+    names = list(dict.fromkeys(systems.tolist()))
+    shape = (len(names), *data.value.shape[1:])
+    parts = {name: np.full(shape, np.nan) for name in ("value", "std", "low", "high")}
+    for place, system in enumerate(names):
+        seeds = data.value.values[systems == system]
+        parts["value"][place] = seeds.mean(0)
+        if len(seeds) > 1:
+            parts["std"][place] = seeds.std(0, ddof=1)
+        elif "low" in data:
+            for end in ("low", "high"):
+                parts[end][place] = data[end].values[systems == system][0]
+    dims = ("system", *data.value.dims[1:])
+    coordinates = {**data.drop_dims("model").coords, "system": names}
+    return xr.Dataset({name: (dims, part) for name, part in parts.items()}, coordinates)
 
 
 def _channel_view(

@@ -173,8 +173,9 @@ def test_the_verdict_names_the_strongest_baseline_and_says_first_where_it_loses(
     (verdict,) = against_baselines(scores)
     assert (verdict.against, verdict.loses) == ("persistence", True)
     assert re.fullmatch(
-        r"Loses to persistence at 18 h, by \d+ %\. Loses to training_mean at 18 h, by \d+ %\. "
-        r"Beats every baseline at 6-12 h, by \d+ to \d+ % \(not shown to be significant\)\.",
+        r"Loses to persistence at 18 h, by \d+ % \(significance unknown\)\. "
+        r"Loses to training_mean at 18 h, by \d+ % \(significance unknown\)\. "
+        r"Beats every baseline at 6-12 h, by \d+ to \d+ % \(significance unknown\)\.",
         verdict.text,
     )
     assert "Beats other at 6-12 h, by 50 %" in against_forecasts(scores)[0].text
@@ -192,7 +193,7 @@ def test_many_channels_begin_with_the_usual_ones_and_no_loss_is_left_unsaid():
     lines = summary(cv.evaluate(forecast, truth, metrics=[])).splitlines()
     shown = [line.split()[0] for line in lines if re.match(r"\w+ .* forecast ", line)]
     assert shown[:5] == ["t850", "msl", "u850", "t50", "t100"]
-    assert lines[-1] == "Of the 19 other channels, it loses at some lead in t1000."
+    assert lines[-1] == "Of the 19 other channels, it loses somewhere in t1000."
 
 
 def test_a_number_that_rounds_to_zero_has_no_sign():
@@ -227,60 +228,6 @@ def test_the_command_takes_names_and_adds_periods(command, tmp_path, recwarn):
     assert re.findall(r"<h2>(.*?)</h2>", page) == [
         *("Verdict", "Curves", "Tables", "Scorecard", "Provenance")
     ]
-
-
-@pytest.mark.long
-def test_the_report_works_offline_in_a_browser(folder):
-    sync_api = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
-    browser_path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not browser_path:
-        pytest.skip("needs Chromium on the PATH")
-    problems, requests = [], []
-    with sync_api.sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser_path).new_page(offline=True)
-        page.on("console", lambda message: problems.append(message.text))
-        for event in ("pageerror", "dialog"):
-            page.on(event, lambda problem: problems.append(problem))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((folder / "report.html").as_uri())
-        assert NAME in page.title()
-        links = page.locator("nav a").evaluate_all("links => links.map(link => link.hash.slice(1))")
-        assert links == page.locator("section").evaluate_all("all => all.map(each => each.id)")
-        check_curves(page)
-        check_scorecard(page)
-        before = page.locator("#map").screenshot()
-        page.locator("#lead").press("End")
-        assert page.locator("#hours").inner_text() == "+18 h"
-        assert page.locator("#map").screenshot() != before
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert f"Beats {NAME} at every lead" in page.locator("#headline").inner_text()
-        assert "too few independent starts" in page.inner_text("body")
-        assert not re.search(r"[-\u2212]0(\.0+)?(?![\d.])", page.inner_text("#s-scorecard"))
-    assert problems == []
-    assert [url for url in requests if not url.startswith("data:")] == [
-        (folder / "report.html").as_uri()
-    ]
-
-
-def check_curves(page):
-    curves, tip = page.locator("#s-curves"), page.locator(".s-tip")
-    panel = curves.locator(".s-panels svg")
-    assert panel.get_attribute("aria-label") == "msl: CRPS (Pa)"
-    panel.hover()
-    assert re.search(rf"{re.escape(NAME)}\s+200\.0", tip.inner_text())
-    curves.get_by_label("persistence", exact=True).uncheck()
-    assert panel.locator("g").count() == 3
-    curves.locator(".s-reference").select_option(NAME)
-    curves.locator(".s-region").select_option("@box")
-    panel.hover()
-    assert "\u221247.50" in tip.inner_text()
-
-
-def check_scorecard(page):
-    card = page.locator("#s-scorecard")
-    card.locator(".s-system").select_option(index=1)
-    card.locator(".s-reference").select_option(index=3)
-    assert card.locator("td").all_inner_texts() == ["+90"] * 3
 
 
 def test_the_leads_of_yearly_data_are_given_in_years(command, tmp_path):

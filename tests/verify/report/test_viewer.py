@@ -30,4 +30,4 @@ def test_the_viewer_has_a_frame_for_each_start_and_shows_wind_as_one_chart():
         "Best for u850: 2020-01-01T06",
         "Worst for u850: 2020-01-01T12",
     ]
-    assert len({frame for frames in viewer["frames"][0] for frame in frames}) == 3
+    assert len({frame["src"] for frames in viewer["frames"][0] for frame in frames}) == 3

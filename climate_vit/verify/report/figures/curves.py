@@ -11,8 +11,8 @@ from matplotlib.ticker import LogLocator
 from climate_vit.charts.figures import legend, line_style, panels, pretty_units
 from climate_vit.charts.selection import shown_channels
 from climate_vit.origin import Origin
-from climate_vit.verify.report.leads import LeadUnit, lead_axis
-from climate_vit.verify.report.views import View
+from climate_vit.verify.report.leads import LeadUnit, has_leads, lead_axis
+from climate_vit.verify.report.views import DIMS, View
 
 _MOST_PANELS = 12
 
@@ -22,8 +22,8 @@ def _shown(values: xr.DataArray, most: int) -> list[str]:
     return shown_channels(values["variable"].values[has_values.values].tolist(), most)
 
 
-def _last_lead(scores: xr.Dataset) -> str:
-    return LeadUnit.of(scores).text(scores.lead_hours.values[-1])
+def _at_last_lead(scores: xr.Dataset) -> str:
+    return LeadUnit.of(scores).after(scores.lead_hours.values[-1])
 
 
 def titled(figure: Figure, text: str, scores: xr.Dataset) -> Figure:
@@ -45,24 +45,32 @@ def style_of(scores: xr.Dataset, system: str) -> dict[str, Any]:
 
 
 def draw_by_lead(axes: Axes, scores: xr.Dataset, view: View, variable: str) -> None:
+    """A curve for each system, with its interval. A single lead gets bars."""
     own, hours = view.whole.sel(variable=variable), view.data.lead_hours.values
     rows = zip(own.system.values, own.value.values, own.low.values, own.high.values, strict=True)
-    for system, values, low, high in rows:
-        if np.isfinite(values).any():
-            style, marker = style_of(scores, system), "o" if np.isfinite(values).sum() < 6 else ""
+    for place, (system, values, low, high) in enumerate(r for r in rows if np.isfinite(r[1]).any()):
+        style, marker = style_of(scores, system), "o" if np.isfinite(values).sum() < 6 else ""
+        if len(hours) > 1:
             axes.plot(hours, values, gid=system, marker=marker, markersize=3, **style)
             axes.fill_between(hours, low, high, color=style["color"], alpha=0.15, linewidth=0)
+        else:
+            axes.bar(place, values, color=style["color"], alpha=0.25)
+            axes.plot([place], values, "o", gid=system, color=style["color"])
+            axes.vlines(place, low, high, color=style["color"])
     axes.axhline(view.anchor, color="0.3", linewidth=0.6)
     units = f" ({pretty_units(own.units.item())})" if own.units.item() else ""
     axes.set(title=variable, ylabel=view.title + units)
-    lead_axis(axes, hours, LeadUnit.of(scores))
+    if len(hours) > 1:
+        lead_axis(axes, hours, LeadUnit.of(scores))
+    else:
+        axes.set(title=variable + _at_last_lead(scores), xticks=[])
 
 
 def _lead_panels(count: int) -> tuple[Figure, list[Axes]]:
     return panels(count, width=4.4 if count < 3 else 3.7)
 
 
-def error_curves(scores: xr.Dataset, view: View) -> Figure | None:
+def error_curves(scores: xr.Dataset, view: View, title: str = "") -> Figure | None:
     channels = view.variables[:_MOST_PANELS]
     if not channels:
         return None
@@ -70,35 +78,28 @@ def error_curves(scores: xr.Dataset, view: View) -> Figure | None:
     for axes, channel in zip(all_axes, channels, strict=True):
         draw_by_lead(axes, scores, view, channel)
     legend(figure, *all_axes)
-    return titled(figure, f"{view.title}, with 95 % intervals", scores)
+    return titled(figure, title or f"{view.title}, with 95 % intervals", scores)
 
 
 def differences(scores: xr.Dataset, view: View) -> Figure | None:
-    """The other forecasts against the first, in per cent, since their curves often overlap."""
-    first, *others = scores.system.values[~scores.is_baseline.values].tolist()
-    channels = view.variables[:_MOST_PANELS]
-    if not (others and channels):
+    """The forecasts against the second, in per cent, since their curves often overlap.
+
+    The first one's curve is then its row of the scorecard, with the same sign.
+    """
+    forecasts = scores.system.values[~scores.is_baseline.values].tolist()
+    if len(forecasts) < 2:
         return None
-    figure, all_axes = _lead_panels(len(channels))
-    name, hours = view.metric.name, scores.lead_hours.values
-    whole = scores[[f"{name}_mean", f"{name}_pair_low", f"{name}_pair_high", "reliable_interval"]]
-    for axes, channel in zip(all_axes, channels, strict=True):
-        own = whole.sel(variable=channel, region="all", reference=first)
-        means, base = own[f"{name}_mean"], own[f"{name}_mean"].sel(system=first, drop=True)
-        per_cent = 100 / base.where(base > 0)
-        for system in others:
-            style = style_of(scores, system)
-            axes.plot(hours, (means.sel(system=system) - base) * per_cent, gid=system, **style)
-            low, high = (
-                own[f"{name}_pair_{end}"].sel(system=system).where(own.reliable_interval) * per_cent
-                for end in ("low", "high")
-            )
-            axes.fill_between(hours, low, high, color=style["color"], alpha=0.15, linewidth=0)
-        axes.axhline(0, color="0.3", linewidth=0.6)
-        axes.set(title=channel, ylabel=f"Change in {view.title} (%)")
-        lead_axis(axes, hours, LeadUnit.of(scores))
-    legend(figure, *all_axes)
-    return titled(figure, f"{view.title} against {first}, with 95 % intervals", scores)
+    reference, name = forecasts.pop(1), view.metric.name
+    means, parts = scores[f"{name}_mean"], {}
+    base = means.sel(system=reference, drop=True)
+    for end in ("low", "high"):
+        ends = scores[f"{name}_pair_{end}"].sel(reference=reference, drop=True)
+        parts[end] = ends.where(scores.reliable_interval)
+    data = 100 * xr.Dataset({"value": means - base, **parts}) / base.where(base > 0)
+    data = data.sel(system=forecasts, variable=view.variables).assign_coords(units="%")
+    change = View(view.metric, f"Change in {view.title}", data.transpose(*DIMS))
+    title = f"Against {reference}: below zero is better. With 95 % intervals, where reliable"
+    return error_curves(scores, change, title)
 
 
 def spectra(scores: xr.Dataset) -> Figure | None:
@@ -110,7 +111,8 @@ def spectra(scores: xr.Dataset) -> Figure | None:
         kind, waves, label = "zonal", last.wavenumber, "Zonal wavenumber (waves per circle)"
     else:
         kind, waves, label = "meridional", last.wavelength, "Wavelength (km)"
-    judged = scores.system.values[~scores.is_baseline.values]
+    # A forecast's baselines say nothing here, but the variance that interpolation lacks does.
+    judged = scores.system.values[~(scores.is_baseline.values & has_leads(scores))]
     models = {system: model for system, model in first_seeds(scores).items() if system in judged}
     figure, all_axes = panels(len(channels))
     for axes, channel in zip(all_axes, channels, strict=True):
@@ -135,7 +137,7 @@ def spectra(scores: xr.Dataset) -> Figure | None:
             axes.invert_xaxis()
         axes.grid(alpha=0.25)
     legend(figure, *all_axes)
-    return titled(figure, f"{kind.capitalize()} spectra at +{_last_lead(scores)}", scores)
+    return titled(figure, f"{kind.capitalize()} spectra{_at_last_lead(scores)}", scores)
 
 
 def rank_histograms(scores: xr.Dataset) -> Figure | None:
@@ -158,4 +160,4 @@ def rank_histograms(scores: xr.Dataset) -> Figure | None:
             ylabel="Frequency / that of a flat histogram", ylim=(0, max(2, axes.get_ylim()[1]))
         )
     legend(figure, *all_axes)
-    return titled(figure, f"Rank histograms at +{_last_lead(scores)}", scores)
+    return titled(figure, f"Rank histograms{_at_last_lead(scores)}", scores)

@@ -48,7 +48,7 @@ def _draw_by_scale(axes: Axes, scores: xr.Dataset, views: list[View], event: str
         if np.isfinite(line).any():
             axes.plot(scales, line, "o", markersize=3, gid=system, **style_of(scores, system))
     axes.set(
-        title=f"{event}, +{LeadUnit.of(scores).text(hour)}",
+        title=event + LeadUnit.of(scores).after(hour),
         xlabel="Scale (cells)",
         ylabel="FSS",
         ylim=(-0.03, 1.03),
@@ -63,7 +63,7 @@ def reliability_diagrams(scores: xr.Dataset) -> Figure | None:
     if "reliability_area" not in scores:
         return None
     events = scores.event.values[:_MOST_EVENTS]
-    figure, all_axes = panels(len(events), height=3.4)
+    figure, all_axes = panels(len(events), height=3.2)
     for axes, event in zip(all_axes, events, strict=True):
         hour = _day_ahead(scores.reliability_area.sel(event=event))
         for system, model in first_seeds(scores).items():
@@ -79,8 +79,7 @@ def reliability_diagrams(scores: xr.Dataset) -> Figure | None:
                 )
         axes.plot([0, 1], [0, 1], color="0.3", linewidth=0.6)
         axes.set(
-            title=f"{event}, +{LeadUnit.of(scores).text(hour)}",
-            aspect=1,
+            title=event + LeadUnit.of(scores).after(hour),
             xlim=(-0.05, 1.05),
             ylim=(-0.05, 1.05),
         )

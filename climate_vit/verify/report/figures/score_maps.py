@@ -22,6 +22,9 @@ from climate_vit.origin import Origin
 from climate_vit.synoptic.thresholds import Threshold
 from climate_vit.synoptic.winds import winds_of
 from climate_vit.times import HOUR, Calendar, parse_duration
+from climate_vit.verify.report.leads import cases_word, has_leads
+
+_LONGEST_NAME = 20  # that fits into a panel's title
 
 
 class Example(NamedTuple):
@@ -58,7 +61,12 @@ class ScoreMaps:
         self.winds = winds_of(self.channels)
         self.hours = scores.map_lead_hours.values
         window = parse_duration(self.origin.mean, "The scores' window") if self.origin.mean else 0
-        self.titles = Titles(self.calendar, np.round(self.hours * HOUR).astype(int), window)
+        leads = np.round(self.hours * HOUR).astype(int)
+        self.titles = Titles(
+            self.calendar, leads, window, self.calendar.seconds(scores.start.values)
+        )
+        # The maps are of the first forecast; of a group, its first seed.
+        self.name = str(scores.model.values[0])
         maps = scores.example_forecast.values, scores.example_truth.values
         self.example = Example("First", scores.attrs["example_start"], self.hours, *maps)
 
@@ -96,7 +104,16 @@ class ScoreMaps:
 
     def heading(self, chart: Chart) -> str:
         mean = ", ensemble mean" if "example_spread" in self._scores else ""
-        return self.origin.titled(chart.title + mean)
+        return self.origin.titled(f"{self.name}: {chart.title}{mean}")
+
+    def date(self, example: Example) -> str:
+        return self.titles.date(self._seconds(example.start))
+
+    def _title(self, start: int, lead: int) -> str:
+        name = self.name if len(self.name) <= _LONGEST_NAME else self.name[:_LONGEST_NAME] + "…"
+        if has_leads(self._scores):
+            return self.titles.forecast(start, lead, name)
+        return self.titles.truth(start, name)
 
     def _seconds(self, start: str) -> int:
         return self.calendar.period(start, "start").first
@@ -104,7 +121,7 @@ class ScoreMaps:
     def comparison(self, chart: Chart, example: Example, lead: int) -> Comparison:
         start, seconds = self._seconds(example.start), round(example.hours[lead] * HOUR)
         titled = {
-            self.titles.forecast(start, seconds, "Forecast"): example.forecast[lead],
+            self._title(start, seconds): example.forecast[lead],
             self.titles.truth(start + seconds): example.truth[lead],
         }
         scenes = []
@@ -127,22 +144,30 @@ class ScoreMaps:
         own = self._scores.sel(map_variable=channel.name).isel(map_lead_hours=self._few_leads)
         threshold = Threshold(channel, float(own.threshold), own.threshold_side.item() == ">", "")
         start = self._seconds(self.example.start)
-        titles = [self.titles.forecast(start, round(h * HOUR)) for h in own.map_lead_hours.values]
+        titles = [self._title(start, round(h * HOUR)) for h in own.map_lead_hours.values]
         spread, odds = own.example_spread.values, [(threshold, own.example_probability.values)]
-        heading = self.origin.titled(title_of(channel))
+        heading = self.origin.titled(f"{self.name}: {title_of(channel)}")
         return exceedance_sheet(self.domain, self.grid, channel, titles, spread, odds, heading)
 
     def averages(self, channel: Channel) -> Figure:
+        """RMSE above bias. On a shared scale, a drift would leave the first bias blank."""
         own = self._scores.sel(map_variable=channel.name).isel(map_lead_hours=self._few_leads)
-        leads = [self.titles.reach(round(hours * HOUR)) for hours in own.map_lead_hours.values]
-        style, domain = style_of(channel), self.domain
-        heading = self.origin.titled(f"{title_of(channel)}: errors over all starts")
-        maps = MapFigure(domain, 2 * len(leads), len(leads), heading, 3.4, "beside")
-        kinds = ("Bias", own.bias_map, Scale.centred), ("RMSE", own.rmse_map, Scale.from_zero)
-        for row, (name, errors, scale_of) in enumerate(kinds):
-            meshes = [style.factor * domain.resampled(self.grid, each) for each in errors.values]
-            scale = scale_of([mesh[domain.inside] for mesh in meshes])
-            for panel, mesh, lead in zip(maps.row(row), meshes, leads, strict=True):
-                panel.shade(mesh, scale, f"{name}, {lead}")
-            maps.bar_beside(scale, f"{name} ({style.units})", row)
+        leads = [
+            f", {self.titles.reach(round(hours * HOUR))}" if has_leads(self._scores) else ""
+            for hours in own.map_lead_hours.values
+        ]
+        style, domain, cases = style_of(channel), self.domain, cases_word(self._scores)
+        heading = self.origin.titled(f"{self.name}: {title_of(channel)}, errors over all {cases}")
+        maps = MapFigure(domain, 2 * len(leads), len(leads), heading, 3.4, "both")
+        rmses, biases = (
+            [style.factor * domain.resampled(self.grid, each) for each in errors.values]
+            for errors in (own.rmse_map, own.bias_map)
+        )
+        shared = Scale.from_zero([mesh[domain.inside] for mesh in rmses])
+        maps.bar_beside(shared, f"RMSE ({style.units})", 0)
+        for column, (lead, rmse, bias) in enumerate(zip(leads, rmses, biases, strict=True)):
+            scale = Scale.centred([bias[domain.inside]])
+            maps.row(0)[column].shade(rmse, shared, f"RMSE{lead}")
+            maps.row(1)[column].shade(bias, scale, f"Bias{lead}")
+            maps.bar_below(scale, f"Bias ({style.units})", slice(column, column + 1))
         return maps.figure

@@ -26,7 +26,7 @@ def scorecard(scores: xr.Dataset) -> Figure | None:
         system=first, region="all", variable=channels, lead_hours=hours
     )
     size = (max(0.4 * len(hours) + 2.4, 7), (0.27 * len(channels) + 0.8) * len(others) + 1.0)
-    figure = Figure(figsize=size, layout="constrained")
+    figure, unit = Figure(figsize=size, layout="constrained"), LeadUnit.of(scores)
     all_axes = figure.subplots(len(others), 1, squeeze=False)[:, 0]
     for axes, other in zip(all_axes, others, strict=True):
         own, theirs = whole.sel(system=[first, other]).values
@@ -42,14 +42,17 @@ def scorecard(scores: xr.Dataset) -> Figure | None:
                     ha="center",
                     va="center",
                     fontsize=7,
-                    fontweight="bold" if marks[row, column] else "normal",
                     color="white" if abs(value) > 0.6 * _FULL_COLOUR else "black",
                     in_layout=False,
                 )
-        axes.set_xticks(range(len(hours)), list(map(LeadUnit.of(scores).number, hours)))
+        axes.set_xticks(
+            range(len(hours)), [unit.number(hour) if unit.name else "" for hour in hours]
+        )
         axes.set_yticks(range(len(channels)), channels)
-        axes.set_title(f"{first} against {other}", loc="left")
-    all_axes[-1].set_xlabel(f"Lead ({LeadUnit.of(scores).name})")
+        axes.set_title(f"{first} against {other}")
+    all_axes[-1].set_xlabel(f"Lead ({unit.name})" if unit.name else "")
     label, shrink = f"Change in {view.title} (%)", min(6 / size[1], 1)
     figure.colorbar(image, ax=list(all_axes), label=label, extend="both", pad=0.015, shrink=shrink)
-    return titled(figure, "Scorecard: blue is better, * is significant at 95 %", scores)
+    return titled(
+        figure, f"Below zero and blue, {first} is better; * is significant at 95 %", scores
+    )

@@ -12,7 +12,7 @@ from climate_vit.charts.map_figure import MapFigure
 from climate_vit.charts.scales import Scale
 from climate_vit.charts.selection import shown_channels
 from climate_vit.origin import Origin
-from climate_vit.verify.report.leads import LeadUnit
+from climate_vit.verify.report.leads import LeadUnit, cases_word
 from climate_vit.verify.report.views import shown_units
 
 _MOST_CHANNELS = 4
@@ -38,7 +38,7 @@ def _figure(scores: xr.Dataset, channel: str) -> Figure:
     places = np.column_stack([own.station_latitude, own.station_longitude])
     domain = Domain.around(places, _MARGIN, coasts=not origin.simulated)
     points = domain.project(places)
-    heading = origin.titled(f"{channel} at stations, over all starts")
+    heading = origin.titled(f"{channel} at stations, over all {cases_word(scores)}")
     maps = MapFigure(domain, 2 * len(shown), len(shown), heading, 3.4, "beside")
     size = np.clip(4000 / len(points), 3, 40)
     kinds = (
@@ -49,7 +49,7 @@ def _figure(scores: xr.Dataset, channel: str) -> Figure:
         each = [factor * errors.sel(station_model=m, lead_hours=h).values for m, h in shown]
         scale = scale_of(each)
         for panel, (model, hour), values in zip(maps.row(row), shown, each, strict=True):
-            lead = "" if model == analysis else f", +{LeadUnit.of(scores).text(hour)}"
+            lead = "" if model == analysis else LeadUnit.of(scores).after(hour)
             panel.set_title(f"{name} of {model}{lead}")
             colours = {"c": values, "cmap": scale.colour_map, "norm": scale.norm}
             panel.axes.scatter(

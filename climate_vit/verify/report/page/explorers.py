@@ -1,115 +1,126 @@
-"""The numbers behind the report's curves and scorecard, as `report.js` reads them."""
+"""The numbers behind the report's charts and scorecard, as `report.js` reads them."""
 
 import base64
-from typing import Any
+from collections.abc import Iterator
+from itertools import combinations, product
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from climate_vit.charts.figures import line_style, pretty_units
-from climate_vit.console import log
-from climate_vit.verify.report import views
+from climate_vit.charts.figures import pretty_units
+from climate_vit.grid import NAMED
+from climate_vit.verify.report.figures.curves import style_of
 from climate_vit.verify.report.leads import LeadUnit
 from climate_vit.verify.report.views import View
 
 # In float32 and base64, 4 MB of the file.
 _MOST_VALUES = 750_000
+_USUAL_PANELS = 8
 _DASHES = {"-": "", "--": "6 4", ":": "2 3", "-.": "7 3 2 3"}
 
 
-def explorers_of(scores: xr.Dataset) -> dict[str, dict[str, Any]]:
-    """The data of each interactive section. Intervals and regions are added while they fit."""
-    sections = _views_by_section(scores)
-    if (every := -(-_size(sections) // _MOST_VALUES)) > 1:
-        log.info(f"The report's curves show one lead in {every}; the files have all.")
-        scores = scores.isel(lead_hours=slice(None, None, every))
-        sections = _views_by_section(scores)
-    explorers, extras = {}, []
-    for section, found in sections.items():
-        found = [view for view in found if view.variables]
-        if not found:
-            continue
-        grouped = section in views.groupings(scores)
-        explorers[section] = _explorer(scores, found, section.capitalize() if grouped else "Region")
-        for place, view in enumerate(found):
-            metric = explorers[section]["metrics"][place]
-            parts = _extras(scores, view, section == "grid", grouped)
-            extras += [
-                ((not grouped, place, n), metric, *part) for n, part in enumerate(parts.items())
-            ]
-    room = _MOST_VALUES - _size(sections)
-    for _, metric, part, values in sorted(extras, key=lambda extra: extra[0]):
-        if values.size <= room:
-            metric[part], room = _packed(values), room - values.size
+class _Piece(NamedTuple):
+    """One region of one panel, and the place in the page's data that it gets if there is room.
+
+    rank: pieces with the lowest get room first
+    """
+
+    rank: tuple[int, ...]
+    by_region: dict[str, str]
+    region: str
+    numbers: np.ndarray
+
+
+def explorers_of(scores: xr.Dataset, sections: dict[str, list[View]]) -> dict[str, dict[str, Any]]:
+    """The data of each interactive section. The page says so where a piece had no room."""
+    explorers, pieces = {}, []
+    for section, views in sections.items():
+        pairs = _pairs(scores) if section == "grid" else []
+        metrics = [_metric(scores, view) for view in views]
+        for place, (view, metric) in enumerate(zip(views, metrics, strict=True)):
+            pieces += _pieces(scores, view, pairs, metric["panels"], place)
+        explorers[section] = {
+            "systems": [look_of(scores, name) for name in views[0].data.system.values.tolist()],
+            "regions": [str(name) for name in views[0].data.region.values],
+            "pairs": pairs,
+            "metrics": metrics,
+        }
+    room = _MOST_VALUES
+    for _, by_region, region, numbers in sorted(pieces, key=lambda piece: piece.rank):
+        if numbers.size <= room:
+            by_region[region] = base64.b64encode(numbers.astype("<f4").tobytes()).decode()
+            room -= numbers.size
     return explorers
 
 
-def _views_by_section(scores: xr.Dataset) -> dict[str, list[View]]:
+def leads_of(scores: xr.Dataset) -> dict[str, Any]:
+    unit, hours = LeadUnit.of(scores), scores.lead_hours.values
     return {
-        "grid": views.grid_views(scores),
-        "events": views.event_views(scores),
-        "stations": views.station_views(scores),
-        **{by: views.group_views(scores, by) for by in views.groupings(scores)},
+        "unit": unit.name,
+        "numbers": (hours / unit.hours).round(4).tolist(),
+        "texts": [unit.text(each) for each in hours],
     }
 
 
-def _size(sections: dict[str, list[View]]) -> int:
-    """The number of values over the whole grid."""
-    return sum(view.whole.value.size for found in sections.values() for view in found)
-
-
-def _explorer(scores: xr.Dataset, found: list[View], regions: str) -> dict[str, Any]:
-    data, systems = found[0].data, []
-    baselines = scores.system.values[scores.is_baseline.values]
-    for system in data.system.values.tolist():
-        style = line_style(system, scores.system.values.tolist())
-        look = {"colour": style["color"], "dash": _DASHES[style["linestyle"]]}
-        systems.append({"name": system, "baseline": system in baselines, **look})
+def look_of(scores: xr.Dataset, system: str) -> dict[str, Any]:
+    style = style_of(scores, system)
     return {
-        "hours": (data.lead_hours.values / LeadUnit.of(scores).hours).tolist(),
-        "leadUnit": LeadUnit.of(scores).name,
-        "systems": systems,
-        "regions": [str(name) for name in data.region.values],
-        "regionsLabel": regions,
-        "metrics": [
-            {
-                "name": view.metric.name,
-                "title": view.title,
-                "ideal": view.metric.ideal,
-                "anchor": view.anchor,
-                "panels": view.variables,
-                "units": [pretty_units(each) if each else "" for each in view.data.units.values],
-                "values": _packed(view.whole.value.values),
-            }
-            for view in found
+        "name": system,
+        "baseline": system in scores.system.values[scores.is_baseline.values],
+        "colour": style["color"],
+        "dash": _DASHES[style["linestyle"]],
+    }
+
+
+def _pairs(scores: xr.Dataset) -> list[tuple[int, int]]:
+    """The systems whose difference has an interval: all but two baselines."""
+    is_baseline = scores.is_baseline.values
+    every = combinations(range(len(is_baseline)), 2)
+    return [pair for pair in every if not is_baseline[list(pair)].all()]
+
+
+def _metric(scores: xr.Dataset, view: View) -> dict[str, Any]:
+    channels = view.data.event_variable.values if view.kind == "events" else view.variables
+    reliable = scores.reliable_interval.sel(variable=channels).values.astype(int).tolist()
+    units = [pretty_units(each) if each else "" for each in view.data.units.values]
+    return {
+        "name": view.metric.name,
+        "title": view.title,
+        "ideal": view.metric.ideal,
+        "better": view.better,
+        "anchor": view.anchor,
+        "panels": [
+            {"name": name, "units": unit, "reliable": leads, "values": {}, "intervals": {}}
+            for name, unit, leads in zip(view.variables, units, reliable, strict=True)
         ],
     }
 
 
-def _extras(scores: xr.Dataset, view: View, paired: bool, grouped: bool) -> dict[str, np.ndarray]:
-    """Each ends in the axes (panel, lead).
+def _pieces(
+    scores: xr.Dataset,
+    view: View,
+    pairs: list[tuple[int, int]],
+    panels: list[dict[str, Any]],
+    place: int,
+) -> Iterator[_Piece]:
+    """The whole grid's values get room first, then what is fewest choices from the opening view.
 
-    pairs: (low or high, system, reference, ...), NaN where the interval is not reliable
-    bands: (low or high, system, ...)
-    regional: (region, system, ...)
+    A panel's `values` are (system, lead); its `intervals` are (system then pair, end, lead).
     """
-    extras = {}
-    if paired:
-        ends = [
-            scores[f"{view.metric.name}_pair_{end}"].sel(region="all") for end in ("low", "high")
-        ]
-        extras["pairs"] = (
-            np.stack(
-                [end.where(scores.reliable_interval).sel(variable=view.variables) for end in ends]
-            )
-            * view.data.factor.values[:, None]
-        )
-    if not grouped:
-        extras["bands"] = np.stack([view.whole.low, view.whole.high])
-    if view.data.sizes["region"] > 1:
-        extras["regional"] = view.data.value.transpose("region", ...).values
-    return extras
-
-
-def _packed(values: np.ndarray) -> str:
-    return base64.b64encode(values.astype("<f4").tobytes()).decode()
+    values, ends = view.data.value.values, np.stack([view.data.low, view.data.high], -2)
+    if pairs:
+        both = [scores[f"{view.metric.name}_pair_{end}"] for end in ("low", "high")]
+        paired = np.stack([end.sel(variable=view.variables) for end in both], -2)
+        factors = view.data.factor.values[:, None, None, None]
+        ends = np.concatenate([ends, paired[tuple(np.transpose(pairs))] * factors])
+    regions = [str(name) for name in view.data.region.values]
+    for (row, panel), (column, region) in product(enumerate(panels), enumerate(regions)):
+        # A region that the user asked for counts as no choice.
+        choices = (place > 0) + (row >= _USUAL_PANELS) + (region in NAMED)
+        rank = choices, column > 0, place, row, column
+        yield _Piece((column > 0, *rank), panel["values"], region, values[:, row, column])
+        if np.isfinite(ends[:, row, column]).any():
+            yield _Piece((True, *rank), panel["intervals"], region, ends[:, row, column])
+        else:
+            panel["intervals"][region] = ""

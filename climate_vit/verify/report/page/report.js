@@ -1,239 +1,190 @@
-// Draws the curves and the scorecard from `explorers`. Names only ever become text nodes.
-const SVG = "http://www.w3.org/2000/svg";
-const SVG_TAGS = new Set(["svg", "g", "path", "line", "text", "circle"]);
-const FIRST_PANELS = 6, FIRST_ROWS = 8, FULL_COLOUR = 50;
-const BOX = {width: 360, height: 250, left: 56, right: 10, top: 24, bottom: 36};
+// Draws each section from its controls, and from `leads`, `explorers`, `diagrams` and `viewer`.
+const FIRST_ROWS = 8, LEADS_ACROSS = 20, FULL_COLOUR = 50;
+const HOUR_STEPS = [1, 3, 6, 12, 24, 48, 120, 240];
+const NO_ROOM = "This page has no room for";
 
-function make(tag, attributes = {}, ...children) {
-  const node = SVG_TAGS.has(tag) ? document.createElementNS(SVG, tag) : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
+const inRegion = (title, region) => region === "all" ? title : `${title}, ${region}`;
+
+// The rows by lead of a piece, which is float32 in base64.
+function unpacked(piece) {
+  const numbers = new Float32Array(Uint8Array.from(atob(piece), letter => letter.charCodeAt(0)).buffer);
+  const count = leads.numbers.length;
+  return Array.from({length: numbers.length / count}, (_, row) => [...numbers.subarray(row * count, (row + 1) * count)]);
 }
 
-function choice(label, options, className) {
-  const select = make("select", {class: className}, ...options.map(text => make("option", {}, text)));
-  return {select, label: make("label", {}, `${label} `, select)};
+// A system's scores in a region or, with a `reference`, its scores less the reference's.
+// `tests` says of each difference whether it is significant.
+function curve(explorer, panel, region, system, reference = -1, relative = false) {
+  const scores = unpacked(panel.values[region]), ends = unpacked(panel.intervals[region] ?? "");
+  const bandAt = row => ends.length ? [ends[2 * row], ends[2 * row + 1]] : null;
+  const line = {system: explorer.systems[system], xs: leads.numbers, reliable: panel.reliable};
+  if (reference < 0) return {...line, values: scores[system], band: bandAt(system)};
+  const pair = explorer.pairs.findIndex(each => each.includes(system) && each.includes(reference));
+  let band = pair < 0 ? null : bandAt(scores.length + pair);
+  if (system > reference) band = band?.map(end => end.map(value => -value)).reverse();
+  const tests = panel.reliable.map((reliable, n) =>
+    !reliable || !Number.isFinite(band?.[0][n]) ? "significance unknown"
+    : band[0][n] > 0 || band[1][n] < 0 ? "significant" : "not significant");
+  const theirs = scores[reference];
+  const scaled = each => relative ? each.map((value, n) => 100 * value / theirs[n]) : each;
+  return {...line, values: scaled(scores[system].map((value, n) => value - theirs[n])), band: band?.map(scaled),
+          tests, radii: tests.map(test => test === "significant" ? 2.6 : 0)};
 }
 
-function toggle(checked, ...children) {
-  const box = make("input", {type: "checkbox"});
-  box.checked = checked;
-  return {box, label: make("label", {}, box, " ", ...children)};
+function intervalText({band, reliable, tests}, n) {
+  const ends = Number.isFinite(band?.[0][n]) ? band.map(end => figure(end[n])).join(" to ") : "";
+  return [ends, ends && !reliable[n] ? "unreliable" : "", tests?.[n]].filter(Boolean).join(", ");
 }
 
-// Four significant digits. A number that rounds to zero has no sign.
-function figure(value, decimals, signed = false) {
-  if (!Number.isFinite(value)) return "";
-  decimals ??= value ? Math.min(Math.max(3 - Math.floor(Math.log10(Math.abs(value))), 0), 6) : 0;
-  const size = Math.abs(value).toFixed(decimals);
-  return (Number(size) === 0 ? "" : value < 0 ? "\u2212" : signed ? "+" : "") + size;
+// One lead makes no curve, so its values are listed, each with a bar from `anchor`.
+function bars(title, label, lines, anchor, rows) {
+  const [low, high] = extent([anchor, ...lines.flatMap(line => [line.values, ...line.band ?? []].flat())]);
+  const across = value => 100 * (value - low) / (high - low);
+  const drawn = lines.map(({system, values, band}) => make("svg", {class: "s-bar", viewBox: "0 0 100 10"}, inColour(system,
+    make("path", {d: `M${across(anchor)} 1H${across(values[0])}V9H${across(anchor)}Z`}),
+    make("path", {class: "s-rule", d: Number.isFinite(band?.[0][0]) ? `M${across(band[0][0])} 5H${across(band[1][0])}` : ""}))));
+  const table = readout(rows.map(([system, ...texts], n) => [system, drawn[n], ...texts]));
+  return make("figure", {class: "s-bars"}, make("figcaption", {}, `${title}: ${label}`), table);
 }
 
-// The values by lead of one panel. `outer` is the flat index over the axes before the panels.
-function series(explorer, metric, part, outer, panel) {
-  if (typeof metric[part] === "string") {
-    metric[part] = new Float32Array(Uint8Array.from(atob(metric[part]), c => c.charCodeAt(0)).buffer);
+function whichIsBetter(metric, reference) {
+  if (!metric.better) return `The ideal is ${metric.ideal}${reference ? ", so the sign does not say which is better" : ""}.`;
+  if (!reference) return `${metric.better === "lower" ? "Lower" : "Higher"} is better.`;
+  return `Each is a model less ${reference}: ${metric.better === "lower" ? "below" : "above"} zero, that model is better.`;
+}
+
+function drawCurves(root, control) {
+  const explorer = explorers[root.dataset.explorer], metric = explorer.metrics[control("metric").value];
+  const region = control("region").value, reference = Number(control("reference").value);
+  const checked = kind => [...root.querySelectorAll(`.s-${kind} :checked`)].map(box => box.value);
+  // Only an error has a change in per cent.
+  const canScale = reference >= 0 && metric.better === "lower", relative = canScale && control("relative").checked;
+  control("relative").parentNode.hidden = !canScale;
+  const systems = checked("systems").map(Number).filter(system => system !== reference);
+  const against = explorer.systems[reference]?.name, anchor = against ? 0 : metric.anchor;
+  const notes = new Set([whichIsBetter(metric, against)]), chosen = checked("chosen");
+  const x = {label: `Lead (${leads.unit})`, range: [0, leads.numbers.at(-1)], stops: leads.numbers,
+             steps: {h: HOUR_STEPS, days: [1, 2, 7, 14]}[leads.unit] ?? [1, 2]};
+
+  function figureOf(panel) {
+    if (!panel.values[region]) return make("p", {}, `${NO_ROOM} ${panel.name} here. The CSV files have it.`);
+    if (!(region in panel.intervals)) notes.add(`${NO_ROOM} the intervals of ${panel.name} here; the CSV files have them.`);
+    const lines = systems.map(system => curve(explorer, panel, region, system, reference, relative))
+      .filter(line => line.values.some(Number.isFinite));
+    const banded = lines.filter(line => line.band?.[0].some(Number.isFinite));
+    if (banded.length) notes.add("Intervals are at 95 %.");
+    if (banded.length && panel.reliable.includes(0) && leads.numbers.length > 1) notes.add("Pale bands are unreliable.");
+    if (banded.length && against && leads.numbers.length > 1) notes.add("A dot marks a significant difference.");
+    const units = relative ? "%" : panel.units, title = inRegion(panel.name, region);
+    const label = (against ? `Change in ${metric.title}` : metric.title) + (units && ` (${units})`);
+    const rows = n => lines.filter(line => Number.isFinite(line.values[n])).map(line =>
+      [line.system, `${figure(line.values[n], null, Boolean(against))} ${units}`.trim(), intervalText(line, n)]);
+    if (leads.numbers.length === 1) return bars(title, label + (leads.unit && ` at +${leads.texts[0]}`), lines, anchor, rows(0));
+    for (const line of lines) if (line.values.filter(Number.isFinite).length === 1 && !against) line.radii = line.xs.map(() => 2.6);
+    return chart(title, x, {label, ideal: [anchor, anchor]}, lines,
+                 n => [`${title}: ${metric.title}${against ? ` against ${against}` : ""} at +${leads.texts[n]}`, rows(n)]);
   }
-  const first = (outer * metric.panels.length + panel) * explorer.hours.length;
-  return Array.from(metric[part].subarray(first, first + explorer.hours.length));
+  root.querySelector(".s-panels").replaceChildren(...metric.panels.filter(panel => chosen.includes(panel.name)).map(figureOf));
+  root.querySelector(".s-note").textContent = [...notes].join(" ");
 }
 
-function pairEnds(explorer, metric, system, reference, panel) {
-  const count = explorer.systems.length;
-  return [0, 1].map(end =>
-    series(explorer, metric, "pairs", (end * count + system) * count + reference, panel));
-}
+function drawScorecard(root, control) {
+  const explorer = explorers.grid, metric = explorer.metrics[control("metric").value], region = control("region").value;
+  const system = Number(control("system").value), reference = Number(control("reference").value);
+  const panels = metric.panels.slice(0, control("all").checked ? undefined : FIRST_ROWS);
+  control("all").parentNode.hidden = metric.panels.length <= FIRST_ROWS;
 
-// One system's curve and its band. `reference` is -1 for the scores themselves.
-function curve(explorer, metric, panel, system, {region, reference, relative}) {
-  const count = explorer.systems.length;
-  const of = one => region
-    ? series(explorer, metric, "regional", region * count + one, panel)
-    : series(explorer, metric, "values", one, panel);
-  let values = of(system), band = null;
-  if (reference < 0) {
-    if (metric.bands && !region) {
-      band = [0, 1].map(end => series(explorer, metric, "bands", end * count + system, panel));
+  function cell(line, n) {
+    const value = line.values[n], mark = {"significant": "*", "not significant": ""}[line.tests[n]] ?? "?";
+    if (!Number.isFinite(value)) return make("td");
+    const style = `--strength: ${Math.min(Math.abs(value) / FULL_COLOUR, 1)}`;
+    const kind = `${value < 0 ? "s-better" : "s-worse"}${mark === "*" ? " s-sure" : ""}`;
+    const text = value > 999 ? ">999" : figure(value, Math.abs(value) < 9.95 ? 1 : 0, true);
+    return make("td", {class: kind, style, title: `${figure(value)} %; ${intervalText(line, n)}`}, text + mark);
+  }
+  function card(other) {
+    const rows = panels.filter(panel => panel.values[region])
+      .map(panel => [panel.name, curve(explorer, panel, region, system, other, true)])
+      .filter(([, line]) => line.values.some(Number.isFinite));
+    const tables = [];
+    // Leads that would not fit across a page continue in another table.
+    for (let first = 0; rows.length && first < leads.numbers.length; first += LEADS_ACROSS) {
+      const shown = [...leads.numbers.keys()].slice(first, first + LEADS_ACROSS);
+      const head = leads.unit ? [`Lead (${leads.unit})`, ...shown.map(n => leads.numbers[n])] : ["Channel", "Change (%)"];
+      tables.push(make("div", {class: "wide"}, make("table", {class: "s-card"},
+        make("thead", {}, make("tr", {}, ...head.map(text => make("th", {}, text)))),
+        ...rows.map(([name, line]) => make("tr", {}, make("th", {}, name), ...shown.map(n => cell(line, n)))))));
     }
-    return {values, band};
+    const [own, theirs] = [system, other].map(each => explorer.systems[each].name);
+    return tables.length ? [make("h3", {}, inRegion(`${own} against ${theirs}`, region)), ...tables] : [];
   }
-  const theirs = of(reference);
-  const scaled = each => relative ? each.map((value, lead) => 100 * value / theirs[lead]) : each;
-  if (metric.pairs && !region) band = pairEnds(explorer, metric, system, reference, panel).map(scaled);
-  return {values: scaled(values.map((value, lead) => value - theirs[lead])), band};
+  const others = (reference < 0 ? [...explorer.systems.keys()] : [reference]).filter(other => other !== system);
+  const lacking = panels.filter(panel => !(panel.values[region] && region in panel.intervals)).map(panel => panel.name);
+  root.querySelector(".s-cards").replaceChildren(...others.flatMap(card));
+  root.querySelector(".s-note").textContent =
+    `Below zero and blue, ${explorer.systems[system].name} is better; above zero and red, it is worse.`
+    + (lacking.length ? ` ${NO_ROOM} all of ${lacking.join(", ")} here; pairs.csv has them.` : "");
 }
 
-function ticks(low, high, steps) {
-  const rough = (high - low) / (steps ? 5 : 7), power = 10 ** Math.floor(Math.log10(rough));
-  const step = (steps ?? [1, 2, 5, 10].map(each => each * power)).find(each => each >= rough) ?? rough;
-  const found = [];
-  for (let n = Math.ceil(low / step); n * step <= high; n++) found.push(n * step);
-  const decimals = Math.min(Math.max(-Math.floor(Math.log10(step) + 1e-9), 0), 20);
-  return found.map(value => ({value, text: figure(value, decimals)}));
+function rankHistogram(title, [{system, values}]) {
+  const ranks = [...values.keys()];
+  const steps = {system, xs: ranks.flatMap(rank => [rank - 0.5, rank + 0.5]), values: values.flatMap(value => [value, value])};
+  const x = {label: "Members below the truth", range: [-0.5, ranks.length - 0.5], steps: [1, 2], stops: ranks};
+  return chart(title, x, {label: "Frequency, where flat is 1", ideal: [1, 1], spans: [0, 2]}, [steps],
+               n => [`${title}: ${n} below the truth`, [[system, `${figure(values[n], 2)} times as often as if flat`]]]);
 }
 
-function panelOf(title, label, {hours, leadUnit}, lines, anchor, tip) {
-  const all = lines.flatMap(line => [line.values, ...(line.band ?? [])].flat()).filter(Number.isFinite);
-  let low = all.reduce((a, b) => Math.min(a, b), anchor), high = all.reduce((a, b) => Math.max(a, b), anchor);
-  const margin = 0.05 * (high - low || 1), last = Math.max(hours.at(-1), 1);
-  [low, high] = [low - margin, high + margin];
-  const right = BOX.width - BOX.right, bottom = BOX.height - BOX.bottom;
-  const x = hour => BOX.left + (right - BOX.left) * hour / last;
-  const y = value => bottom - (bottom - BOX.top) * (value - low) / (high - low);
-  const svg = make("svg", {viewBox: `0 0 ${BOX.width} ${BOX.height}`, role: "img", "aria-label": `${title}: ${label}`});
-  const text = (at, anchor, content, more = {}) =>
-    svg.append(make("text", {x: at[0], y: at[1], "text-anchor": anchor, ...more}, content));
-  const rule = (x1, y1, x2, y2, stroke) => svg.appendChild(make("line", {x1, y1, x2, y2, stroke}));
-  for (const tick of ticks(low, high)) {
-    rule(BOX.left, y(tick.value), right, y(tick.value), "#e6e9ed");
-    text([BOX.left - 5, y(tick.value) + 4], "end", tick.text);
-  }
-  for (const tick of ticks(0, last, last <= 1200 ? [1, 3, 6, 12, 24, 48, 120, 240] : null)) {
-    rule(x(tick.value), BOX.top, x(tick.value), bottom, "#e6e9ed");
-    text([x(tick.value), bottom + 14], "middle", tick.text);
-  }
-  rule(BOX.left, y(anchor), right, y(anchor), "#59636e");
-  text([(BOX.left + right) / 2, 15], "middle", title, {"font-weight": 600, "font-size": 13});
-  text([(BOX.left + right) / 2, BOX.height - 6], "middle", `Lead (${leadUnit})`);
-  text([-(BOX.top + bottom) / 2, 12], "middle", label, {transform: "rotate(-90)"});
-  const points = values => hours.flatMap((hour, lead) =>
-    Number.isFinite(values[lead]) ? [[x(hour), y(values[lead])]] : []);
-  for (const {system, values, band} of lines) {
-    const group = svg.appendChild(make("g", {"data-system": system.name, fill: system.colour}));
-    // A piece between each two leads, so that a lead without an interval leaves a gap.
-    const pieces = (band ? hours.slice(1) : []).flatMap((_, n) => {
-      const corners = [[0, n], [0, n + 1], [1, n + 1], [1, n]].map(([end, lead]) => [x(hours[lead]), y(band[end][lead])]);
-      return corners.flat().every(Number.isFinite) ? [`M${corners.join("L")}Z`] : [];
-    });
-    group.append(make("path", {d: pieces.join(""), opacity: 0.14}));
-    const own = points(values);
-    group.append(make("path", {d: `M${own.join("L")}`, fill: "none", stroke: system.colour,
-                               "stroke-width": 1.8, "stroke-dasharray": system.dash}));
-    if (own.length < 6) group.append(...own.map(([cx, cy]) => make("circle", {cx, cy, r: 2.5})));
-  }
-  const cursor = rule(-9, BOX.top, -9, bottom, "#59636e");
-  const place = at => ["x1", "x2"].forEach(end => cursor.setAttribute(end, at));
-  svg.onpointermove = event => {
-    const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse()).x;
-    const lead = hours.reduce((best, hour, n) => Math.abs(x(hour) - at) < Math.abs(x(hours[best]) - at) ? n : best, 0);
-    place(x(hours[lead]));
-    showTip(tip, event, `${title}, +${hours[lead]} ${leadUnit}`, lines, lead);
-  };
-  svg.onpointerleave = () => { tip.hidden = true; place(-9); };
-  return svg;
+function reliabilityDiagram(title, lines) {
+  const stops = Array.from({length: 11}, (_, n) => n / 10), perCent = share => `${figure(100 * share, 1)} %`;
+  const dotted = lines.map(line => ({...line, radii: line.areas.map(area => 1.5 + 6 * area ** 0.25)}));
+  return chart(title, {label: "Forecast probability", range: [0, 1], stops}, {label: "Observed frequency", ideal: [0, 1]}, dotted,
+    n => [`${title}: probabilities near ${10 * n} %`, lines.filter(line => line.areas[n] > 0).map(({system, xs, values, areas}) =>
+      [system, `forecast ${perCent(xs[n])}, observed ${perCent(values[n])}`, `in ${perCent(areas[n])} of cases`])]);
 }
 
-function showTip(tip, event, title, lines, lead) {
-  const rows = lines.filter(line => Number.isFinite(line.values[lead])).map(({system, values, band}) => {
-    const ends = band && Number.isFinite(band[0][lead]) ? band.map(end => figure(end[lead])).join(" to ") : "";
-    return make("tr", {}, make("td", {}, swatch(system), " ", system.name),
-                make("td", {}, figure(values[lead])), make("td", {class: "quiet"}, ends));
-  });
-  tip.replaceChildren(make("strong", {}, title), make("table", {}, ...rows));
-  tip.hidden = false;
-  const fits = event.clientX + 16 + tip.offsetWidth < innerWidth;
-  tip.style.left = `${fits ? event.clientX + 16 : Math.max(event.clientX - 16 - tip.offsetWidth, 0)}px`;
-  tip.style.top = `${Math.max(Math.min(event.clientY + 12, innerHeight - tip.offsetHeight - 4), 0)}px`;
+function drawDiagrams(root, control) {
+  const kind = root.dataset.diagrams, lead = control("lead")?.value ?? 0;
+  const draw = kind === "ranks" ? rankHistogram : reliabilityDiagram;
+  root.querySelector(".s-panels").replaceChildren(...diagrams[kind].map(({title, lines}) => draw(
+    title + (leads.unit && `, +${leads.texts[lead]}`),
+    lines.map(({system, xs, values, areas}) => ({system, xs: xs?.[lead], values: values[lead], areas: areas?.[lead]})))));
 }
 
-function swatch({colour, dash}) {
-  const line = make("line", {x1: 0, x2: 24, y1: 5, y2: 5, stroke: colour, "stroke-width": 2.2, "stroke-dasharray": dash});
-  return make("svg", {width: 24, height: 10}, line);
+function drawViewer(root, control) {
+  const [channel, start] = ["channel", "start"].map(name => control(name).selectedIndex);
+  Object.assign(root.querySelector("img"), viewer.frames[channel][start][control("lead")?.value ?? 0]);
 }
 
-// Only an error that cannot be negative has a change in per cent.
-const isError = metric => metric.ideal === 0 && metric.name !== "bias";
+const PAINTERS = {explorer: drawCurves, scorecard: drawScorecard, diagrams: drawDiagrams, viewer: drawViewer};
 
-function curves(root, explorer, tip) {
-  const names = explorer.systems.map(system => system.name);
-  const metrics = choice("Score", explorer.metrics.map(metric => metric.title), "s-metric");
-  const regions = choice(explorer.regionsLabel, explorer.regions, "s-region");
-  const references = choice("Difference from", ["nothing", ...names], "s-reference");
-  const relative = toggle(true, "in per cent");
-  // The section of differences opens on the forecasts against the first, without the baselines.
-  const differences = "differences" in root.dataset;
-  if (differences) references.select.selectedIndex = 1;
-  const systems = explorer.systems.map(system =>
-    toggle(!(differences && system.baseline), swatch(system), " ", system.name));
-  const known = [...new Set(explorer.metrics.flatMap(metric => metric.panels))];
-  const opening = new Set(explorer.metrics.flatMap(metric => metric.panels.slice(0, FIRST_PANELS)));
-  const chosen = new Map(known.map(name => [name, toggle(opening.has(name), name)]));
-  const row = (className, controls) =>
-    make("div", {class: `s-controls ${className}`}, ...controls.map(control => control.label));
-  const panels = make("div", {class: "s-panels"}), note = make("p", {class: "quiet"});
-  const hasRegions = explorer.regions.length > 1 || explorer.regionsLabel !== "Region";
-  root.append(row("", [metrics, ...(hasRegions ? [regions] : []), references, relative]), row("s-systems", systems));
-  if (known.length > FIRST_PANELS) {
-    root.append(make("details", {}, make("summary", {}, `Choose among all ${known.length} panels`),
-                     row("s-chosen", [...chosen.values()])));
+// Nothing is remembered but the controls, so the content cannot come to differ from them.
+function drawAll() {
+  tip.hidden = true;
+  for (const slider of document.querySelectorAll(".s-lead")) {
+    slider.ariaValueText = slider.nextElementSibling.value = `+${JSON.parse(slider.dataset.texts)[slider.value]}`;
   }
-  root.append(panels, note);
-
-  function draw() {
-    const metric = explorer.metrics[metrics.select.selectedIndex];
-    regions.select.disabled = !metric.regional;
-    if (!metric.regional) regions.select.selectedIndex = 0;
-    const reference = references.select.selectedIndex - 1;
-    relative.label.hidden = reference < 0 || !isError(metric);
-    const shown = {region: regions.select.selectedIndex, reference,
-                   relative: !relative.label.hidden && relative.box.checked};
-    let banded = false;
-    panels.replaceChildren(...metric.panels.flatMap((name, panel) => {
-      if (!chosen.get(name).box.checked) return [];
-      const lines = explorer.systems
-        .flatMap((system, n) => systems[n].box.checked ? [{system, ...curve(explorer, metric, panel, n, shown)}] : [])
-        .filter(line => line.values.some(Number.isFinite));
-      banded ||= lines.some(line => line.band?.[0].some(Number.isFinite));
-      const units = shown.relative ? "%" : metric.units[panel];
-      const label = (reference < 0 ? metric.title : `Change in ${metric.title}`) + (units ? ` (${units})` : "");
-      return [panelOf(name, label, explorer, lines, reference < 0 ? metric.anchor : 0, tip)];
-    }));
-    const bands = reference < 0 ? "Bands are 95 % intervals. " : "Bands are the 95 % intervals of paired differences, where reliable. ";
-    const cut = explorer.regions.length > 1 && !metric.regional ? " The CSV files have this score's other rows." : "";
-    note.textContent = `${banded ? bands : ""}Point at a curve to read it.${cut}`;
+  for (const [kind, draw] of Object.entries(PAINTERS)) {
+    for (const root of document.querySelectorAll(`[data-${kind}]`)) draw(root, name => root.querySelector(`.s-${name}`));
   }
-  root.onchange = draw;
-  draw();
+  for (const table of document.querySelectorAll("[data-region]")) {
+    table.hidden = table.dataset.region !== table.closest("section").querySelector(".s-region").value;
+  }
 }
 
-function scorecard(root, explorer) {
-  const errors = explorer.metrics.filter(isError), names = explorer.systems.map(system => system.name);
-  const metrics = choice("Change in", errors.map(metric => metric.title), "s-metric");
-  const systems = choice("of", names, "s-system"), references = choice("against", ["each other", ...names], "s-reference");
-  const all = toggle(false, "all channels"), cards = make("div", {class: "wide"});
-  root.append(make("div", {class: "s-controls"}, metrics.label, systems.label, references.label, all.label), cards);
-
-  function card(metric, system, reference) {
-    const rows = metric.panels.slice(0, all.box.checked ? undefined : FIRST_ROWS).flatMap((name, panel) => {
-      const {values, band} = curve(explorer, metric, panel, system, {region: 0, reference, relative: true});
-      if (!values.some(Number.isFinite)) return [];
-      return [make("tr", {}, make("th", {}, name), ...values.map((value, lead) => {
-        const sure = band && (band[0][lead] > 0 || band[1][lead] < 0);
-        const cell = make("td", {title: `${figure(value)} %`}, figure(Math.min(value, 999), 0, true) + (sure ? "*" : ""));
-        const strength = Math.min(Math.abs(value) / FULL_COLOUR, 1) || 0;
-        cell.style.background = `rgb(${value < 0 ? "33 102 172" : "178 24 43"} / ${strength})`;
-        cell.style.color = strength > 0.6 ? "#fff" : "";
-        cell.style.fontWeight = sure ? 700 : 400;
-        return cell;
-      }))];
-    });
-    const head = make("tr", {}, make("th", {}, `Lead (${explorer.leadUnit})`), ...explorer.hours.map(hour => make("th", {}, String(hour))));
-    const title = `${names[system]} against ${names[reference]}${metric.pairs ? "" : " (significance is in scores.nc)"}`;
-    return rows.length ? [make("h3", {}, title), make("table", {class: "s-card"}, head, ...rows)] : [];
+for (const slot of document.querySelectorAll("[data-swatch]")) slot.append(swatch(JSON.parse(slot.dataset.swatch)));
+// A region that is chosen in one section holds for all that have it.
+function followRegion({target}) {
+  if (!target.matches("[data-shared]")) return;
+  for (const select of document.querySelectorAll("[data-shared]")) {
+    if ([...select.options].some(option => option.value === target.value)) select.value = target.value;
   }
-
-  function draw() {
-    const metric = errors[metrics.select.selectedIndex];
-    const system = systems.select.selectedIndex, reference = references.select.selectedIndex - 1;
-    all.label.hidden = metric.panels.length <= FIRST_ROWS;
-    const others = reference < 0 ? [...names.keys()].filter(n => n !== system) : [reference];
-    cards.replaceChildren(...others.flatMap(other => card(metric, system, other)));
-  }
-  root.onchange = draw;
-  draw();
 }
-
-const tip = document.body.appendChild(make("div", {class: "s-tip", hidden: ""}));
-for (const root of document.querySelectorAll("[data-explorer]")) curves(root, explorers[root.dataset.explorer], tip);
-for (const root of document.querySelectorAll("[data-scorecard]")) scorecard(root, explorers.grid);
+for (const type of ["input", "change"]) addEventListener(type, event => { followRegion(event); drawAll(); });
+// After Back, the browser restores the controls late, and fires no event on them.
+addEventListener("pageshow", drawAll);
+addEventListener("beforeprint", () => {
+  const closed = document.querySelectorAll("details:not([open], .s-chooser)");
+  for (const details of closed) details.open = true;
+  addEventListener("afterprint", () => closed.forEach(details => { details.open = false; }), {once: true});
+});
+drawAll();

@@ -1,7 +1,5 @@
 """The maps of an evaluation's report: its figures, and the frames of its viewer."""
 
-import base64
-import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,8 +13,9 @@ from climate_vit.charts.figures import file_stem
 from climate_vit.charts.selection import MOST_SHOWN
 from climate_vit.charts.sheets import comparison_frames
 from climate_vit.console import log
-from climate_vit.times import HOUR
 from climate_vit.verify.report.figures.score_maps import Example, ScoreMaps, has_maps
+from climate_vit.verify.report.leads import LeadUnit
+from climate_vit.verify.report.page.pictures import data_uri, description
 
 # The most that all frames may take in the page, and the ever rougher encodings that keep to it.
 _VIEWER_BYTES = 5_500_000
@@ -39,9 +38,10 @@ def map_figures(scores: xr.Dataset) -> Iterator[tuple[str, str, Figure | None]]:
 
 
 def viewer_of(scores: xr.Dataset) -> dict[str, Any] | None:
-    """What `viewer.html.jinja` reads as `viewer`; none if the scores hold no maps.
+    """What the page reads as `viewer`; none if the scores hold no maps.
 
-    Its `frames` are by channel, start and lead. Wind is shown as one chart, not as components.
+    Its `frames` are the `src` and `alt` of a picture, by channel, start and lead. Wind is shown as
+    one chart, not as components.
     """
     if not has_maps(scores):
         return None
@@ -54,23 +54,31 @@ def viewer_of(scores: xr.Dataset) -> dict[str, Any] | None:
     room = _VIEWER_BYTES // (len(channels) * len(examples) * len(hours))
     return {
         "channels": [channel.name for channel in channels],
-        "starts": [f"{example.name}: {example.start}" for example in examples],
-        "leads": [maps.titles.lead(round(each * HOUR)) for each in hours],
+        "starts": [f"{example.name}: {maps.date(example)}" for example in examples],
+        "leads": [LeadUnit.of(scores).text(each) for each in hours],
         "frames": [_frames(maps, channel, examples, hours, room) for channel in channels],
     }
 
 
 def _frames(
     maps: ScoreMaps, channel: Channel, examples: list[Example], hours: np.ndarray, room: int
-) -> list[list[str]]:
+) -> list[list[dict[str, str]]]:
     chart = maps.chart(channel)
     comparisons = [
         maps.comparison(chart, example, lead)
         for example in examples
         for lead in np.flatnonzero(np.isin(example.hours, hours)).tolist()
     ]
-    pictures = comparison_frames(chart, maps.domain, comparisons, maps.heading(chart))
-    return [[_fitting_uri(next(pictures), room) for _ in hours] for _ in examples]
+    heading = maps.heading(chart)
+    pictures = comparison_frames(chart, maps.domain, comparisons, heading)
+    frames = (
+        {
+            "src": _fitting_uri(picture, room),
+            "alt": description(heading, [forecast.title, truth.title, error_title]),
+        }
+        for picture, (forecast, truth, error_title) in zip(pictures, comparisons, strict=True)
+    )
+    return [[next(frames) for _ in hours] for _ in examples]
 
 
 def _fitting_uri(picture: Image.Image, room: int) -> str:
@@ -79,10 +87,3 @@ def _fitting_uri(picture: Image.Image, room: int) -> str:
         if len(uri := data_uri(picture, quality)) <= room:
             break
     return uri
-
-
-def data_uri(picture: Image.Image, quality: int) -> str:
-    """The picture as WebP, to be embedded in the page."""
-    buffer = io.BytesIO()
-    picture.save(buffer, "webp", quality=quality, method=2)
-    return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
