@@ -20,6 +20,11 @@ _RESERVED = {
     "climatology_ensemble": ("#009E73", "--"),
     "training_mean": ("#999933", ":"),
     "no_rain": ("#8C6D31", "-."),
+    "interpolation": ("#777777", "--"),
+    "bias_corrected": ("#999933", ":"),
+    "regression": ("#009E73", "-."),
+    "pattern_scaling": ("#009E73", "--"),
+    "damped_persistence": ("#8C6D31", "--"),
     "truth": ("#000000", "-"),
     "analysis": ("#000000", ":"),
 }
@@ -31,12 +36,14 @@ def styled() -> Iterator[None]:
     settings = {
         "font.size": 9,
         "axes.titlesize": 9.5,
+        "axes.titley": 1.0,  # searching for a free height is slow
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.formatter.useoffset": False,
         "legend.frameon": False,
         "savefig.dpi": 110,
         "pdf.fonttype": 42,
+        "ps.fonttype": 42,  # the PDF writer reads this too, and would embed the font twice
         "text.parse_math": False,  # a $ in a user's name is a dollar sign
     }
     with matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
@@ -95,11 +102,14 @@ def save_figure(figure: Figure, folder: Path, stem: str) -> bytes:
 
     It is drawn in memory, where a full disk cannot break matplotlib's writers halfway.
     """
+    # Laid out once. With an engine, each `savefig` would draw the figure twice.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     content = {}
     for suffix in ("png", "pdf"):
         buffer = io.BytesIO()
         figure.savefig(buffer, format=suffix)
-        figure.set_layout_engine("none")
         content[suffix] = buffer.getvalue()
         (folder / f"{stem}.{suffix}").write_bytes(content[suffix])
     return content["png"]

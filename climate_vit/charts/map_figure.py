@@ -82,8 +82,8 @@ class MapFigure:
     They are placed by hand, since a layout engine would draw them twice.
 
     width: of a panel, in inches, for a map of the usual shape
-    bars: whether colour bars go below the columns, or beside each row
-    footer: the inches kept free below the columns, if the bars are not beside them
+    bars: whether colour bars go below the columns, beside each row, or both
+    footer: the inches kept free below the columns, unless the bars are only beside them
     """
 
     def __init__(
@@ -93,7 +93,7 @@ class MapFigure:
         columns: int,
         heading: str,
         width: float,
-        bars: Literal["below", "beside"] = "below",
+        bars: Literal["below", "beside", "both"] = "below",
         footer: float = _BAR_BELOW,
     ) -> None:
         width *= min(max(0.8 / domain.aspect, 0.6), 1.35)
@@ -102,11 +102,11 @@ class MapFigure:
         # A narrow map still needs room for its title.
         self._column_width, self._row_height = max(width, 2.6) + _GAP, self._height + _PANEL_TITLE
         body = _LEFT + columns * self._column_width - _GAP + _RIGHT
-        body += _BAR_BESIDE if bars == "beside" else 0
+        body += 0 if bars == "below" else _BAR_BESIDE
         across = max(body, _NARROWEST)
         lines = [part for line in heading.splitlines() for part in _wrapped(line, across)]
         self._left = _LEFT + (across - body) / 2
-        self._bottom = _BOTTOM + (footer if bars == "below" else 0)
+        self._bottom = _BOTTOM + (0 if bars == "beside" else footer)
         up = self._bottom + self._rows * self._row_height + _HEADING_LINE * len(lines) + 0.15
         self.figure = Figure(figsize=(across, up), dpi=110)
         self.figure.suptitle("\n".join(lines), y=1 - 0.09 / up, fontsize=10.5)
@@ -149,11 +149,12 @@ class MapFigure:
         scale.draw_bar(axes, label, "vertical", length / 0.2)
 
     def frames(self, scenes: Iterable[T], draw: Callable[[T], None]) -> Iterator[Image.Image]:
-        """A picture after each call of `draw`. What lies outside the maps is drawn only once."""
+        """A picture after each call of `draw`. It may fill the maps and add colour bars."""
         canvas = FigureCanvasAgg(self.figure)
         canvas.draw()
         background = canvas.copy_from_bbox(self.figure.bbox)
         lasting = {artist for panel in self.panels for artist in panel.axes.get_children()}
+        count = len(self.figure.axes)
         for scene in scenes:
             canvas.restore_region(background)
             draw(scene)
@@ -161,6 +162,9 @@ class MapFigure:
                 self.figure.draw_artist(panel.axes)
                 for artist in set(panel.axes.get_children()) - lasting:
                     artist.remove()
+            for bar in self.figure.axes[count:]:
+                self.figure.draw_artist(bar)
+                self.figure.delaxes(bar)
             yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
