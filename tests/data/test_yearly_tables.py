@@ -56,6 +56,6 @@ def test_an_unclear_table_is_refused_with_its_cause(tmp_path, text, cause):
 
 
 def test_an_empty_cell_or_a_missing_row_is_not_filled_in(tmp_path):
-    (tmp_path / "forcing.csv").write_text("year,a,b\n1850,1,\n1851,2,-999\n1853,4,5\n")
-    known = np.isfinite(read(tmp_path / "forcing.csv").means)
-    assert known.tolist() == [[True, False], [True, False], [False, False], [True, True]]
+    (tmp_path / "forcing.csv").write_text("year,a,b\n1850,1,2\n1851,2,\n1852,2,-999\n1854,4,5\n")
+    with pytest.raises(InputError, match="lacks a, b in 1851, 1852, 1853"):
+        read(tmp_path / "forcing.csv")

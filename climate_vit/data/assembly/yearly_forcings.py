@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from climate_vit.channels import Channel, pick
+from climate_vit.console import log
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.data.readers.series import InterpolatedSeries
@@ -18,7 +19,7 @@ _WHOLE_YEAR = 0.95  # of the most values that any year has
 
 @dataclass(frozen=True)
 class YearlyForcings:
-    """Forcings for consecutive years. They are NaN in a year that the files lack, or a part of it.
+    """Forcings for consecutive years, without a gap.
 
     means: (year, forcing); of a map, the mean over the area
     maps: (year, row, column), for each forcing that has them
@@ -61,19 +62,36 @@ def read_forcings(catalogue: Catalogue, channels: Sequence[Channel], grid: Grid)
         # A table need not state its units.
         units = channel.units if channel.units and own.units else own.units
         found.append(_yearly(catalogue, Channel(own.variable, own.level, units), grid))
-    present = [year for each in found for year in each]
-    if not present:
-        raise InputError(f"{catalogue.label} holds no value of {listing(channels)}. Fill it in.")
-    years = np.arange(min(present), max(present) + 1)
-    means, maps = np.full((len(years), len(channels)), np.nan), {}
+    years = _common_years(catalogue.label, dict(zip(channels, map(set, found), strict=True)))
+    means, maps = np.empty((len(years), len(channels))), {}
     for column, (channel, by_year) in enumerate(zip(channels, found, strict=True)):
-        for year, values in by_year.items():
-            weights = np.isfinite(values) * (grid.areas if values.size > 1 else 1.0)
-            means[year - years[0], column] = np.average(np.nan_to_num(values), weights=weights)
-        if any(values.size > 1 for values in by_year.values()):
-            nothing = np.full(grid.shape, np.nan, np.float32)
-            maps[channel.name] = np.stack([by_year.get(year, nothing) for year in years])
+        values = np.stack([by_year[year] for year in years])
+        if values[0].size > 1:
+            maps[channel.name], weights = values, np.isfinite(values) * grid.areas
+            values = np.average(np.nan_to_num(values), (1, 2), weights)
+        means[:, column] = values.ravel()
     return YearlyForcings(catalogue.label, tuple(channels), years, means, maps)
+
+
+def _common_years(label: str, held: Mapping[Channel, set[int]]) -> np.ndarray:
+    """From the first year that has all forcings to the last. A gap is refused."""
+
+    def lack(years: set[int]) -> str:
+        names = [channel for channel, own in held.items() if years - own]
+        return f"{label} lacks {listing(names, 4)} in {listing(sorted(years), 3)}"
+
+    common, some = set.intersection(*held.values()), set.union(*held.values())
+    if not common:
+        raise InputError(f"{label} has no whole year with all of {listing(held)}. Add them.")
+    first, last = min(common), max(common)
+    if gaps := set(range(first, last)) - common:
+        raise InputError(
+            f"{lack(gaps)}. The climate of a year depends on every year before it, so fill the "
+            "gap, for example by interpolation."
+        )
+    if later := {year for year in some if year > last}:
+        log.warning(f"{lack(later)}, so the scenario ends in {last}.")
+    return np.arange(first, last + 1)
 
 
 def _yearly(catalogue: Catalogue, channel: Channel, grid: Grid) -> dict[int, np.ndarray]:

@@ -13,18 +13,19 @@ from climate_vit.model.card import ModelCard
 from climate_vit.tasks.estimator import Estimator
 from climate_vit.tasks.paired_samples import InputMaps, PairedSamples
 from climate_vit.tasks.projection import response
+from climate_vit.tasks.projection.history import ForcingHistory
 from climate_vit.tasks.projection.scenario import MEMORIES
 from climate_vit.tasks.projection.seen_years import run_tensors
 from climate_vit.times import YEAR
 
 _PREINDUSTRIAL = "1850/1900"
-_FAST, _SLOW = (list(MEMORIES).index(name) for name in ("fast", "slow"))
+_SLOW = list(MEMORIES).index("slow")
 _MARGIN = 0.05  # of a training range; a forcing that passes it by less is not named
 
 
 def feature_labels(channels: Sequence[Channel], mapped: Sequence[str]) -> tuple[Channel, ...]:
     """The labels of `Emulator.features`."""
-    names = ("fast index", "slow index", *(f"map of {name}" for name in mapped))
+    names = ("warming level", *(f"map of {name}" for name in mapped))
     return (*channels, *map(Channel, names))
 
 
@@ -42,9 +43,11 @@ class Emulator(Estimator):
         mean = torch.stack([run.mean for run in train]).mean(0)
         fitted = response.fit_response(card, train, _all_forcings(card, train), mean)
         seen = _all_forcings(card, [*train, *val])
-        index = response.departures(seen, fitted) @ fitted["index"]
         fitted["forcing_range"] = torch.stack(seen[:, 0].aminmax(dim=0))
-        fitted["index_range"] = torch.stack(index.aminmax(dim=0))
+        fitted["level_range"] = torch.stack(
+            response.terms_of(seen, fitted)[:, response.LEVEL].aminmax()
+        )
+        fitted["slow_range"] = torch.stack((seen[:, _SLOW] @ fitted["index"]).aminmax())
         fitted["largest_maps"] = torch.stack(
             [
                 _maps(card, inputs).abs().nan_to_num().amax((0, 2, 3))
@@ -69,30 +72,33 @@ class Emulator(Estimator):
         return self.masked(self.stepper.bounds(maps))
 
     def features(self, inputs: InputMaps, guess: Tensor) -> Tensor:
-        """The scaled pattern, two memories of the index, and the forcings' maps.
+        """The level of warming, the pattern scaled by it, and the forcings' maps.
 
-        The other series are withheld. They would tell the year, whose weather it would memorise.
+        The series are withheld. In one scenario they tell the year, whose weather the network would
+        memorise, and in another they come in combinations that it has never seen.
         """
-        index = self._index(inputs).clamp(*self.fitted["index_range"])
+        level = self._terms(inputs)[:, response.LEVEL].clamp(*self.fitted["level_range"])
+        level = level[:, None, None, None]
         pattern = self.fitted["scaling"][response.seasons_of(self.card, inputs.anchors), 1]
-        scaled = (index[:, _FAST, None, None] * pattern).unflatten(2, self.card.grid.shape)
+        scaled = level * pattern.unflatten(2, self.card.grid.shape)
         # Emissions come from a few cells, whose values would drown all others.
         maps = _maps(self.card, inputs) / self.fitted["largest_maps"][:, None, None]
-        parts = scaled, index[:, [_FAST, _SLOW], None, None], torch.asinh(100 * maps.clamp(-1, 1))
+        parts = scaled, level, torch.asinh(100 * maps.clamp(-1, 1))
         return torch.cat([part.expand(-1, -1, *self.card.grid.shape) for part in parts], 1)[:, None]
 
     def warnings(self, inputs: InputMaps) -> dict[str, str]:
         years, found = (inputs.anchors // YEAR + 1970).tolist(), {}
-        values = response.forcings_of(self.card, inputs)[:, 0]
-        ranges = self.fitted["forcing_range"]
+        forcings = response.forcings_of(self.card, inputs)
+        are_concentrations = ForcingHistory.stored_in(self.pairing).are_concentrations
         for column, channel in enumerate(self.pairing.channels):
-            low, high = ranges[:, column]
-            for row in _beyond(values[:, column], low, high):
+            ends = self.fitted["forcing_range"][:, column]
+            for row in _beyond(forcings[:, 0, column], *ends):
+                low, high = ends.exp() if are_concentrations[column] else ends
                 found[channel.name] = (
-                    f"The forcing {channel} is beyond its training range, {low:.3g} to {high:.3g}, "
+                    f"The forcing {channel} is beyond its training range, {low:.4g} to {high:.4g}, "
                     f"first in {years[row]}: the linear response is extrapolated."
                 )
-        for row in _beyond(self._index(inputs)[:, _SLOW], *self.fitted["index_range"][:, _SLOW]):
+        for row in _beyond(forcings[:, _SLOW] @ self.fitted["index"], *self.fitted["slow_range"]):
             found["the deep ocean"] = (
                 f"By {years[row]}, the forcing has acted for longer or more strongly than in any "
                 "training run: the slow response of the deep ocean is extrapolated."
@@ -105,11 +111,6 @@ class Emulator(Estimator):
 
     def _terms(self, inputs: InputMaps) -> Tensor:
         return response.terms_of(response.forcings_of(self.card, inputs), self.fitted)
-
-    def _index(self, inputs: InputMaps) -> Tensor:
-        """(sample, memory)"""
-        forcings = response.forcings_of(self.card, inputs)
-        return response.departures(forcings, self.fitted) @ self.fitted["index"]
 
     def _linear(self, inputs: InputMaps, terms: Tensor, weights: Tensor) -> Tensor:
         seasons = response.seasons_of(self.card, inputs.anchors)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from climate_vit.channels import Channel
 from climate_vit.console import log
-from climate_vit.data.conventions.units import conversion
 from climate_vit.model.card import ModelCard
 from climate_vit.tasks.paired_samples import InputMaps, PairedSamples
+from climate_vit.tasks.projection.history import ForcingHistory
 from climate_vit.tasks.projection.scenario import MEMORIES
 from climate_vit.times import YEAR
+
+LEVEL = 2  # among `terms_of`, the place of the level of warming
 
 # The shares of the memories in a two-layer model's response: the deep ocean delays 40 % of it.
 _TWO_LAYERS = (0.0, 0.6, 0.0, 0.4)
@@ -22,7 +23,7 @@ _PRIOR, _HALF = 0.3, 0.5
 _DEPENDENT_YEARS = 4  # so many years of natural variability hold as much as one independent one
 _NOISE_ROUNDS = 4
 _TOTAL_NAMES = ("total", "tot", "total_erf", "erf_total", "total_forcing")
-_MOST_RADIATIVE, _MOST_PREINDUSTRIAL = 30.0, 1.0  # W m-2, for forcings that state no unit
+_SUM = "the sum of the forcings"
 _WORST_SUM = 1.5  # the squared error of the forcings' sum as the index, over the best single one's
 
 
@@ -55,7 +56,7 @@ class _Products(NamedTuple):
 
 
 def forcings_of(card: ModelCard, inputs: InputMaps) -> Tensor:
-    """(sample, memory, forcing): the area means that a `Scenario` gives."""
+    """(sample, memory, forcing): the effects that a `Scenario` gives."""
     assert card.pairing
     shape = len(MEMORIES), len(card.pairing.channels)
     return inputs.maps[:, 0, : shape[0] * shape[1], 0, 0].unflatten(1, shape)
@@ -66,21 +67,17 @@ def seasons_of(card: ModelCard, anchors: Tensor) -> Tensor:
     return anchors % YEAR // card.step
 
 
-def departures(forcings: Tensor, fitted: Mapping[str, Tensor]) -> Tensor:
-    """(sample, memory, forcing): from their means in training, a concentration's in logarithms."""
-    tiny = torch.finfo(forcings.dtype).tiny
-    values = torch.where(fitted["in_logarithms"], forcings.clamp(min=tiny).log(), forcings)
-    return values - fitted["forcing_mean"]
-
-
 def terms_of(forcings: Tensor, fitted: Mapping[str, Tensor]) -> Tensor:
-    """(sample, term): 1, the index, the two-layer response to it, and those with a prior."""
-    values = departures(forcings, fitted)
+    """(sample, term): 1, the index, the level of warming, and those that have a prior.
+
+    The level is the response of a two-layer ocean to the index.
+    """
+    values = forcings - fitted["forcing_mean"]
     index, two_layers = values @ fitted["index"], values.new_tensor(_TWO_LAYERS)
-    response = (index @ two_layers)[:, None]
+    level = (index @ two_layers)[:, None]
     others = (two_layers @ values) * fitted["forcing_scale"]
-    ones = torch.ones_like(response)
-    return torch.cat([ones, index[:, :1], response, _HALF * (index - response), others], 1)
+    ones = torch.ones_like(level)
+    return torch.cat([ones, index[:, :1], level, _HALF * (index - level), others], 1)
 
 
 def fit_response(
@@ -90,18 +87,19 @@ def fit_response(
 
     `scaling` and `regression` are (season, term, channel, cell) weights of `terms_of`; the former
     has only the first two terms. The latter is the posterior mean, under a prior that every other
-    term's pattern is small beside that of the response.
+    term's pattern is small beside that of the level.
     """
-    fitted = _choose_index(card, train, forcings, mean)
+    name, fitted = _choose_index(card, train, forcings, mean)
+    log.info(f"Pattern scaling follows {name}.")
     products = _products(card, train, mean, lambda values: terms_of(values, fitted))
     scaling, regression = products.cross[:, :2].clone(), torch.zeros_like(products.cross)
-    terms = [0, *range(2, products.gram.shape[1])]
+    terms = [0, *range(LEVEL, products.gram.shape[1])]
     has_prior = torch.arange(len(terms)) >= 2
     for channel, areas in enumerate(products.areas):
         scaling[:, :, channel] = products.solved([0, 1], channel)
-        weights = products.solved([0, 2], channel)
+        weights = products.solved([0, LEVEL], channel)
         prior = _PRIOR**2 * (weights[:, 1].square().mean(0) @ areas)
-        noise = products.error([0, 2], channel, weights)
+        noise = products.error([0, LEVEL], channel, weights)
         for _ in range(_NOISE_ROUNDS):
             ridge = (_DEPENDENT_YEARS * noise / prior).nan_to_num() * has_prior
             weights = products.solved(terms, channel, ridge)
@@ -112,66 +110,47 @@ def fit_response(
 
 def _choose_index(
     card: ModelCard, train: Sequence[PairedSamples], forcings: Tensor, mean: Tensor
-) -> dict[str, Tensor]:
-    """The one number that the pattern is scaled by, as the weight of each forcing in it.
+) -> tuple[str, dict[str, Tensor]]:
+    """The one number that the pattern is scaled by: its name, and what `terms_of` needs.
 
     It is the total radiative forcing where there is one. In a single scenario, one of its parts
     may fit better by chance, and would then mislead in any other scenario.
     """
     assert card.pairing
-    channels, count = card.pairing.channels, forcings.shape[2]
-    names, single = [channel.name.lower() for channel in channels], torch.eye(count)
-    is_radiative = _are_radiative(channels, forcings)
-    # A concentration is well above 0 from the start, and its effect grows with its logarithm.
-    is_concentration = (forcings.amin((0, 1)) > 0.1 * forcings.amax((0, 1))) & (not is_radiative)
+    names, values = list(map(str, card.pairing.channels)), forcings[:, 0]
+    is_radiative, single = (
+        ForcingHistory.stored_in(card.pairing).is_radiative,
+        torch.eye(len(names)),
+    )
 
-    def with_index(weights: Tensor, in_logarithms: Tensor) -> dict[str, Tensor]:
-        fitted = {"index": weights, "in_logarithms": in_logarithms, "forcing_mean": torch.zeros(())}
-        values = departures(forcings, fitted)[:, 0]
+    def with_index(weights: Tensor, is_total: bool) -> dict[str, Tensor]:
+        """Terms of a size near 1 keep the normal equations well conditioned in any units."""
         size, sizes = (values @ weights).std(), values.std(0)
-        is_total = is_radiative and (weights.all() or names[weights.argmax()] in _TOTAL_NAMES)
-        scale = torch.ones(count) if is_total else _HALF * size / sizes.where(sizes > 0, torch.inf)
-        # Terms of a size near 1 keep the normal equations well conditioned in any units.
-        unit = size.where(size > 0, 1.0)
-        scaled = {"index": weights / unit, "forcing_scale": scale / unit}
-        return fitted | scaled | {"forcing_mean": values.mean(0)}
+        size = size.where(size > 0, 1.0)
+        scale = torch.where(sizes > 0, 1 / size if is_total else _HALF / sizes, 0.0)
+        return {"index": weights / size, "forcing_scale": scale, "forcing_mean": values.mean(0)}
 
-    plain = torch.zeros(count, dtype=torch.bool)
-    totals = [place for place, name in enumerate(names) if name in _TOTAL_NAMES]
-    choices = {str(channels[n]): with_index(single[n], plain) for n in totals[:1] or range(count)}
-    for place in [] if totals else is_concentration.nonzero()[:, 0].tolist():
-        choices[f"the logarithm of {channels[place]}"] = with_index(
-            single[place], single[place] > 0
-        )
-    allowances = [1.0] * len(choices)
-    if is_radiative and count > 1 and not totals:
-        choices["the sum of the forcings"] = with_index(torch.ones(count), plain)
-        allowances.append(_WORST_SUM)
+    for name, weights in zip(names, single, strict=True):
+        if name.lower() in _TOTAL_NAMES:
+            return name, with_index(weights, is_radiative)
+    choices = {name: with_index(single[n], False) for n, name in enumerate(names)}
+    if is_radiative and len(names) > 1:
+        choices[_SUM] = with_index(single.sum(0), True)
 
     def responses(values: Tensor) -> Tensor:
-        found = [terms_of(values, fitted)[:, 2] for fitted in choices.values()]
+        found = [terms_of(values, fitted)[:, LEVEL] for fitted in choices.values()]
         return torch.stack([torch.ones_like(found[0]), *found], 1)
 
-    products, errors = _products(card, train, mean, responses), []
-    for term in range(1, len(choices) + 1):
+    products, errors = _products(card, train, mean, responses), {}
+    for term, name in enumerate(choices, 1):
         by_channel = [
             products.error([0, term], channel, products.solved([0, term], channel))
             for channel in range(len(card.channels))
         ]
-        errors.append(torch.stack(by_channel).log().mean().exp() / allowances[term - 1])
-    words = list(choices)[int(torch.stack(errors).argmin())]
-    log.info(f"Pattern scaling follows {words}.")
-    return choices[words]
-
-
-def _are_radiative(channels: Sequence[Channel], forcings: Tensor) -> bool:
-    """Whether all are in W m-2: by their units or, where they state none, by their size."""
-    sizes = forcings[:, 0].abs()
-    fits = (sizes.amax(0) <= _MOST_RADIATIVE) & (sizes.amin(0) <= _MOST_PREINDUSTRIAL)
-    return all(
-        conversion(channel.units, "W m-2") is not None if channel.units else bool(by_size)
-        for channel, by_size in zip(channels, fits, strict=True)
-    )
+        error = float(torch.stack(by_channel).log().mean().exp())
+        errors[name] = error / _WORST_SUM if name == _SUM else error
+    best = min(errors, key=errors.__getitem__)
+    return best, choices[best]
 
 
 def _products(

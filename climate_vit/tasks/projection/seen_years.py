@@ -13,7 +13,7 @@ from climate_vit.times import YEAR
 
 _SPLITS = ("train", "val")
 _SAME = 0.01  # of a forcing's range; a spreadsheet may have rounded it
-_SLOWEST_PARTING = 10  # years after branching in which two scenarios may still look the same
+_SLOWEST_PARTING = 25  # years after branching in which two scenarios may still look the same
 
 
 def run_tensors(train: Sequence[PairedSamples], val: Sequence[PairedSamples]) -> dict[str, Tensor]:

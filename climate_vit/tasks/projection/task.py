@@ -1,6 +1,6 @@
 """Runs of a climate model as samples: a scenario's forcings in, and the run's maps out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -25,14 +25,18 @@ from climate_vit.model.step.stepper import Stepper
 from climate_vit.options import FLAG
 from climate_vit.periods import split_of
 from climate_vit.tasks.paired import Paired, PairedTask
-from climate_vit.tasks.paired_samples import InputReader
+from climate_vit.tasks.paired_samples import InputReader, PairedSamples
 from climate_vit.tasks.projection.emulator import Emulator, feature_labels
-from climate_vit.tasks.projection.scenario import ForcingHistory, Scenario
+from climate_vit.tasks.projection.history import ForcingHistory
+from climate_vit.tasks.projection.scenario import Scenario
 from climate_vit.tasks.projection.seen_years import seen_periods
+from climate_vit.tasks.samples import Batch
+from climate_vit.tasks.task import Members, Pair
 from climate_vit.times import EQUAL_MONTHS, MONTH, YEAR, Period
 
 _SCORED_YEARS = 21  # ClimateBench scores 2080 to 2100
 _MOST_FORCINGS = 200
+_MOST_SHIFT = 30  # years, the span over which weather averages to a climate
 
 
 class Projection(PairedTask):
@@ -103,7 +107,7 @@ class Projection(PairedTask):
     def open_inputs(cls, card: ModelCard, catalogue: Catalogue) -> InputReader:
         assert card.pairing
         forcings = read_forcings(catalogue, card.pairing.channels, card.grid)
-        history = ForcingHistory.from_facts(card.pairing.facts)
+        history = ForcingHistory.stored_in(card.pairing)
         return Scenario(forcings, history, card.pairing.grid, card.step, card.offset)
 
     @classmethod
@@ -120,6 +124,31 @@ class Projection(PairedTask):
     @classmethod
     def scoring_rules(cls, card: ModelCard) -> ScoringRules:
         return ScoringRules(cls.baselines, climate_years=_SCORED_YEARS)
+
+    def loss_pairs(
+        self, stepper: Stepper, batch: Batch, members: Members, random: np.random.Generator
+    ) -> Iterator[Pair]:
+        """What the first guess misses in one year is learnt with the forcings of a year nearby.
+
+        The network could otherwise tell the years apart, and would take a run's warm and cold
+        decades for a response.
+        """
+        assert isinstance(self.samples, PairedSamples)
+        anchors = batch.starts.cpu().numpy()
+        shifts = random.integers(-_MOST_SHIFT, _MOST_SHIFT + 1, batch.share.total)
+        nearby = anchors + YEAR * shifts[batch.share.padded]
+        # Near an end of the run, the shift goes the other way, or is left out.
+        for other in (2 * anchors - nearby, anchors):
+            is_inside = (self.samples.times[0] <= nearby) & (nearby <= self.samples.times[-1])
+            nearby = np.where(is_inside, nearby, other)
+        shifted = batch._replace(history=self.samples.inputs(nearby).maps).to(stepper.device)
+        estimator = Emulator(stepper)
+        own, other_guess = (estimator.first_guess(self._inputs(b)) for b in (batch, shifted))
+        shifted = shifted._replace(future=batch.future - own + other_guess)
+        return super().loss_pairs(stepper, shifted, members, random)
+
+    def validation_pairs(self, stepper: Stepper, batch: Batch, members: Members) -> Iterator[Pair]:
+        return super().loss_pairs(stepper, batch, members, np.random.default_rng(0))
 
 
 def _checked(targets: GriddedDataset, inputs: Catalogue | None) -> Catalogue:
@@ -141,7 +170,7 @@ def _checked(targets: GriddedDataset, inputs: Catalogue | None) -> Catalogue:
 def _paired(
     targets: GriddedDataset, forcings: YearlyForcings, pairing: Pairing, keys: Mapping[str, Any]
 ) -> Paired:
-    step, history = targets.step or YEAR, ForcingHistory.from_facts(pairing.facts)
+    step, history = targets.step or YEAR, ForcingHistory.stored_in(pairing)
     if step != pairing.step:
         raise InputError(
             f"{targets.label} has a map every {EQUAL_MONTHS.format_step(step)}, and the first run "
