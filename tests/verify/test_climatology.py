@@ -158,7 +158,7 @@ def test_an_ensemble_is_judged_by_crps_against_the_same_date_in_other_years():
     assert (found.rmse.sel(model="forecast") > found.rmse.sel(model="single")).all()
     text = summary(scores)
     assert text.startswith("Area-weighted CRPS")
-    assert "z500, CRPS: Beats single at every lead" in text
+    assert "better than single at every lead" in text
     assert {verdict.metric for verdict in against_baselines(scores)} == {"CRPS"}
 
 

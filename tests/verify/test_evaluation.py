@@ -209,6 +209,7 @@ def test_a_slow_channel_does_not_spoil_the_significance_of_another():
     assert not scores.reliable_interval.sel(variable="t2m").any()
     said = {verdict.channel: verdict.text for verdict in against_baselines(scores)}
     assert said["msl"].endswith("(significant).")
-    assert "not shown to be significant" in said["t2m"]
+    assert "(significance unknown)" in said["t2m"]
     scores.reliable_interval.loc["msl", 12] = False
-    assert against_baselines(scores)[0].text.endswith("(significant at 6, 18-24 h).")
+    said = against_baselines(scores)[0].text
+    assert said.endswith("(significant at 6, 18-24 h; significance unknown at 12 h).")
