@@ -1,5 +1,6 @@
 """The warnings and notes that a reader of the scores must see."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,10 +11,12 @@ from climate_vit.console import log
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.errors import InputError, listing
 from climate_vit.options import FLAG
+from climate_vit.privacy import file_name, without_folders
 from climate_vit.times import Period, format_duration
 from climate_vit.verify.report.leads import unreliable_intervals
 from climate_vit.verify.scoring import Accumulator
 
+_SCENARIO = re.compile(r"ssp\d{3}|rcp\d\d")
 # How a period reads, by the first word of its name.
 _STAGES = {
     "": "",
@@ -53,6 +56,16 @@ class Caveats:
                     f"{count:,} of the {len(times):,} scored times overlap the {title} period of "
                     f"'{name}', {period}. Its scores are not those of unseen weather."
                 )
+
+    def check_scenario(self, name: str, forcings: str, truth: GriddedDataset) -> None:
+        """Warn where the names of a projection's forcings and of the truth's files disagree."""
+        given = set(_SCENARIO.findall(without_folders(forcings).lower()))
+        files = " ".join(file_name(field.label) for field in truth.fields)
+        if given and (true := set(_SCENARIO.findall(files.lower()))) and not given & true:
+            self.warn(
+                f"By the files' names, '{name}' has the forcings of {listing(sorted(given))}, and "
+                f"the truth is a run of {listing(sorted(true))}. Give the forcings of that run."
+            )
 
     def check_climatology(self, period: Period, times: np.ndarray) -> None:
         if count := period.holds(times).sum():

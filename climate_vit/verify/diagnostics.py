@@ -10,7 +10,9 @@ from climate_vit.verify.areas import cell_weights
 from climate_vit.verify.metrics import Case
 from climate_vit.verify.rain import is_rain
 
-QUANTILES = (1e-4, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999, 0.9999)
+QUANTILES = np.array(
+    [0.0001, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999, 0.9999]
+)
 
 # A bin is 0.5 % of its distance from the centre wide, for distances from 1e-12 to 1e9.
 _BINS_PER_E, _SMALLEST, _LAST_BIN = 200, 1e-12, 10_000
@@ -57,7 +59,9 @@ class ValueBins:
 
     def quantiles(self, areas: np.ndarray) -> np.ndarray:
         """(channel, quantile), from the sum of `areas`."""
+        upper_edges = np.arange(-_LAST_BIN, _LAST_BIN + 1) + 0.5
         below = areas.cumsum(1)
-        bins = np.array([np.searchsorted(each, each[-1] * np.array(QUANTILES)) for each in below])
-        values = self._centres[:, None] + _SMALLEST * np.sinh((bins - _LAST_BIN) / _BINS_PER_E)
+        places = np.array([np.interp(each[-1] * QUANTILES, each, upper_edges) for each in below])
+        places[np.abs(places) <= 0.5] = 0  # dry stays dry
+        values = self._centres[:, None] + _SMALLEST * np.sinh(places / _BINS_PER_E)
         return np.where(below[:, -1:] > 0, values, np.nan)

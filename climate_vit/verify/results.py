@@ -166,7 +166,7 @@ def _add_quantiles(scores: xr.Dataset, sums: Sums, plan: ScoringPlan, bins: Valu
     axes = {
         "model": list(sums.areas_by_value),
         "variable": [channel.name for channel in plan.dataset.channels],
-        "share_below": list(QUANTILES),
+        "share_below": QUANTILES,
     }
     values = xr.DataArray([bins.quantiles(each) for each in sums.areas_by_value.values()], axes)
     scores["quantiles"] = values.drop_sel(model=TRUTH)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
+from itertools import islice
 
 import numpy as np
 import xarray as xr
@@ -74,19 +75,21 @@ def _yearly_cases(
     plan: ScoringPlan, times: np.ndarray
 ) -> Iterator[tuple[np.ndarray, dict[str, Case]]]:
     """Each whole year's times, and by name the mean of each forecast and of the truth."""
-    channels = plan.dataset.channels
+    channels, years = plan.dataset.channels, whole_years(times, plan.dataset)
     shape = (1, len(channels), plan.dataset.grid.size)
     climate = None if plan.preindustrial is None else plan.preindustrial.reshape(shape)
-    for year in whole_years(times, plan.dataset):
-        sums = {name: np.zeros(shape) for name in (*plan.forecasts, TRUTH)}
-        for batch in np.split(year, range(plan.batch_size, len(year), plan.batch_size)):
-            sums[TRUTH] += plan.dataset.read(batch).sum(0, np.float64).reshape(shape)
-            for name, forecast in plan.forecasts.items():
-                (members,) = forecast.stream(batch, plan.leads, channels)
-                sums[name] += members.mean(1, np.float64).sum(0).reshape(shape)
-        truth = np.where(plan.masked, np.nan, sums[TRUTH] / len(year))
-        cases = {
-            name: Case(total[:, None] / len(year), truth, climate, channels, plan.areas)
-            for name, total in sums.items()
-        }
-        yield year, cases
+    maps = _maps_by_time(plan, np.concatenate(years))
+    for year in years:
+        means = np.reshape(sum(islice(maps, len(year))), (-1, *shape)) / len(year)
+        truth = np.where(plan.masked, np.nan, means[-1])
+        cases = [Case(mean[:, None], truth, climate, channels, plan.areas) for mean in means]
+        yield year, dict(zip((*plan.forecasts, TRUTH), cases, strict=True))
+
+
+def _maps_by_time(plan: ScoringPlan, times: np.ndarray) -> Iterator[np.ndarray]:
+    """(each forecast and then the truth, channel, row, column). An ensemble gives its mean."""
+    channels = plan.dataset.channels
+    for batch in np.split(times, range(plan.batch_size, len(times), plan.batch_size)):
+        streams = (each.stream(batch, plan.leads, channels) for each in plan.forecasts.values())
+        means = [next(stream).mean(1, np.float64) for stream in streams]
+        yield from np.stack([*means, plan.dataset.read(batch)], 1)

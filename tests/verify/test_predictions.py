@@ -71,7 +71,8 @@ def test_a_file_scores_as_its_model_does_and_says_what_it_lacks(downscaler, fine
     assert "missing: interpolation, bias_corrected, regression" in alone.attrs["warnings"]
     both = cv.evaluate(tmp_path / "fine.nc", fine, compare={"model": downscaler}, metrics=["rmse"])
     assert rmse(alone) == rmse(both) == pytest.approx(rmse(both, "model"))
-    assert "regression" in both.model and not both.attrs["warnings"]
+    assert "regression" in both.model
+    assert not both.attrs["warnings"]
 
 
 def test_training_times_are_named_for_a_model_and_for_its_output(downscaler, fine):
@@ -85,6 +86,19 @@ def test_the_inputs_that_are_named_are_read(downscaler, fine):
     warmer = fine.assign(t2m=(fine.t2m + 4).assign_attrs(units="K"))
     scores = cv.evaluate(downscaler, fine, inputs=warmer, metrics=["bias"])
     np.testing.assert_allclose(scores.bias.sel(variable="t2m", region="all"), 4, atol=0.05)
+
+
+def test_inputs_that_lack_a_time_are_refused_unless_they_are_all_less_frequent(downscaler, fine):
+    gap = fine.drop_sel(time="2020-01-26T06")
+    with pytest.raises(cv.InputError, match="2020-01-26T06"):
+        cv.evaluate(downscaler, fine, inputs=gap)
+    for keywords, count in (
+        ({"inputs": gap, "complete_only": True}, 23),
+        ({"inputs": fine.isel(time=slice(None, None, 2))}, 12),
+    ):
+        scores = cv.evaluate(downscaler, fine, metrics=["rmse"], **keywords)
+        assert scores.sizes["start"] == count
+        assert "for lack of a prediction" in scores.attrs["notes"]
 
 
 def test_another_methods_fields_are_compared_and_regridding_holds_for_all(downscaler, fine):
@@ -135,6 +149,8 @@ def test_hourly_output_is_scored_between_the_ends_alone(filler, hours):
     assert rmse(from_file) == pytest.approx(rmse(scores))
     thinned = cv.evaluate(filler, hours, every="1d", metrics=["rmse"])
     assert thinned.start.dt.hour.values.tolist() == [1, 2, 3, 4, 5] * 2
+    shorter = hours.isel(time=slice(-3))
+    assert cv.evaluate(filler, shorter, inputs=shorter, metrics=["rmse"]).sizes["start"] == 35
     with pytest.raises(cv.InputError, match="Only the times between"):
         cv.evaluate(filler, hours.isel(time=slice(None, None, 6)))
 

@@ -71,10 +71,12 @@ def test_a_left_out_scenario_is_scored_as_climatebench_does(emulator, low, table
     predicted = emulator.predict(tables[3], "2080/2100")
     expected = climatebench(predicted.t2m, low.t2m[-21:], predicted.preindustrial_t2m)
     np.testing.assert_allclose(yearly(scores), expected, rtol=1e-4)
-    np.testing.assert_allclose(predicted.preindustrial_t2m, low.t2m[:51].mean("time"), atol=0.3)
+    trained = climate(8, seed=0).t2m
+    np.testing.assert_allclose(predicted.preindustrial_t2m, trained[:51].mean("time"), atol=1e-3)
     assert scores.attrs["starts"].startswith("21 in 2080")
     assert not scores.attrs["overlaps_period"]
-    assert scores.is_baseline.sel(system="pattern_scaling") and scores.reliable_interval.all()
+    assert scores.is_baseline.sel(system="pattern_scaling")
+    assert scores.reliable_interval.all()
     for name in YEARLY:
         assert not (scores[f"{name}_low"] > scores[name]).any()
         assert not (scores[f"{name}_high"] < scores[name]).any()
@@ -95,6 +97,14 @@ def test_the_years_of_a_training_scenario_are_named_whatever_the_member(emulator
     assert "training" in shared.attrs["overlaps_period"]
 
 
+def test_the_forcings_of_another_scenario_are_warned_of(emulator, low, tmp_path):
+    forcing(3).to_csv(table := tmp_path / "erf_ssp126.csv", index_label="year")
+    predicted = emulator.predict(table, "2100")
+    for scenario in ("ssp126", "ssp585"):
+        scores = cv.evaluate(predicted, saved(low, tmp_path / f"{scenario}.nc"), metrics=["rmse"])
+        assert ("a run of ssp" in scores.attrs["warnings"]) == (scenario == "ssp585")
+
+
 def test_the_truth_is_the_mean_of_its_members(emulator, low, tables, tmp_path):
     predicted, other = emulator.predict(tables[3], "2080/2100"), climate(3, seed=2)
     runs = {"r1i1p1f1": low, "r2i1p1f1": other, "r3i1p1f1": other.isel(time=slice(165))}
@@ -113,7 +123,8 @@ def test_without_a_preindustrial_climate_there_is_no_nrmse(emulator, low, tables
     predicted = emulator.predict(tables[3], "2080/2100").drop_vars("preindustrial_t2m")
     future = low.sel(time=slice("2015", None))
     scores = cv.evaluate(predicted, future)
-    assert "nrmse_total" not in scores and "mean_map_rmse" in scores
+    assert "nrmse_total" not in scores
+    assert "mean_map_rmse" in scores
     assert "There is no NRMSE" in scores.attrs["notes"]
     expected = climatebench(predicted.t2m, low.t2m[-21:], low.t2m[:51].mean("time"))
     historical = saved(low.sel(time=slice("2014")), tmp_path / "historical.nc")
@@ -122,6 +133,7 @@ def test_without_a_preindustrial_climate_there_is_no_nrmse(emulator, low, tables
         np.testing.assert_allclose(yearly(scores), expected, rtol=1e-3)
 
 
+@pytest.mark.long
 def test_monthly_maps_are_scored_by_the_means_of_whole_years(tables, tmp_path):
     truth = climate(3, seed=1, months=12).sel(time=slice("2070", "2100-06"))
     keys = [*TINY, "task=project", "train.steps=1"]

@@ -44,6 +44,8 @@ def match_to_truth(
     for name, forecast in given.items():
         periods = model_periods(named.sources[name], truth.calendar, forecast.periods)
         caveats.check_periods(name, periods, states_within(truth, times.valid))
+        if forecast.rules and forecast.rules.climate_years:
+            caveats.check_scenario(name, forecast.settings.get("inputs", ""), truth)
         if "train" in periods:
             trained.append(name)
     single_runs = [name for name in trained if name in named.systems]

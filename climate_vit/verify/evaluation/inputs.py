@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from climate_vit.channels import Channel, canonical_name
+from climate_vit.console import quiet
 from climate_vit.data.assembly.climate_runs import separate_runs
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.forecasts.base import Forecast
@@ -156,7 +157,9 @@ class EvaluationInputs:
     def _members(self, first: Source) -> Iterator[Catalogue]:
         """Each member of a climate model's run, or the one that data.member names."""
         read_options = replace(self._truth_options(first), member=self.read_options.member)
-        for files, keys in separate_runs(self.fields, asdict(read_options)):
+        with quiet():  # its notes are about training
+            runs = separate_runs(self.fields, asdict(read_options))
+        for files, keys in runs:
             catalogue = open_catalogue(files, ReadOptions(**keys))
             catalogue.require_members(self.read_options.member)
             yield catalogue
