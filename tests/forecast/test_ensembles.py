@@ -42,7 +42,7 @@ def test_plot_and_report_show_spread_and_probability(ensemble, command, weather_
     np.testing.assert_allclose(scores.example_probability[:, 0], (members > 285).mean("number"))
     spread = members.astype(float).std("number", ddof=1)
     np.testing.assert_allclose(scores.example_spread[:, 0], spread, rtol=1e-5)
-    assert 'alt="odds-t2m"' in (tmp_path / "s" / "report.html").read_text()
+    assert 'id="figure-odds-t2m"' in (tmp_path / "s" / "report.html").read_text()
 
 
 def test_a_single_forecast_has_no_members_or_odds(model, ensemble, weather):
