@@ -40,8 +40,8 @@ def grib_keys(grid: Grid) -> dict[str, int] | None:
 
 def _lat_lon_keys(grid: LatLonGrid) -> dict[str, int]:
     latitude = grid.latitude
-    is_even = np.abs(latitude - np.linspace(*latitude[[0, -1]], len(latitude))).max() < TOLERANCE
-    gaussian = None if is_even else find_gaussian_rows(latitude)
+    even = np.linspace(latitude[0], latitude[-1], len(latitude))
+    gaussian = None if np.abs(latitude - even).max() < TOLERANCE else find_gaussian_rows(latitude)
     return {
         "gridDefinitionTemplateNumber": _GAUSSIAN if gaussian else _LAT_LON,
         "shapeOfTheEarth": _USUAL_SPHERE,

@@ -7,6 +7,7 @@ group's attributes say what lies along each axis.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -56,7 +57,7 @@ def open_anemoi(group: zarr.Group, source: Source) -> tuple[Source, list[xr.Data
     return replace(source, times_at_once=values.times_at_once), datasets, passed_over
 
 
-def _array(group: zarr.Group, *names: str) -> zarr.Array:
+def _array(group: zarr.Group, *names: str) -> "zarr.Array[Any]":
     """The first array of these names that the store has. Early versions spelt some otherwise."""
     for name in names:
         if isinstance(array := group.get(name), zarr.Array):

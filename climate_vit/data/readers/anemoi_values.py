@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from typing import Any
 
 import numpy as np
 import zarr
@@ -14,11 +15,12 @@ _lock = threading.Lock()
 
 
 class StoredValues:
-    """Reads some variables at a time. A chunk is decoded once for all of them, provided that they
-    are all read for `times_at_once` dates before the next dates are.
+    """Reads some of the variables, and keeps the latest chunks for the others.
+
+    A chunk is decoded once if all variables are read for `times_at_once` dates before the next.
     """
 
-    def __init__(self, data: zarr.Array) -> None:
+    def __init__(self, data: "zarr.Array[Any]") -> None:
         self.data, self._identity = data, object()
         self.times_at_once = max(_MOST_BYTES // (4 * data.shape[1] * data.shape[3]), 1)
 
@@ -36,7 +38,8 @@ class StoredValues:
         keys = [(self._identity, time, member) for time in times]
         with _lock:
             if lacking := [key for key in keys if key not in _recent]:
-                decoded = np.asarray(self.data.oindex[[time for _, time, _ in lacking], :, member])
+                wanted = np.array([time for _, time, _ in lacking])
+                decoded = np.asarray(self.data.oindex[wanted, :, member])
                 _recent.update(zip(lacking, (each.astype("f4") for each in decoded), strict=True))
             for key in keys:
                 _recent.move_to_end(key)
