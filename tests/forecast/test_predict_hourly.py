@@ -84,6 +84,10 @@ def test_a_forecast_needs_each_step_from_its_first_lead_on(filler, steps):
     assert np.array_equal(later.prediction_timedelta, np.arange(12, 25) * HOUR)
     with pytest.raises(cv.InputError, match=r"at the lead\(s\) 18 h"):
         filler.predict([forecast.drop_isel(prediction_timedelta=2), steps])
+    with pytest.raises(cv.InputError, match=r"at the lead\(s\) 6 h"):
+        filler.predict([forecast.drop_isel(prediction_timedelta=0), steps])
+    with pytest.raises(cv.InputError, match=r"at the lead\(s\) 18 h"):
+        filler.predict(forecast.isel(prediction_timedelta=[1, 3]))
 
 
 def test_hourly_rain_reads_back_from_a_file(filler, steps, tmp_path):

@@ -41,11 +41,6 @@ class SamplesByLead(InputSamples):
 
     def _single_leads(self, covered: np.ndarray) -> np.ndarray:
         source, channels = self.source, listing(self.pairing.channels)
-        if len(self.input_offsets) > 1:
-            raise InputError(
-                f"{source.label} is a forecast, and the model reads a record of {channels} over "
-                "years. Give that instead."
-            )
         if not covered.any():
             raise InputError(
                 f"{source.label} has no lead with all of {channels}. Give a longer one."
@@ -58,20 +53,24 @@ class SamplesByLead(InputSamples):
     def _steps(self, complete: np.ndarray, step: int) -> np.ndarray:
         """The leads at which the steps end. `complete` are those that have every input."""
         source = self.source
-        first = -(-max(source.leads[0], 1) // step) * step
-        if first > step and first - step not in source.leads and self._states:
-            first += step  # the forecast begins later, and its first lead only begins a step
-        ends = np.arange(first, max(source.leads[-1], first) + 1, step)
-        begins = ends[ends > step] - step if self._states else ends[:0]
-        if len(
-            lacking := np.union1d(np.setdiff1d(ends, complete), np.setdiff1d(begins, source.leads))
-        ):
+        if source.window:
+            raise InputError(
+                f"{source.label} holds means {source.window}. Give a forecast of states."
+            )
+        ends = np.arange(step, max(source.leads[-1], step) + 1, step)
+        # A forecast whose first leads were cut off begins a step at its first one.
+        if self._analyses is None and step < source.leads[0] <= ends[-1] - step:
+            ends = ends[ends - (step if self._states else 0) >= source.leads[0]]
+        lacking = np.setdiff1d(ends, complete)
+        if self._states and ends[0] > step:
+            lacking = np.union1d(lacking, np.setdiff1d(ends[0] - step, source.leads))
+        if len(lacking):
             raise InputError(
                 f"{source.label} lacks {listing(self.pairing.channels)} at the lead(s) "
                 f"{self._text(lacking)}. The model fills steps of {self._text([step])}, so give a "
                 "forecast with each of them, or train one with another data.input_step."
             )
-        if first == step and self._states and 0 not in source.leads:
+        if ends[0] == step and self._states and 0 not in source.leads:
             self._require_analyses()
         elif self._analyses:
             log.info(f"{self._analyses.label} is not read: {source.label} has every state needed.")
@@ -109,20 +108,16 @@ class SamplesByLead(InputSamples):
         maps = self.source.stream(starts, stored, self.pairing.channels)
         held: dict[int, np.ndarray] = {}
         for anchor in anchors.tolist():
-            held = {
-                lead: held[lead]
-                if lead in held
-                else next(maps)
-                if lead in stored
-                else self._at(starts)
-                for lead in (anchor + self.input_offsets).tolist()
-            }
+            inputs = (anchor + self.input_offsets).tolist()
+            for lead in (lead for lead in inputs if lead not in held):
+                held[lead] = next(maps) if lead in stored else self._before_first_step(starts)
+            held = {lead: held[lead] for lead in inputs}
             places = np.searchsorted(self.output_offsets, leads[own == anchor] - anchor)
             wanted = [(rows, np.full(len(rows), place)) for place in places]
             yield SampleBatch(np.stack(list(held.values()), 2), starts + anchor, anchor, wanted)
 
-    def _at(self, starts: np.ndarray) -> np.ndarray:
-        """The inputs at lead 0: the analyses for every member, and no accumulations."""
+    def _before_first_step(self, starts: np.ndarray) -> np.ndarray:
+        """The analyses, for every member. Accumulations are not read there, and stay NaN."""
         channels: Sequence[Channel] = self.pairing.channels
         shape = len(starts), self.source.members, len(channels), *self.pairing.grid.shape
         maps = np.full(shape, np.nan, np.float32)

@@ -76,7 +76,7 @@ class InputOpener:
         if isinstance(source, ReadInputs):
             samples.reader = source.reader
             if self._strict:
-                source.require_every_channel(periods, samples.step)
+                source.require_every_channel(periods, int(samples.starts[0]), samples.step)
         if self._strict or periods:
             samples.select(periods)
         return samples
@@ -116,6 +116,11 @@ class InputOpener:
     def _forecast(self, data: Data) -> Forecast:
         """The names and units of the training files say nothing of a forecast's."""
         stored, pairing = StoredForecast(data, self._given.for_forecasts()), self._pairing
+        if not reads_maps(self._stepper):
+            raise InputError(
+                f"{stored.label} is a model's output, and this model reads the forcings "
+                f"{listing(pairing.channels, 4)}. Give those instead."
+            )
         if lacking := [channel for channel in pairing.channels if not stored.gives(channel)]:
             raise InputError(
                 f"{stored.label} lacks {listing(lacking)}, which the model needs. It holds "

@@ -37,9 +37,8 @@ class ReadInputs(Forecast):
         self.starts, self.leads = needed[reader.holds(needed)], np.zeros(1, np.int64)
         self.channels, self.read_options = reader.channels, catalogue.read_options
         if isinstance(reader, GriddedDataset):
-            self.says_mean = bool(self.read_options.equal_months) or any(
-                map(says_mean, reader.fields)
-            )
+            is_monthly = bool(self.read_options.equal_months)
+            self.says_mean = is_monthly or any(map(says_mean, reader.fields))
 
     def stream(
         self, starts: np.ndarray, leads: np.ndarray, channels: Sequence[Channel]
@@ -53,14 +52,14 @@ class ReadInputs(Forecast):
             self.original.read(starts[::-_AUDITED_EVERY][::-1])
         yield self.reader.read(starts)[:, None]
 
-    def require_every_channel(self, periods: Sequence[Period], step: int) -> None:
-        """Refuse a time that has some of the states, and not all of the inputs."""
+    def require_every_channel(self, periods: Sequence[Period], first: int, step: int) -> None:
+        """Refuse a time, whole steps from `first`, that has some of the inputs and not all."""
         dataset = self.reader
         if not isinstance(dataset, GriddedDataset):
             return
         for state in states_among(dataset.channels):
             times = dataset.times_of(state)
-            times = times[(times - self.starts[0]) % step == 0]
+            times = times[(times - first) % step == 0]
             if periods:
                 times = times[Period.joined(periods).holds(times)]
             for channel in dataset.channels:
