@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from measuring import run_command
 
-from climate_vit.grid import ProjectedGrid, Projection
+from climate_vit.grid import MapProjection, ProjectedGrid
 
 _CELLS, _METRES = 1069, 5500.0
 _LAMBERT = {
@@ -30,7 +30,7 @@ _ALONG_GRID = {"u": {"standard_name": "x_wind"}, "v": {"standard_name": "y_wind"
 def write_days(folder: Path, days: int) -> Path:
     """A NetCDF file for each day, with maps every 6 h and winds along the grid."""
     axis = _METRES * (np.arange(_CELLS) - _CELLS // 2)
-    grid = ProjectedGrid(Projection(_LAMBERT), axis, axis)
+    grid = ProjectedGrid(MapProjection(_LAMBERT), axis, axis)
     north, east = (np.deg2rad(degrees).astype("f4") for degrees in grid.places)
     folder.mkdir()
     for day in range(days):

@@ -7,7 +7,7 @@ from climate_vit.grid.base import Grid
 from climate_vit.grid.curvilinear import CurvilinearGrid
 from climate_vit.grid.latlon import LatLonGrid, as_lat_lon
 from climate_vit.grid.projected import ProjectedGrid
-from climate_vit.grid.projection import Projection
+from climate_vit.grid.projection import MapProjection
 from climate_vit.grid.regions import NAMED, TOLERANCE, Region, parse_region
 
 __all__ = [
@@ -17,8 +17,8 @@ __all__ = [
     "CurvilinearGrid",
     "Grid",
     "LatLonGrid",
+    "MapProjection",
     "ProjectedGrid",
-    "Projection",
     "Region",
     "as_lat_lon",
     "cell_edges",

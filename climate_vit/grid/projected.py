@@ -9,20 +9,20 @@ import numpy as np
 from climate_vit.grid.axis import axis_at, block_centres, cell_edges, clean
 from climate_vit.grid.base import Coordinate, Index
 from climate_vit.grid.plane import PlaneGrid, unit_vectors, without_jump
-from climate_vit.grid.projection import GRID_MAPPING, Projection
+from climate_vit.grid.projection import GRID_MAPPING, MapProjection
 
 
 @dataclass(frozen=True, eq=False)
 class ProjectedGrid(PlaneGrid):
     """Rows of equal `y` and columns of equal `x`. Both ascend, in metres or in rotated degrees."""
 
-    projection: Projection
+    projection: MapProjection
     y: np.ndarray
     x: np.ndarray
 
     @classmethod
     def ordered(
-        cls, projection: Projection, y: np.ndarray, x: np.ndarray
+        cls, projection: MapProjection, y: np.ndarray, x: np.ndarray
     ) -> tuple[Self, np.ndarray, np.ndarray]:
         """The canonical grid of these coordinates, and the rows and columns that give it."""
         y, x = clean(y), clean(x)
@@ -91,7 +91,9 @@ class ProjectedGrid(PlaneGrid):
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(Projection(stored["projection"]), np.array(stored["y"]), np.array(stored["x"]))
+        return cls(
+            MapProjection(stored["projection"]), np.array(stored["y"]), np.array(stored["x"])
+        )
 
     def __str__(self) -> str:
         step = np.diff(self._edges()[1]).mean()

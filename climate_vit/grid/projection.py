@@ -19,7 +19,7 @@ _TITLES = {LAMBERT: "Lambert conformal", MERCATOR: "Mercator", ROTATED: "rotated
 
 
 @dataclass(frozen=True)
-class Projection:
+class MapProjection:
     """The way between the globe and a plane, whose axes are in metres or in rotated degrees.
 
     `attributes` are those of a CF grid mapping, the earth's shape included, as plain values.

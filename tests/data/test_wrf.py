@@ -64,6 +64,20 @@ def test_a_cropped_and_thinned_file_keeps_its_place():
     assert "UAH" not in fields
 
 
+def test_fields_on_pressure_levels_are_read_beside_those_on_model_levels():
+    run, dims = wrf_dataset(DOMAIN, **LAMBERT), ("Time", "num_press_levels_stag")
+    run["P_PL"] = dims, np.tile([85000.0, 50000.0], (len(TIMES), 1))
+    for name, below in (("T_PL", run.T2), ("U_PL", run.U10), ("V_PL", run.V10)):
+        run[name] = below.expand_dims({dims[1]: 2}, axis=1)
+    fields = cv.open_fields(run, variables=["t500", "u500", "v500"])
+    assert_holds(fields.rename(t500="t2m", u500="u10", v500="v10"), DOMAIN)
+
+
+def test_a_channel_that_is_chosen_by_the_files_name_is_pointed_to():
+    with pytest.raises(cv.InputError, match=r"T2 in .* is read as t2m"):
+        cv.open_fields(wrf_dataset(DOMAIN, **LAMBERT), variables="T2")
+
+
 def test_one_model_level_does_not_pass_for_the_temperature():
     assert "t" not in cv.open_fields(wrf_dataset(DOMAIN, **LAMBERT).isel(bottom_top=[0]))
 

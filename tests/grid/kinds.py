@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from climate_vit.grid import CurvilinearGrid, LatLonGrid, ProjectedGrid, Projection
+from climate_vit.grid import CurvilinearGrid, LatLonGrid, MapProjection, ProjectedGrid
 
 
 def projected(name, centre, step, shape=(48, 56), **parameters):
     """A grid whose middle lies at a (latitude, longitude)."""
     earth = {} if "semi_major_axis" in parameters else {"earth_radius": 6371229.0}
-    projection = Projection({"grid_mapping_name": name, **parameters, **earth})
+    projection = MapProjection({"grid_mapping_name": name, **parameters, **earth})
     y, x = (
         middle + step * (np.arange(size) - (size - 1) / 2)
         for middle, size in zip(projection.to_plane(*centre), shape, strict=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from climate_vit.grid import Projection
+from climate_vit.grid import MapProjection
 from climate_vit.grid.projection import LAMBERT, MERCATOR, ROTATED, STEREOGRAPHIC
 
 _TEXTS = ("crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4string", "proj4_string")
@@ -33,7 +33,7 @@ def is_grid_mapping(attrs: Mapping[Any, Any]) -> bool:
     return any(name in attrs for name in ("grid_mapping_name", *_TEXTS))
 
 
-def projections_of(attrs: Mapping[str, Any], unit: float) -> list[Projection]:
+def projections_of(attrs: Mapping[str, Any], unit: float) -> list[MapProjection]:
     """What a grid mapping may mean, the likeliest first: several if the earth's shape is open.
 
     `unit` is that of the x axis in metres. The list is empty for plain latitudes and longitudes.
@@ -55,7 +55,7 @@ def projections_of(attrs: Mapping[str, Any], unit: float) -> list[Projection]:
     parameters = {"grid_mapping_name": str(name), **_completed(str(name), parameters)}
     # A rotation is the same on any sphere.
     earths = _SPHERES[:1] if name == ROTATED else [earth] if earth else [_WGS84, *_SPHERES]
-    return [_checked(Projection(parameters | each)) for each in earths]
+    return [_checked(MapProjection(parameters | each)) for each in earths]
 
 
 def _numbers(value: Any) -> Any:
@@ -111,7 +111,7 @@ def _completed(name: str, given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _checked(projection: Projection) -> Projection:
+def _checked(projection: MapProjection) -> MapProjection:
     import pyproj
 
     try:

@@ -12,14 +12,14 @@ from climate_vit.data.conventions.layouts import Hashed, Layout
 from climate_vit.data.conventions.spellings import PLANE_AXES
 from climate_vit.data.conventions.units import conversion
 from climate_vit.errors import InputError
-from climate_vit.grid import ProjectedGrid, Projection
+from climate_vit.grid import MapProjection, ProjectedGrid
 from climate_vit.grid.axis import clean
 
 _SAMPLES = 33  # rows and columns at which the places are compared
 MOST_OFFSET, _NOTED_OFFSET = 0.5, 0.05  # in cells
 
 
-class _Sample(NamedTuple):
+class _SampledPlaces(NamedTuple):
     """The places of some rows and columns of a grid of this `shape`."""
 
     shape: tuple[int, ...]
@@ -31,7 +31,7 @@ class _Placed(NamedTuple):
     """A projection's axes in the file's order, and by how many cells they miss its places."""
 
     offset: float
-    projection: Projection
+    projection: MapProjection
     y: np.ndarray
     x: np.ndarray
 
@@ -61,7 +61,7 @@ def projected_layout(
     sample = None
     if places:
         cells = np.ix_(*map(_sampled, places[0].shape))
-        sample = _Sample(places[0].shape, Hashed(places[0][cells]), Hashed(places[1][cells]))
+        sample = _SampledPlaces(places[0].shape, Hashed(places[0][cells]), Hashed(places[1][cells]))
     try:
         return _layout(projections, axes and _in_plane_units(axes, projections[0]), sample)
     except ValueError as error:
@@ -72,7 +72,7 @@ def projected_layout(
 
 
 @lru_cache(maxsize=64)
-def _projections(attrs: str, unit: float) -> tuple[Projection, ...]:
+def _projections(attrs: str, unit: float) -> tuple[MapProjection, ...]:
     return tuple(projections_of(json.loads(attrs), unit))
 
 
@@ -84,7 +84,7 @@ def _metres(axis: xr.DataArray) -> float | None:
 
 
 def _in_plane_units(
-    axes: tuple[xr.DataArray, xr.DataArray], projection: Projection
+    axes: tuple[xr.DataArray, xr.DataArray], projection: MapProjection
 ) -> tuple[Hashed, Hashed] | None:
     """The axes in metres or rotated degrees; None if they may only count the cells."""
     scaled = []
@@ -112,7 +112,9 @@ def _sampled(count: int) -> np.ndarray:
 
 @lru_cache(maxsize=64)
 def _layout(
-    projections: tuple[Projection, ...], axes: tuple[Hashed, Hashed] | None, sample: _Sample | None
+    projections: tuple[MapProjection, ...],
+    axes: tuple[Hashed, Hashed] | None,
+    sample: _SampledPlaces | None,
 ) -> Layout:
     """A ValueError says why there is none."""
     if axes and not all(_is_even(axis.values, projections[0]) for axis in axes):
@@ -150,7 +152,7 @@ def _layout(
     return Layout(*ordered, tuple(notes), warning)
 
 
-def _is_even(axis: np.ndarray, projection: Projection) -> bool:
+def _is_even(axis: np.ndarray, projection: MapProjection) -> bool:
     """Whether an axis runs one way, with no step twice the one before. It may be stretched."""
     steps = np.diff(np.unwrap(axis, period=projection.period) if projection.period else axis)
     if not (np.all(steps > 0) or np.all(steps < 0)):
@@ -159,7 +161,7 @@ def _is_even(axis: np.ndarray, projection: Projection) -> bool:
 
 
 def _against_places(
-    projection: Projection, axes: tuple[Hashed, Hashed] | None, sample: _Sample
+    projection: MapProjection, axes: tuple[Hashed, Hashed] | None, sample: _SampledPlaces
 ) -> _Placed:
     """Without `axes`, the evenly spaced ones that fit the sampled places best are taken."""
     shape, latitude, longitude = sample

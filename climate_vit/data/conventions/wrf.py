@@ -17,10 +17,8 @@ _ROWS, _COLUMNS, _TIME = "south_north", "west_east", "Time"
 _EARTH = {"earth_radius": 6370000.0}
 _PRESSURE_LEVELS = "num_press_levels_stag"
 
-_SHORT_NAMES = {
-    **{"PSFC": "sp", "TSK": "skt", "LANDMASK": "lsm", "HGT_M": "z_surface"},
-    **{"U_PL": "u", "V_PL": "v", "T_PL": "t", "RH_PL": "r", "GHT_PL": "z"},
-}
+_SHORT_NAMES = {"PSFC": "sp", "TSK": "skt", "LANDMASK": "lsm", "HGT_M": "z_surface"}
+_ON_PRESSURE_LEVELS = {"U_PL": "u", "V_PL": "v", "T_PL": "t", "RH_PL": "r", "GHT_PL": "z"}
 # On a single model level, these would pass for the temperature and for omega.
 _MISLEADING = {"T": "THETA_PERTURBATION", "W": "W_WIND"}
 _STATICS = ("HGT", "LANDMASK", "LAKEMASK", "LU_INDEX", "IVGTYP", "ISLTYP", "VAR", "VAR_SSO", "MUB")
@@ -166,6 +164,9 @@ def _maps(variables: dict[str, xr.Variable]) -> dict[str, xr.Variable]:
             variable.attrs["standard_name"] = "x_wind" if wind[1] == "U" else "y_wind"
         has_levels = any(size > 1 for dim, size in variable.sizes.items() if "bottom" in str(dim))
         maps[name if has_levels else _MISLEADING.get(name, name)] = variable
+    for name in sorted(maps.keys() & _ON_PRESSURE_LEVELS):
+        maps[name].encoding[DERIVATION] = f"read from {name}"
+        maps[_ON_PRESSURE_LEVELS[name]] = maps.pop(name)
     if "Q2" in maps:
         mixing_ratio = _lazy(maps.pop("Q2"))
         maps["sh2"] = mixing_ratio / (1 + mixing_ratio)

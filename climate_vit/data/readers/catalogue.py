@@ -213,6 +213,12 @@ class Catalogue:
                 f"data.accumulation.{stored.fields[0].name}=PERIOD."
                 + (f" Otherwise choose {others}." if others else "")
             )
+        for field in self.varying:
+            if field.name == name != field.naming.channels[0].variable and not field.accumulated:
+                raise InputError(
+                    f"{name} in {field.label} is read as {listing(field.naming.channels)}. "
+                    "Choose it by that name."
+                )
         if odd := [entry for entry in self.passed_over if entry.split()[0] == name]:
             raise InputError(f"{self.label} has {listing(odd)}. {ODD_ADVICE}")
 

@@ -8,7 +8,7 @@ import xarray as xr
 from climate_vit.data.conventions.grid_mappings import grib_mapping, projections_of
 from climate_vit.data.conventions.projected_layouts import MOST_OFFSET
 from climate_vit.errors import InputError
-from climate_vit.grid import Projection
+from climate_vit.grid import MapProjection
 
 # ecCodes' own places ignore the scanning mode on some of these, and the earth's shape on others.
 PLANE_GRID_TYPES = ("lambert", "polar_stereographic", "mercator", "rotated_ll")
@@ -28,7 +28,7 @@ def on_plane(dataset: xr.Dataset, message: Any, label: str) -> xr.Dataset:
     return dataset.drop_vars(list(counts)).rename_dims(counts).assign_coords(coordinates)
 
 
-def _projection(message: Any, label: str) -> Projection:
+def _projection(message: Any, label: str) -> MapProjection:
     mapping = grib_mapping(message)
     is_mercator = message["gridType"] == "mercator"
     if mapping is None or (is_mercator and message["orientationOfTheGridInDegrees"] % 180):
@@ -51,7 +51,7 @@ def _rotated_axes(message: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.linspace(south, north, message["Ny"]), (first + 180) % 360 - 180 + x
 
 
-def _axes(message: Any, projection: Projection, label: str) -> tuple[np.ndarray, np.ndarray]:
+def _axes(message: Any, projection: MapProjection, label: str) -> tuple[np.ndarray, np.ndarray]:
     """y and x in the order of the scan, from the first point and the grid lengths."""
     period = projection.period
     y_step, x_step = (message[f"D{letter}InMetres"] for letter in ("ji" if period else "yx"))
