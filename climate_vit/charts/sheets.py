@@ -1,7 +1,6 @@
 """Figures of several weather charts: side by side, beside the truth, or as an animation."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -76,8 +75,7 @@ def save_animation(
 class _ComparisonRows:
     """Rows of forecast, truth and error, with bands that suit all of `comparisons`.
 
-    Errors grow with the lead, so that one scale would leave the first blank. Those of one lead,
-    which share a title, share a scale.
+    Each error has a scale of its own: on that of a late lead, the first would be blank.
     """
 
     def __init__(
@@ -91,10 +89,6 @@ class _ComparisonRows:
         self.maps = maps = MapFigure(domain, 3 * rows, 3, heading, 3.4, "both")
         scenes = [scene for each in comparisons for scene in (each.forecast, each.truth)]
         self._painter = Painter(chart, maps.panels[0], scenes)
-        errors = defaultdict(list)
-        for forecast, truth, title in comparisons:
-            errors[title].append((forecast.shaded - truth.shaded)[domain.inside])
-        self._error_scales = {title: Scale.centred(each) for title, each in errors.items()}
         self._error_label = f"Forecast less truth ({style_of(chart.shaded).units})"
         maps.bar_below(self._painter.scale, self._painter.label, slice(0, 2))
 
@@ -103,8 +97,9 @@ class _ComparisonRows:
         left, middle, right = self.maps.row(row)
         self._painter.draw(left, forecast)
         self._painter.draw(middle, truth)
-        scale = self._error_scales[error_title]
-        right.shade(forecast.shaded - truth.shaded, scale, error_title)
+        error = forecast.shaded - truth.shaded
+        scale = Scale.centred([error[right.domain.inside]])
+        right.shade(error, scale, error_title)
         self.maps.bar_beside(scale, self._error_label, row)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import xarray as xr
@@ -132,8 +133,11 @@ class _Ranking:
 
     def summary(self, rival: str, cases: str) -> str:
         """Such as `Better than the best baseline up to 4 days; no better after that.`"""
-        outcomes = self._outcomes()
-        runs = [(outcome, len(list(leads))) for outcome, leads in groupby(outcomes)]
+        outcomes, unsure = self._outcomes()
+        runs = []
+        for outcome, marks in groupby(zip(outcomes, unsure, strict=True), key=itemgetter(0)):
+            doubts = [doubt for _, doubt in marks]
+            runs.append((f"seems {outcome}" if all(doubts) else outcome, len(doubts)))
         first, length = runs[0]
         text = f"{first.capitalize()} than {rival}"
         if len(runs) == 1:
@@ -147,8 +151,8 @@ class _Ranking:
             later = Counter(outcomes[length:])
             text += f"{self._until(0, length)}; of the {later.total()} later leads, "
             text += ", ".join(f"{outcome} at {count}" for outcome, count in later.items())
-        if any(outcome.startswith("seems") for outcome in outcomes):
-            text += f", but there are too few {cases} to be sure"
+        if unsure.any():
+            text += f" (too few {cases} to be sure{'' if unsure.all() else self._at(unsure)})"
         return f"{text}."
 
     def _until(self, first: int, count: int) -> str:
@@ -158,17 +162,13 @@ class _Ranking:
         unit = LeadUnit("days") if in_days else self._unit
         return f" {'at' if count == 1 else 'up to'} {unit.text(hours)}"
 
-    def _outcomes(self) -> list[str]:
-        """A word for each lead. A difference that could not be tested only seems to be one."""
-        outcomes = {
-            "worse": (self._losses & self._differs).any(0),
-            "seems worse": (self._losses & ~self._by_chance).any(0),
-            "better": self.wins & self.significant,
-            "seems better": self.wins & ~self._by_chance.any(0),
-        }
-        found = np.select(list(outcomes.values()), list(outcomes), "")
-        level = "not clearly better" if self.wins[found == ""].all() else "no better"
-        return [outcome or level for outcome in found.tolist()]
+    def _outcomes(self) -> tuple[list[str], np.ndarray]:
+        """A word for each lead, and whether it rests on a difference that could not be tested."""
+        worse = (self._losses & ~self._by_chance).any(0)
+        better = self.wins & ~self._by_chance.any(0)
+        level = "not clearly better" if self.wins[~(worse | better)].all() else "no better"
+        unsure = (worse & ~(self._losses & self._differs).any(0)) | (better & ~self.significant)
+        return np.select([worse, better], ["worse", "better"], level).tolist(), unsure
 
     def findings(self, all_rivals: str) -> list[str]:
         """The losses, the wins and the ties. A loss that may be chance comes after the wins."""

@@ -137,7 +137,7 @@ function rankHistogram(title, [{system, values}]) {
 function reliabilityDiagram(title, lines) {
   const stops = Array.from({length: 11}, (_, n) => n / 10), perCent = share => `${figure(100 * share, 1)} %`;
   const dotted = lines.map(line => ({...line, radii: line.areas.map(area => 1.5 + 6 * area ** 0.25)}));
-  return chart(title, {label: "Forecast probability", range: [0, 1], stops}, {label: "Observed frequency", ideal: [0, 1]}, dotted,
+  return chart(title, {label: "Forecast probability", range: [-0.04, 1.04], stops}, {label: "Observed frequency", ideal: [-0.04, 1.04]}, dotted,
     n => [`${title}: probabilities near ${10 * n} %`, lines.filter(line => line.areas[n] > 0).map(({system, xs, values, areas}) =>
       [system, `forecast ${perCent(xs[n])}, observed ${perCent(values[n])}`, `in ${perCent(areas[n])} of cases`])]);
 }
