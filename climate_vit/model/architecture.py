@@ -51,7 +51,7 @@ class Architecture:
     head: str = option(
         "increment",
         "how tokens become fields; `deep` and `levels` give the state, and the others its change",
-        choices=("increment", "stencil", "modulated", "deep", "levels"),
+        choices=("increment", "stencil", "placed", "modulated", "deep", "levels"),
     )
     normalisation: str = option(
         "cell",
@@ -153,7 +153,7 @@ class Architecture:
     @property
     def knows_longitude(self) -> bool:
         """Whether weights may be tied to places, so that maps cannot be shifted in longitude."""
-        has_table = bool({"learned", "sincos"} & set(self.positions))
+        has_table = bool({"learned", "sincos"} & set(self.positions)) or self.head == "placed"
         embedding_has_code = self.embedding in ("variables", "placed_variables", "levels")
         return has_table or embedding_has_code or bool(self.network)
 

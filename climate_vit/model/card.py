@@ -36,7 +36,7 @@ class ModelCard:
     trend: the first and last time of the climatology's trend, if it has one
     coarsening: for a channel whose cycle is kept on a coarser grid, the cells along a block's side
     limits: for each bounded channel, its least value and, if it has one, its greatest
-    skewed: the channels that enter compressed, and are forecast as states
+    skewed: the channels, such as rain, that a forecaster reads compressed and gives as states
     pairing: for a model that predicts one dataset from another, its inputs
     training: its `updates`, `seconds`, `best_update` and `score`, and `notes` on compromises
     """

@@ -105,11 +105,11 @@ class PairedSamples(Samples):
         bounds = np.linspace(0, len(self.times), most + 1).astype(int)
         return np.asarray(self.times[np.random.default_rng(0).integers(bounds[:-1], bounds[1:])])
 
-    def chunks(self, most: int) -> Iterator[tuple[InputMaps, Tensor]]:
+    def chunks(self, most: int, fewest_at_once: int = 1) -> Iterator[tuple[InputMaps, Tensor]]:
         """The inputs and targets of up to `most` samples, a few at a time."""
         anchors, pairing = self.spread(most), self.pairing
         maps = len(pairing.output_offsets) * max(len(self.channels), len(pairing.features))
-        length = max(_VALUES_AT_ONCE // (maps * self.mean[0].numel()), 1)
+        length = max(_VALUES_AT_ONCE // (maps * self.mean[0].numel()), fewest_at_once)
         for first in range(0, len(anchors), length):
             some = anchors[first : first + length]
             yield self.inputs(some), self.targets(some)

@@ -10,12 +10,13 @@ from climate_vit.model.network.blocks import AdaptiveNorm
 from climate_vit.model.network.clock import Clock, StepContext
 from climate_vit.model.network.layers import hidden_linear
 from climate_vit.model.network.local import Stencil
-from climate_vit.model.network.named import NamedParameters, truncated_normal, zeroed
+from climate_vit.model.network.named import NamedParameters, key_of, truncated_normal, zeroed
 from climate_vit.model.network.patches import Patches, stored_by_cell
 from climate_vit.model.network.positions import Learned
 from climate_vit.model.traits import declare
 
 _DECODER_WIDTH = 128
+_PLACED_SCALE = 0.3  # a token's own weights see few samples, and so learn at this share of the rate
 
 
 class Head(nn.Module):
@@ -95,6 +96,31 @@ class StencilHead(NormedHead):
         if self.linked:
             cells[..., self.in_outputs] += self.stencil(states[:, :, self.in_inputs])
         return cells
+
+
+class PlacedHead(NormedHead):
+    """A normed head, plus a linear map of its own for each token (a locally connected layer).
+
+    Coasts and mountains differ from patch to patch, and one shared map cannot draw them all.
+    """
+
+    channels_last = True
+
+    def __init__(self, card: ModelCard, patches: Patches, condition_width: int) -> None:
+        super().__init__(card, patches, condition_width)
+        size = card.architecture.width * patches.owned
+        self.places = nn.ModuleDict(
+            {key_of(c): zeroed(Learned(patches.tokens, size)) for c in card.head_outputs}
+        )
+
+    def forward(self, tokens: Tensor, states: Tensor, condition: Tensor) -> Tensor:
+        width, normed = tokens.shape[-1], layer_norm(tokens, tokens.shape[-1:])
+        shift, scale = self.adaln(condition, normed)
+        tokens = torch.addcmul(shift, normed, 1 + scale)
+        weights = torch.stack([place.table for place in self.places.values()], -1)
+        own = tokens.transpose(0, 1) @ weights.view(tokens.shape[1], width, -1)
+        shared: Tensor = self.outputs(tokens)
+        return shared + _PLACED_SCALE * own.transpose(0, 1).view_as(shared)
 
 
 class IncrementHead(NormedHead):

@@ -41,6 +41,7 @@ BACKBONES: Parts = {
 HEADS: dict[str, Callable[..., heads.Head]] = {
     "increment": heads.IncrementHead,
     "stencil": heads.StencilHead,
+    "placed": heads.PlacedHead,
     "modulated": heads.ModulatedHead,
     "deep": heads.DeepHead,
     "levels": LevelHead,

@@ -18,7 +18,7 @@ def is_temperature(channel: Channel) -> bool:
     return channel.units == "K"
 
 
-def coarse_map_tensors(card: ModelCard, mean: Tensor) -> dict[str, Tensor]:
+def coarse_map_tensors(card: ModelCard, mean: Tensor, std: Tensor) -> dict[str, Tensor]:
     """What `CoarseMaps` needs. `mean` is the inputs' (input, row, column), NaN where masked."""
     assert card.pairing
     cells = np.arange(card.pairing.grid.size, dtype=np.float64).reshape(mean.shape[1:])
@@ -28,6 +28,7 @@ def coarse_map_tensors(card: ModelCard, mean: Tensor) -> dict[str, Tensor]:
     corners, weights = _bilinear(card.pairing.grid, card.grid)
     return {
         "input_mean": mean,
+        "input_std": std,
         "nearest": torch.from_numpy(nearest).flatten(1).long(),
         "corners": corners,
         "corner_weights": weights,
@@ -65,21 +66,39 @@ class CoarseMaps:
 
     def refined(self, maps: Tensor) -> Tensor:
         """Coarse (sample, channel, row, column), interpolated bilinearly to the fine grid."""
-        corners = maps.flatten(2)[:, :, self._fitted["corners"]]
-        return (corners * self._fitted["corner_weights"]).sum(2).unflatten(2, self._card.grid.shape)
+        by_cell = maps.flatten(2).permute(2, 0, 1).contiguous()  # whole rows are quick to gather
+        fine = by_cell.new_zeros(self._card.grid.size, *maps.shape[:2])
+        for cells, weights in zip(
+            self._fitted["corners"], self._fitted["corner_weights"], strict=True
+        ):
+            fine.addcmul_(by_cell.index_select(0, cells), weights[:, None, None])
+        return fine.permute(1, 2, 0).unflatten(2, self._card.grid.shape)
+
+    @property
+    def standardised(self) -> Tensor:
+        """The anomalies in units of their size in training; 0 in an input that never varied."""
+        std = self._fitted["input_std"][:, None, None]
+        return self.anomalies / torch.where(std > 0, std, torch.inf)
+
+    @property
+    def interpolated_anomaly(self) -> Tensor:
+        """On the fine grid: each output's coarse anomaly, if it has one, and its warmth."""
+        return self.refined(self.of_outputs(self.anomalies, 0.0)) + self.output_warmth
 
     def of_outputs(self, maps: Tensor, otherwise: float) -> Tensor:
         """(sample, input, ...) to (sample, output, ...), with `otherwise` where no input has it."""
-        places = [own_input(channel, self._inputs) for channel in self._card.channels]
-        padded = torch.cat([maps, torch.full_like(maps[:, :1], otherwise)], 1)
-        return padded[:, [-1 if place is None else place for place in places]]
+        return _picked(maps, [own_input(c, self._inputs) for c in self._card.channels], otherwise)
 
     @property
     def output_warmth(self) -> Tensor:
         """(sample, output, 1, 1): for each temperature, the warmth of the most similar input."""
         places = [_warming_input(channel, self._inputs) for channel in self._card.channels]
-        padded = torch.cat([self.warmth, torch.zeros_like(self.warmth[:, :1])], 1)
-        return padded[:, [-1 if place is None else place for place in places]]
+        return _picked(self.warmth, places, 0.0)
+
+
+def _picked(maps: Tensor, places: list[int | None], otherwise: float) -> Tensor:
+    lacking = torch.full_like(maps[:, 0], otherwise)
+    return torch.stack([lacking if place is None else maps[:, place] for place in places], 1)
 
 
 def own_input(output: Channel, inputs: tuple[Channel, ...]) -> int | None:

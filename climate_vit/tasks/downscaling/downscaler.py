@@ -1,12 +1,14 @@
 """The arithmetic of downscaling: a regression, the network's correction, and conservation."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from climate_vit.channels import Channel
+from climate_vit.console import log
 from climate_vit.data.conventions.bounds import is_skewed
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.bounds import Bounds
@@ -19,7 +21,9 @@ from climate_vit.tasks.paired_samples import InputMaps, PairedSamples
 from climate_vit.times import DAY
 
 _FITTED_VALUES = 2**27  # of the targets, unless the fewest samples hold more
-_FEWEST_FITTED_SAMPLES = 2000
+_FEWEST_FITTED_SAMPLES = 600
+_VALIDATED_SHARE = 1 / 4  # of those, for choosing the ridge
+_SAMPLES_AT_ONCE = 8  # with fewer, adding to the sums would cost more than the products
 _CLOCK_RIDGE = 1e-5  # terms coincide in daily data, or in one season
 
 
@@ -46,19 +50,24 @@ class Downscaler(Estimator):
     ) -> dict[str, Tensor]:
         assert card.pairing
         samples = train[0]
-        fitted = coarse_map_tensors(card, samples.input_mean) | {"input_std": samples.input_std}
+        fitted = coarse_map_tensors(card, samples.input_mean, samples.input_std)
         most = max(_FITTED_VALUES // samples.mean.numel(), _FEWEST_FITTED_SAMPLES)
-        fitted["usual_error"] = _usual_error(_residuals(card, fitted, samples, most))
+        count = min(most, len(samples.times))
+        if count < len(samples.times):
+            log.info(
+                f"To keep set-up short, the regression is fitted on {count:,} of the "
+                f"{len(samples.times):,} training times."
+            )
+        fitted["usual_error"] = torch.empty(term_count(card), *samples.mean.shape)
         for number, (inputs, outputs) in enumerate(_groups(card)):
-            count = min(most, len(samples.times))
             window = regression.window_size(len(inputs), len(card.channels), card.grid, count)
             tiles = regression.tiling_of(card.pairing.grid, card.grid, window)
-            chunks = (
-                partial(_residuals, card, fitted, each, most, inputs, outputs)
-                for each in (samples, val[0])
-            )
-            fitted[f"weights{number}"] = regression.fit_weights(*chunks, tiles)
-            fitted[f"windows{number}"], fitted[f"cells{number}"] = tiles
+            residuals = partial(_residuals, card, fitted, inputs, outputs)
+            training = partial(residuals, samples, most)
+            validation = partial(residuals, val[0], round(_VALIDATED_SHARE * most))
+            fitted["usual_error"][:, outputs] = _usual_error(training())
+            fitted[f"weights{number}"] = regression.fit_weights(training, validation, tiles)
+            fitted |= {f"{name}{number}": each for name, each in tiles._asdict().items()}
         if card.pairing.coarsen:
             areas = torch.tensor(card.grid.areas).float() * samples.mean.isfinite()
             fitted["shares"] = block_shares(areas, card.pairing.coarsen)
@@ -78,9 +87,11 @@ class Downscaler(Estimator):
 
     def first_guess(self, inputs: InputMaps) -> Tensor:
         coarse, clock = self._coarse(inputs), _clock(self.card, inputs)
-        guess, maps = self._interpolated_anomaly(coarse), _standardised(coarse, self.fitted)
+        guess, maps = coarse.interpolated_anomaly, coarse.standardised
         for number, (some, outputs) in enumerate(_groups(self.card)):
-            tiles = regression.Tiling(self.fitted[f"windows{number}"], self.fitted[f"cells{number}"])
+            tiles = regression.Tiling(
+                *(self.fitted[f"{name}{number}"] for name in regression.Tiling._fields)
+            )
             weights = self.fitted[f"weights{number}"]
             guess[:, outputs] += regression.regressed(
                 maps[:, some], clock, tiles, weights, self.card.grid
@@ -91,13 +102,12 @@ class Downscaler(Estimator):
         coarse = self._coarse(inputs)
         anomaly = guess[:, 0] - self.stepper.climatology.mean - coarse.output_warmth
         detail = anomaly - coarse.refined(coarse.of_outputs(coarse.anomalies, 0.0))
-        maps = _standardised(coarse, self.fitted)
+        maps = coarse.standardised
         skewed = maps.new_tensor([is_skewed(c) for c in self.pairing.channels]).bool()
         maps = torch.where(skewed[:, None, None], torch.asinh(4 * maps), maps)
         on_coarse = torch.cat([maps, *_differences(maps, self.pairing.grid.periodic)], 1)
-        return torch.cat([self.masked(detail), self.masked(anomaly), coarse.refined(on_coarse)], 1)[
-            :, None
-        ]
+        parts = [self.masked(detail), self.masked(anomaly), coarse.refined(on_coarse)]
+        return torch.cat(parts, 1)[:, None]
 
     def corrected(
         self, inputs: InputMaps, guess: Tensor, correction: Tensor, training: bool
@@ -121,7 +131,7 @@ class Downscaler(Estimator):
             maps = self.first_guess(inputs)[:, 0]
         elif name == "bias_corrected":
             usual = torch.tensordot(_clock(self.card, inputs), self.fitted["usual_error"], 1)
-            maps = self.stepper.climatology.mean + (self._interpolated_anomaly(coarse) + usual)
+            maps = self.stepper.climatology.mean + (coarse.interpolated_anomaly + usual)
             maps = maps + coarse.of_outputs(torch.zeros_like(coarse.warmth), torch.nan)
         else:
             maps = coarse.refined(coarse.of_outputs(coarse.values, torch.nan))
@@ -134,10 +144,6 @@ class Downscaler(Estimator):
 
     def _coarse(self, inputs: InputMaps) -> CoarseMaps:
         return CoarseMaps(self.card, self.fitted, inputs.maps[:, 0])
-
-    @staticmethod
-    def _interpolated_anomaly(coarse: CoarseMaps) -> Tensor:
-        return coarse.refined(coarse.of_outputs(coarse.anomalies, 0.0)) + coarse.output_warmth
 
 
 def _groups(card: ModelCard) -> list[tuple[list[int], list[int]]]:
@@ -167,11 +173,6 @@ def _clock(card: ModelCard, inputs: InputMaps) -> Tensor:
     return terms(card, _clock_times(card, inputs), inputs.calendar)
 
 
-def _standardised(coarse: CoarseMaps, fitted: Mapping[str, Tensor]) -> Tensor:
-    std = fitted["input_std"][:, None, None]
-    return coarse.anomalies / torch.where(std > 0, std, torch.inf)
-
-
 def _differences(maps: Tensor, periodic: bool) -> list[Tensor]:
     """The slopes along both axes, and each cell's contrast with its four neighbours."""
     wrapped = torch.nn.functional.pad(maps, (1, 1, 0, 0), "circular" if periodic else "replicate")
@@ -184,17 +185,18 @@ def _differences(maps: Tensor, periodic: bool) -> list[Tensor]:
 def _residuals(
     card: ModelCard,
     fitted: Mapping[str, Tensor],
+    inputs: list[int],
+    outputs: list[int],
     samples: PairedSamples,
     most: int,
-    inputs: list[int] | slice = slice(None),
-    outputs: list[int] | slice = slice(None),
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """The chunks of a regression, whose targets are what interpolating the anomalies leaves."""
-    for given, targets in samples.chunks(most):
+    card = replace(card, channels=tuple(card.channels[place] for place in outputs))
+    samples = replace(samples, channels=card.channels, mean=samples.mean[outputs])
+    for given, targets in samples.chunks(most, _SAMPLES_AT_ONCE):
         coarse = CoarseMaps(card, fitted, given.maps[:, 0])
-        left = targets[:, 0] - samples.mean - Downscaler._interpolated_anomaly(coarse)
-        maps = _standardised(coarse, fitted)
-        yield maps[:, inputs], _clock(card, given), left[:, outputs].nan_to_num()
+        left = targets[:, 0] - samples.mean - coarse.interpolated_anomaly
+        yield coarse.standardised[:, inputs], _clock(card, given), left.nan_to_num()
 
 
 def _usual_error(chunks: Iterator[tuple[Tensor, Tensor, Tensor]]) -> Tensor:

@@ -18,7 +18,7 @@ _MOST_PREDICTORS = 512
 _FEWEST_CELLS = 9  # of a window
 _SAMPLES_PER_PREDICTOR = 4
 _MOST_WEIGHTS = 2**25  # unless the fewest cells need more
-_SUMS_AT_ONCE = 2**23
+_SUMS_AT_ONCE = 2**24
 _RIDGES = 10.0 ** np.arange(-7.0, 2.5, 0.5)  # for each sample, of predictors with variance 1
 
 # Each call runs through the same samples: (sample, input, row, column) standardised coarse maps,
@@ -31,10 +31,12 @@ class Tiling(NamedTuple):
 
     windows: (tile, coarse cell) that each tile reads
     cells: (tile, fine cell) that it predicts
+    places: (fine cell,), where it is in the flattened `cells`
     """
 
     windows: Tensor
     cells: Tensor
+    places: Tensor
 
 
 def affords_all_channels(inputs: int, outputs: int, fine: Grid) -> bool:
@@ -55,7 +57,8 @@ def window_size(inputs: int, outputs: int, fine: Grid, samples: float = math.inf
 def tiling_of(coarse: Grid, fine: Grid, window: int) -> Tiling:
     """Square tiles, half as wide as their windows, which hold at most `window` cells."""
     if coarse.size <= window:
-        return Tiling(torch.arange(coarse.size)[None], torch.arange(fine.size)[None])
+        every = torch.arange(fine.size)
+        return Tiling(torch.arange(coarse.size)[None], every[None], every.clone())
     width = math.isqrt(window)
     located = coarse.locate(*np.broadcast_arrays(*fine.places))
     rows, columns = (np.asarray(each).ravel() for each in located[:2])
@@ -70,7 +73,9 @@ def tiling_of(coarse: Grid, fine: Grid, window: int) -> Tiling:
     down = _runs(rows[middles], width, coarse.shape[0], wraps=False)
     across = _runs(columns[middles], width, coarse.shape[1], wraps=coarse.periodic)
     windows = down[:, :, None] * coarse.shape[1] + across[:, None, :]
-    return Tiling(*(torch.from_numpy(each.reshape(len(middles), -1)) for each in (windows, cells)))
+    windows, cells = (each.reshape(len(middles), -1) for each in (windows, cells))
+    places = np.unique(cells, return_index=True)[1]
+    return Tiling(*map(torch.from_numpy, (windows, cells, places)))
 
 
 def _runs(middles: np.ndarray, width: int, length: int, wraps: bool) -> np.ndarray:
@@ -91,9 +96,7 @@ def regressed(maps: Tensor, terms: Tensor, tiles: Tiling, weights: Tensor, fine:
     """(sample, output, row, column), from (tile, predictor, output, fine cell) `weights`."""
     by_tile = _predictors(maps, terms, tiles.windows) @ weights.flatten(2)
     values = by_tile.unflatten(2, weights.shape[2:]).permute(1, 2, 0, 3).flatten(2)
-    found = values.new_empty(*values.shape[:2], fine.size)
-    found[:, :, tiles.cells.flatten()] = values
-    return found.unflatten(2, fine.shape)
+    return values.index_select(2, tiles.places).unflatten(2, fine.shape)
 
 
 def fit_weights(train: Chunks, val: Chunks, tiles: Tiling) -> Tensor:
@@ -102,23 +105,29 @@ def fit_weights(train: Chunks, val: Chunks, tiles: Tiling) -> Tensor:
     predictors = maps.shape[1] * tiles.windows.shape[1] + terms.shape[1]
     sums = predictors * (predictors + targets.shape[1] * tiles.cells.shape[1])
     length = max(_SUMS_AT_ONCE // sums, 1)
-    groups = map(Tiling, tiles.windows.split(length), tiles.cells.split(length))
-    return torch.cat([_solved(_products(train, some), _products(val, some)) for some in groups])
+    groups = zip(tiles.windows.split(length), tiles.cells.split(length), strict=True)
+    return torch.cat([_solved(_products(train, *some), _products(val, *some)) for some in groups])
 
 
-def _products(chunks: Chunks, tiles: Tiling) -> tuple[Tensor, Tensor]:
+def _products(chunks: Chunks, windows: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
     """The mean products of the predictors with themselves, and with the targets, in float64.
 
     They are (tile, predictor, predictor) and (tile, predictor, output, fine cell).
     """
-    gram, cross, count = torch.zeros(()), torch.zeros(()), 0
+    gram, cross, count = torch.zeros(0), torch.zeros(0), 0
     for maps, terms, targets in chunks():
-        known = _predictors(maps, terms, tiles.windows).double()
-        wanted = targets.flatten(2)[:, :, tiles.cells].permute(2, 0, 1, 3).double()
-        gram = gram + known.mT @ known
-        cross = cross + (known.mT @ wanted.flatten(2)).unflatten(2, wanted.shape[2:])
+        known = _predictors(maps, terms, windows).double()
+        wanted = targets.flatten(2)[:, :, cells].permute(2, 0, 1, 3).double()
+        if not count:
+            tiles, _, size = known.shape
+            gram, cross = (
+                known.new_zeros(tiles, size, size),
+                known.new_zeros(tiles, size, *wanted.shape[2:]),
+            )
+        gram.baddbmm_(known.mT, known)
+        cross.flatten(2).baddbmm_(known.mT, wanted.flatten(2))
         count += len(maps)
-    return gram / count, cross / count
+    return gram.div_(count), cross.div_(count)
 
 
 def _solved(train: tuple[Tensor, Tensor], val: tuple[Tensor, Tensor]) -> Tensor:

@@ -20,6 +20,9 @@ from climate_vit.tasks.paired import Paired, PairedTask
 from climate_vit.tasks.paired_samples import InputReader
 
 _MARGIN = 2  # coarse cells that are read beyond the targets, where the inputs have them
+_MOST_PLACED_VALUES = 2**19  # of the features; beyond it, the head would outweigh the network
+# Within these limits a patch is one coarse cell.
+_PATCH_SIZES, _MOST_BLOCK_TOKENS = range(3, 9), 800
 
 
 class Downscaling(PairedTask):
@@ -88,7 +91,13 @@ class Downscaling(PairedTask):
 
     @classmethod
     def preferred_keys(cls, pairing: Pairing, grid: Grid) -> dict[str, dict[str, Any]]:
-        return {}
+        """On a small grid, each patch has a head of its own, and the noise passes through it."""
+        model: dict[str, Any] = {}
+        if len(pairing.features) * grid.size <= _MOST_PLACED_VALUES:
+            model |= {"head": "placed", "noise_on": "tokens"}
+        if pairing.coarsen in _PATCH_SIZES and pairing.grid.size <= _MOST_BLOCK_TOKENS:
+            model["patch_size"] = pairing.coarsen
+        return {"model": model}
 
 
 def _whole_blocks(targets: GriddedDataset, side: int) -> Grid:

@@ -180,7 +180,9 @@ class Plan:
             objective=self.recipe.objective,
             trend=trend_of(times),
             limits={c.name: bounds for c in channels if (bounds := limits_of(c))},
-            skewed=tuple(skewed) if self.architecture.compress_skewed else (),
+            skewed=tuple(skewed)
+            if self.architecture.compress_skewed or _pairing_of(selection)
+            else (),
         )
         if sources:
             card = _following(card, [source.card for source in sources])
