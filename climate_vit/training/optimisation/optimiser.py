@@ -6,8 +6,9 @@ from itertools import groupby
 from typing import Any
 
 import torch
-from timm.optim.muon import zeropower_via_newtonschulz
 from torch import Tensor, nn
+from torch.linalg import matrix_norm
+from torch.nn.functional import normalize
 from torch.optim.adamw import adamw
 
 from climate_vit.model.traits import Trait, layers_with
@@ -16,7 +17,11 @@ from climate_vit.training.optimisation.shards import collected, like, local, who
 
 _BETAS = (0.9, 0.95)
 _MOMENTUM = 0.9
-_NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)]
+# Three steps a x + b x³ + c x⁵, each as close to 1 as it can be over the range that the last one
+# leaves. Together they take every singular value from 0.02 to 1.01 to within a tenth of 1.
+_NEWTON_SCHULZ = ((7.6419, -21.4913, 15.4819), (3.1998, -2.3559, 0.4799), (2.2179, -1.5730, 0.3971))
+_STEP_SIZE = 0.19  # the root mean square of AdamW's step, so that one rate serves both
+_TINY = 1e-20
 _WIDTH_AXES: dict[Trait, int] = {"reads": -1, "writes": 0}
 
 
@@ -60,7 +65,7 @@ class Muon(torch.optim.Optimizer):
         for matrices in by_shape.values():
             ahead = self._looked_ahead(matrices)
             # A convolution's kernel is one row for each output.
-            steps = self._orthogonalised(ahead.flatten(2)).reshape(ahead.shape)
+            steps = orthogonalised(ahead.flatten(2), self.dtype).reshape(ahead.shape)
             torch._foreach_mul_(local(matrices), 1 - lr * decay)
             torch._foreach_add_(local(matrices), local(map(like, steps, matrices)), alpha=-lr)
 
@@ -69,7 +74,7 @@ class Muon(torch.optim.Optimizer):
             return
         stacked_axis = width_axis % parts[0].ndim + 1
         ahead = self._looked_ahead(parts).movedim(stacked_axis, 0)
-        steps = self._orthogonalised(ahead.flatten(1)[None]).reshape(ahead.shape)
+        steps = orthogonalised(ahead.flatten(1)[None], self.dtype).reshape(ahead.shape)
         steps = steps.movedim(0, stacked_axis).contiguous()
         torch._foreach_add_(local(parts), local(map(like, steps, parts)), alpha=-lr)
 
@@ -79,11 +84,6 @@ class Muon(torch.optim.Optimizer):
         momenta = [state["momentum"] for state in self._states(parameters, True)]
         torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
         return torch.stack([*map(whole, torch._foreach_lerp(gradients, momenta, _MOMENTUM))])
-
-    def _orthogonalised(self, matrices: Tensor) -> Tensor:
-        """With the size of AdamW's step, so that one rate serves both (Liu et al. 2025)."""
-        steps: Tensor = zeropower_via_newtonschulz(matrices, 5, _NEWTON_SCHULZ, dtype=self.dtype)
-        return steps.to(matrices.dtype) * (0.2 * max(matrices.shape[1:]) ** 0.5)
 
     def _adaptive(self, parameters: list[Any], lr: float, decay: float) -> None:
         states = self._states(parameters, False)
@@ -126,6 +126,25 @@ class Muon(torch.optim.Optimizer):
             if not orthogonal:
                 state["step"] = torch.zeros((), device=parameter.device)
         return [self.state[parameter] for parameter in parameters]
+
+
+def orthogonalised(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    """(matrix, row, column) with their singular values made nearly equal, by Newton and Schulz.
+
+    Three iterations train as well as the usual five, once the vectors along the longer side are
+    given one length.
+    """
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    wide = normalize(matrices.mT if is_tall else matrices, dim=(1, 2), eps=_TINY).to(dtype)
+    for number, (a, b, c) in enumerate(_NEWTON_SCHULZ):
+        gram = wide @ wide.mT
+        if number == 0:
+            # A bound on the square of the largest singular value, and far closer to it than 1 is.
+            bound = matrix_norm(gram, keepdim=True).clamp(min=_TINY)
+            wide, gram = wide * bound.rsqrt(), gram / bound
+        wide = torch.baddbmm(wide, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), wide, beta=a)
+    steps = normalize(wide.to(matrices.dtype), dim=1) * (_STEP_SIZE * wide.shape[1] ** 0.5)
+    return steps.mT if is_tall else steps
 
 
 def optimiser(model: nn.Module, recipe: Recipe, dtype: torch.dtype) -> Muon:
