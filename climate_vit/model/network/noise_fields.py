@@ -15,6 +15,8 @@ from climate_vit.model.network.patches import Patches
 
 _SHORTEST_LENGTH = 0.7  # in cells
 _LONGEST_SHARE = 1 / 5  # of the longer side of the grid
+# In degrees. A longer field would shift the globe's mean, which no weather does.
+_LONGEST_LENGTH = 15.0
 _MARGIN = 1.25  # along an axis that does not wrap, so that opposite edges are not neighbours
 _FIRST_SIZE = 0.1  # of a channel's noise, in units of its output
 
@@ -34,7 +36,10 @@ class NoiseFields(nn.Module):
         self.patch_size = card.architecture.patch_size
         wide = columns if card.grid.periodic else next_fast_len(int(_MARGIN * columns))
         self.shape = count, next_fast_len(int(_MARGIN * rows)), wide
-        longest = max(_LONGEST_SHARE * max(rows, columns), _SHORTEST_LENGTH)
+        longest = _LONGEST_SHARE * max(rows, columns)
+        if longest * card.grid.spacing > _LONGEST_LENGTH:
+            longest = _LONGEST_LENGTH / card.grid.spacing
+        longest = max(longest, _SHORTEST_LENGTH)
         self.log_lengths = nn.Parameter(
             torch.linspace(math.log(_SHORTEST_LENGTH), math.log(longest), count)
         )
