@@ -16,6 +16,7 @@ from climate_vit.model.step.stepper import RolloutInputs, Stepper
 from climate_vit.options.training_keys import CALIBRATION_ROUNDS, VALIDATION_MEMBERS, Recipe
 from climate_vit.tasks import task_of
 from climate_vit.tasks.samples import Batch
+from climate_vit.tasks.task import Members
 from climate_vit.training.loop.validation import Validation
 from climate_vit.training.losses.errors import Area, LossCase, SquaredError
 
@@ -33,6 +34,8 @@ def _ranks(card: ModelCard) -> bool:
 
 def calibration_cost(card: ModelCard, recipe: Recipe) -> float:
     """The time that calibration takes, as a multiple of that of one validation."""
+    if card.pairing and recipe.ensemble:
+        return 2 * CALIBRATION_ROUNDS / VALIDATION_MEMBERS
     cost = recipe.blend_steps * recipe.blend_starts / (recipe.val_steps * recipe.val_starts)
     if recipe.ensemble:
         cost *= 2 * CALIBRATION_ROUNDS / VALIDATION_MEMBERS
@@ -48,7 +51,7 @@ def calibrated(stepper: Stepper, validation: Validation) -> ModelCard:
     card, recipe = stepper.card, validation.recipe
     if _ranks(card) and not card.ranking:
         card = replace(card, ranking=_ranking(stepper, validation))
-    if recipe.blend_steps and recipe.ensemble:
+    if recipe.ensemble and (recipe.blend_steps or card.pairing):
         card = replace(card, noise_strength=_noise_strength(stepper, validation))
     elif recipe.blend_steps:
         shares = _blend(stepper, validation).transpose(0, 1).tolist()
@@ -143,6 +146,8 @@ def _spread_skill(stepper: Stepper, validation: Validation) -> Tensor:
     """
     steps, calendar = validation.recipe.blend_steps, validation.samples.calendar
     area, card = validation.objective.area, stepper.card
+    if card.pairing:
+        return _paired_spread_skill(stepper, validation)[:, None].expand(-1, 2)
     periods = noise.is_after_first_day(card, card.step * torch.arange(1, steps + 1))
     sums = torch.zeros(2, len(card.channels), 2, dtype=torch.float64)
     for batch in validation.batches(stepper, steps, validation.recipe.blend_starts):
@@ -153,11 +158,27 @@ def _spread_skill(stepper: Stepper, validation: Validation) -> Tensor:
         )
         for lead, period in enumerate(periods.tolist(), 1):
             one, other, truth = next(first), next(second), validation.samples.truth(batch, lead)
-            variance = area.mean_square(area.unmasked(one - other)) / 2
-            error = area.mean_square(area.unmasked((one + other) / 2 - truth)) - variance / 2
-            sums[period] += validation.total(batch, torch.stack([variance, error], -1))
+            sums[period] += validation.total(batch, _variance_and_error(one, other, truth, area))
     variance, error = sums[[0, int(periods[-1])]].permute(2, 1, 0)
     return (variance / error).sqrt()
+
+
+def _paired_spread_skill(stepper: Stepper, validation: Validation) -> Tensor:
+    """(channel,): spread/skill of a model without leads."""
+    sums, area = torch.zeros(()), validation.objective.area
+    for number, batch in enumerate(validation.batches(stepper, 1, validation.recipe.val_starts)):
+        members = Members(2, (number,))
+        for pair in validation.task.validation_pairs(stepper, batch, members):
+            one, other = members.split(pair.prediction)
+            sums = sums + validation.total(batch, _variance_and_error(one, other, pair.truth, area))
+    return (sums[:, 0] / sums[:, 1]).sqrt()
+
+
+def _variance_and_error(one: Tensor, other: Tensor, truth: Tensor, area: Area) -> Tensor:
+    """(sample, channel, 2), from two members: as a large ensemble and its mean would have them."""
+    variance = area.mean_square(area.unmasked(one - other)) / 2
+    error = area.mean_square(area.unmasked((one + other) / 2 - truth)) - variance / 2
+    return torch.stack([variance, error], -1)
 
 
 def best_shares(products: Tensor, doubt: float) -> Tensor:
