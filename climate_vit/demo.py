@@ -25,6 +25,7 @@ def run_demo(out: Path, time: str, overwrite: bool) -> xr.Dataset:
     with Destination(out, "demo", overwrite).staged_folder() as stage:
         log.info("1/3 Training on a simulated atmosphere")
         model = cv.train(DEMO_DATA, [f"train.time={time}"], out=stage / "run")
+        assert isinstance(model, cv.Forecaster)
         model.label = str(out / "run")
         log.info("2/3 Forecasting five days from its newest time")
         model.rollout_to(stage / "forecast.nc", DEMO_DATA, lead="5d")

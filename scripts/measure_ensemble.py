@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("--variables", nargs="+", help="all channels by default")
     parser.add_argument("--combine", default="equal")
     args = parser.parse_args()
-    model = cv.load(args.run)
+    model = cv.Forecaster.load(args.run)
     options = {"start": args.start, "every": args.every, "combine": args.combine}
     members = members_of(model, args.data, args.variables or model.channels, **options)
     print(json.dumps(figures(members, args.data) | {"cpu": cpu_name()}))

@@ -82,6 +82,7 @@ def rollout(folder: Path) -> dict[str, Any]:
 
     paths, read = write_files(folder / "data", 1000, 4, 90), set()
     model = cv.train(paths[:20], ["train.steps=2"], out=folder / "run")
+    assert isinstance(model, cv.Forecaster)
     original: Any = NetCDF4ArrayWrapper.__getitem__
 
     def spy(array: Any, key: Any) -> Any:
