@@ -83,8 +83,7 @@ class PlaneGrid(Grid):
         return bool(reaches and self.in_region(region).any())
 
     def around(self, cells: np.ndarray) -> Self:
-        rows, columns = np.flatnonzero(cells.any(1)), np.flatnonzero(cells.any(0))
-        return self.part(slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1))
+        return self.part(_span(cells.any(1)), _span(cells.any(0)))
 
     def matches(self, other: Grid) -> bool:
         return self is other or (self.shape == other.shape and self.has_block(other))
@@ -137,6 +136,13 @@ def without_jump(longitude: np.ndarray) -> np.ndarray:
     if np.ptp(longitude) > 350:
         return np.asarray((longitude + 180) % 360 - 180)
     return np.asarray(longitude - 360 * np.floor((longitude.min() + 180) / 360))
+
+
+def _span(wanted: np.ndarray) -> slice:
+    """From the first wanted index to the last. One alone gets a neighbour, to keep its size."""
+    first, last = np.flatnonzero(wanted)[[0, -1]]
+    first = max(min(first, len(wanted) - 2), 0)
+    return slice(first, max(last, first + 1) + 1)
 
 
 def _arcs(chords: np.ndarray) -> np.ndarray:

@@ -55,14 +55,16 @@ class MapProjection:
 
     def to_plane(self, latitude: Any, longitude: Any) -> tuple[np.ndarray, np.ndarray]:
         """The points' y and x, which are infinite where the plane has no place for them."""
-        x, y = self._transformer.transform(*np.broadcast_arrays(longitude, latitude))
-        return np.asarray(y), np.asarray(x)
+        return self._transform(latitude, longitude, "FORWARD")
 
     def to_globe(self, y: Any, x: Any) -> tuple[np.ndarray, np.ndarray]:
         """The points' latitudes and longitudes."""
-        points = np.broadcast_arrays(x, y)
-        longitude, latitude = self._transformer.transform(*points, direction="INVERSE")
-        return np.asarray(latitude), np.asarray(longitude)
+        return self._transform(y, x, "INVERSE")
+
+    def _transform(self, north: Any, east: Any, direction: str) -> tuple[np.ndarray, np.ndarray]:
+        north, east = np.broadcast_arrays(north, east)
+        x, y = self._transformer.transform(east, north, direction=direction)
+        return np.reshape(y, north.shape), np.reshape(x, north.shape)
 
     @cached_property
     def period(self) -> float | None:

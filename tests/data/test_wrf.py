@@ -76,6 +76,7 @@ def test_fields_on_pressure_levels_are_read_beside_those_on_model_levels():
 def test_a_channel_that_is_chosen_by_the_files_name_is_pointed_to():
     with pytest.raises(cv.InputError, match=r"T2 in .* is read as t2m"):
         cv.open_fields(wrf_dataset(DOMAIN, **LAMBERT), variables="T2")
+    assert "u10" in cv.open_fields(wrf_dataset(DOMAIN, **LAMBERT), variables="U10")
 
 
 def test_one_model_level_does_not_pass_for_the_temperature():

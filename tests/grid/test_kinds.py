@@ -1,6 +1,7 @@
 """Laws that hold on every kind of grid."""
 
 import json
+import pickle
 
 import numpy as np
 import pyproj
@@ -41,6 +42,12 @@ def test_a_stored_grid_is_the_same_grid(grid):
 
 
 @every_grid
+def test_a_grid_that_has_been_used_can_be_sent_to_another_process(grid):
+    grid.locate(*grid.place_of([3], [4]))
+    assert pickle.loads(pickle.dumps(grid)).matches(grid)
+
+
+@every_grid
 def test_a_block_is_found_again_and_every_other_cell_is_none(grid):
     rows, columns = grid.find_block(grid.part(np.s_[3:9], np.s_[20:31]))
     assert (rows.tolist(), columns.tolist()) == ([*range(3, 9)], [*range(20, 31)])
@@ -75,6 +82,15 @@ def test_a_region_is_covered_only_if_all_of_it_is():
     inner, outer = (parse_region(box, "region") for box in ("45,55,0,20", "45,75,0,20"))
     assert all(g.covers_region(inner) and not g.covers_region(outer) for g in EUROPE.values())
     assert stereographic((90, 0), step=150e3).covers_region(parse_region("arctic", "region"))
+
+
+@pytest.mark.parametrize("cell", [(0, 0), (5, 7), (47, 55)])
+def test_the_part_round_one_cell_has_cells_of_the_same_size(cell):
+    grid, wanted = EUROPE["curvilinear"], np.zeros((48, 56), bool)
+    wanted[cell] = True
+    part = grid.around(wanted)
+    assert part.shape == (2, 2)
+    assert part.contains(*grid.places_at(*np.add(cell, 0.4)))
 
 
 def test_longitudes_run_on_across_the_date_line():

@@ -50,7 +50,7 @@ def with_grid_coordinates(dataset: xr.Dataset) -> xr.Dataset:
     # Beside axes of latitude and longitude, a map in degrees is a field like any other.
     true_axes = {
         dim
-        for dim in dataset.indexes
+        for dim in map(str, dataset.indexes)
         if place_role(dim, variables[dim]) and not plane_axis(dataset[dim])
     }
     places = [

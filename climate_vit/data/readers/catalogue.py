@@ -214,7 +214,9 @@ class Catalogue:
                 + (f" Otherwise choose {others}." if others else "")
             )
         for field in self.varying:
-            if field.name == name != field.naming.channels[0].variable and not field.accumulated:
+            first = field.naming.channels[0]
+            is_renamed = name.lower() not in (first.variable.lower(), first.name.lower())
+            if field.name == name and is_renamed and not field.accumulated:
                 raise InputError(
                     f"{name} in {field.label} is read as {listing(field.naming.channels)}. "
                     "Choose it by that name."
