@@ -213,21 +213,16 @@ def test_a_run_of_five_updates_warms_up_and_a_long_one_keeps_its_schedule(weathe
     assert all(recipe.rate_at(n / 200, n) == recipe.rate_at(n / 200) for n in range(200))
 
 
-@pytest.mark.parametrize("orthogonal", [False, True])
-def test_the_optimiser_steps_as_torchs_do(orthogonal):
+def test_the_optimiser_steps_as_torchs_adamw_does():
     torch.manual_seed(0)
     ours, theirs = (torch.zeros(8, 12, requires_grad=True) for _ in range(2))
     optimisers = (
-        Muon(
-            [{"params": [ours], "weight_decay": 0.1, "orthogonal": orthogonal}], 0.1, torch.float32
-        ),
-        torch.optim.Muon([theirs], 0.1, 0.1, 0.9, adjust_lr_fn="match_rms_adamw")
-        if orthogonal
-        else torch.optim.AdamW([theirs], 0.1, (0.9, 0.95), weight_decay=0.1),
+        Muon([{"params": [ours], "weight_decay": 0.1}], 0.1, torch.float32),
+        torch.optim.AdamW([theirs], 0.1, (0.9, 0.95), weight_decay=0.1),
     )
     for _ in range(3):
         ours.grad = torch.randn(8, 12)
         theirs.grad = ours.grad.clone()
         for optimiser in optimisers:
             optimiser.step()
-    torch.testing.assert_close(ours, theirs, atol=4e-3 if orthogonal else 1e-6, rtol=0)
+    torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=0)

@@ -16,6 +16,7 @@ from climate_vit.tasks.samples import Batch
 from climate_vit.tasks.task import Members, Pair, Task
 from climate_vit.training.losses.errors import Area, LossCase, TextureCrps, error_named
 from climate_vit.training.losses.rain import distribution_error
+from climate_vit.training.losses.rollout_crps import RolloutCrps
 from climate_vit.training.losses.stability import instability
 
 _MEMBERS = 2  # of each sample of an ensemble: the fewest that give a fair CRPS
@@ -63,11 +64,12 @@ class Objective(nn.Module):
         recipe, info = self.recipe, batch.info
         members, error = Members(), self.error
         if recipe.ensemble and info.progress >= recipe.noiseless_share:
-            members, error = Members(_MEMBERS, (self.seed, info.number)), TextureCrps()
+            members = Members(_MEMBERS, (self.seed, info.number))
+            error = RolloutCrps() if self.task.rolls_out else TextureCrps()
         random = np.random.default_rng([self.seed, info.number, 1])
         pairs = self.task.loss_pairs(stepper, batch, members, random)
         if error.needs_anomalies:
-            pairs = (self._as_anomalies(stepper, pair) for pair in pairs)
+            pairs = (self._as_anomalies(stepper, pair, members) for pair in pairs)
         if recipe.target == "increment" and info.rollout > 1:
             pairs = _increments(pairs)
         errors = []
@@ -81,9 +83,10 @@ class Objective(nn.Module):
         by_step = torch.stack(errors, 1)
         return by_step.mean(1, keepdim=True) if info.rollout == 1 else by_step
 
-    def _as_anomalies(self, stepper: Stepper, pair: Pair) -> Pair:
+    def _as_anomalies(self, stepper: Stepper, pair: Pair, members: Members) -> Pair:
         normal = stepper.normal(pair.time, self.task.samples.calendar)
-        return pair._replace(prediction=pair.prediction - normal, truth=pair.truth - normal)
+        anomalies = (members.split(pair.prediction) - normal).reshape(pair.prediction.shape)
+        return pair._replace(prediction=anomalies, truth=pair.truth - normal)
 
 
 def _increments(pairs: Iterator[Pair]) -> Iterator[Pair]:
