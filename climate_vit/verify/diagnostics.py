@@ -41,7 +41,7 @@ class ValueBins:
     """
 
     def __init__(self, channels: Sequence[Channel], sample: np.ndarray, grid: Grid) -> None:
-        medians = np.ma.median(np.ma.masked_invalid(sample), 1).filled(0)
+        medians = [np.nanmedian(cells) if np.isfinite(cells).any() else 0 for cells in sample]
         self._centres = np.where([*map(is_rain, channels)], 0, medians).astype(float)
         self._weights = cell_weights(grid)
 

@@ -62,7 +62,7 @@ class Accumulator:
         plan, grid = self.plan, self.plan.dataset.grid
         first = np.intersect1d(plan.starts[0] + plan.leads, plan.dataset.times)[:1]
         sample = np.where(plan.masked, np.nan, _cells(plan.truth.at(first)[0]))
-        self.spectra = spectra_for(grid, np.isfinite(sample).any(0).reshape(grid.shape))
+        self.spectra = spectra_for(grid, np.reshape(np.isfinite(sample).any(0), grid.shape))
         if any(forecast.is_prediction for forecast in plan.forecasts.values()):
             self.value_bins = ValueBins(plan.dataset.channels, sample, grid)
 

@@ -112,9 +112,10 @@ class EvaluationInputs:
     def _open_model(self, given: Any, is_first: bool) -> Forecast:
         from climate_vit.forecast.forecaster import Forecaster
         from climate_vit.forecast.loading import load
-        from climate_vit.forecast.trained_model import TrainedModel
+        from climate_vit.forecast.predictor import Predictor
 
-        model = given if isinstance(given, TrainedModel) else load(given, self.options.device)
+        is_loaded = isinstance(given, Forecaster | Predictor)
+        model: Forecaster | Predictor = given if is_loaded else load(given, self.options.device)
         model.on(self.process_group)
         if isinstance(model, Forecaster):
             return self._bind(model, is_first)

@@ -78,7 +78,7 @@ def refuse_unused_options(options: EvaluateOptions, sources: Sequence[object], f
         what = "makes no rollouts" if sources[0] in predictions else "is no model"
         cause = f"it is for the first forecast, and {first} {what}"
         causes |= dict.fromkeys(_FOR_FIRST_SYSTEM, cause)
-    if not any(each.is_ensemble for each in (*models, *predictions)):
+    if not any([*(m.is_ensemble for m in models), *(p.is_ensemble for p in predictions)]):
         perturb = f"{FLAG.perturb}, or " if models or not predictions else ""
         cause = f"it needs {perturb}a model trained with train.ensemble=true"
         causes |= dict.fromkeys(_FOR_ENSEMBLES, cause)

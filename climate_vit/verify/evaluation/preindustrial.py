@@ -8,7 +8,7 @@ import numpy as np
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.regrid import regridded
 from climate_vit.data.forecasts.base import Forecast
-from climate_vit.data.readers.catalogue import open_catalogue
+from climate_vit.data.readers.catalogue import Data, open_catalogue
 from climate_vit.options import FLAG
 from climate_vit.times import Period
 from climate_vit.verify.caveats import Caveats
@@ -43,7 +43,7 @@ def preindustrial_of(
     return None
 
 
-def mean_of_run(data: object, truth: GriddedDataset) -> Preindustrial:
+def mean_of_run(data: Data, truth: GriddedDataset) -> Preindustrial:
     """A historical run's pre-industrial years, or the whole of a run that has none of them."""
     catalogue = open_catalogue(data, truth.catalogue.read_options)
     run = GriddedDataset(catalogue, truth.channels, onto=truth.grid)

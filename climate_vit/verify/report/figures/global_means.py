@@ -30,7 +30,8 @@ def global_means(scores: xr.Dataset) -> Figure | None:
         means |= {name: own.yearly_mean.sel(model=m) for name, m in first_seeds(scores).items()}
         for name, values in means.items():
             if np.isfinite(values).any():
-                style = style_of(scores, name) | {"linewidth": 0.8 if name == "truth" else 1.5}
+                style = style_of(scores, name)
+                style["linewidth"] = 0.8 if name == "truth" else 1.5
                 marker = "o" if len(years) < 3 else ""
                 axes.plot(years, factor * (values - origin), gid=name, marker=marker, **style)
         axes.axvspan(first - 0.5, last + 0.5, color="0.92", zorder=0)
