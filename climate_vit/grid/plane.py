@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -138,7 +138,7 @@ def without_jump(longitude: np.ndarray) -> np.ndarray:
     return np.asarray(longitude - 360 * np.floor((longitude.min() + 180) / 360))
 
 
-def _span(wanted: np.ndarray) -> slice:
+def _span(wanted: Any) -> slice:
     """From the first wanted index to the last. One alone gets a neighbour, to keep its size."""
     first, last = np.flatnonzero(wanted)[[0, -1]]
     first = max(min(first, len(wanted) - 2), 0)

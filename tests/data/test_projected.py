@@ -257,6 +257,23 @@ def test_one_wind_is_turned_with_the_other_from_another_file(tmp_path):
         cv.open_fields(tmp_path / "x_wind.nc")
 
 
+def test_a_turned_wind_is_never_called_by_the_files_name():
+    with pytest.raises(cv.InputError, match=r"x_wind_10m .* is read as u10"):
+        cv.open_fields(SOURCE, variables="x_wind_10m")
+    kept = cv.open_fields(SOURCE, variables="x_wind_10m", rename={"x_wind_10m": "x_wind_10m"})
+    np.testing.assert_array_equal(kept.x_wind_10m, SOURCE.x_wind_10m)
+
+
+def test_a_stored_model_finds_met_norways_variables_under_their_own_names():
+    plain = on_latitudes_and_longitudes((50, 10))
+    old = {"t2m": "air_temperature_2m", "u10": "x_wind_10m", "v10": "precipitation_amount_acc"}
+    for name, units in zip(old, ("K", "m/s", "kg/m^2"), strict=True):
+        plain[name].attrs["units"] = units
+    fields = cv.open_fields(plain.rename(old), variables=list(old.values()))
+    for name, spelt in old.items():
+        np.testing.assert_allclose(fields[spelt], plain[name], rtol=1e-6)
+
+
 def test_the_rain_of_meps_runs_from_its_start():
     rain = xr.DataArray([0.0, 2.0, 5.0], {"time": TIMES}) * xr.ones_like(SOURCE.lat)
     meps = SOURCE.assign(

@@ -96,8 +96,8 @@ def _name_in_attributes(name: str, variable: xr.Variable) -> str | None:
         return None
     candidates = [shortened(attrs.get(key, "")) for key in _NAME_ATTRIBUTES]
     candidates += [_ecmwf_name(name, attrs), name.lower().removeprefix("var_")]
-    candidates.append(REGIONAL_NAMES.get(name, ""))
     units = shortened(attrs.get("units", ""))
+    candidates.append(REGIONAL_NAMES.get(name, "") if units else "")
     for candidate in candidates:
         if known := describe(candidate):
             fits = not units or conversion(units, known.units, known.bridge) is not None

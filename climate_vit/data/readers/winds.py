@@ -75,7 +75,9 @@ def _joined(field: Field, candidates: list[Field]) -> Field:
     levels = {channel.level for channel in field.naming.channels}
     others = [each for each in candidates if levels <= {c.level for c in each.naming.channels}]
     if others:
-        return replace(field, other_wind=min(others, key=lambda each: each.source != field.source))
+        other = min(others, key=lambda each: each.source != field.source)
+        # Once turned, it must not answer to a name such as `x_wind_10m`.
+        return replace(field, naming=replace(field.naming, as_spelt=()), other_wind=other)
     return _asking(
         field,
         f"{field.name} is relative to the grid, and turning it to true north needs "
