@@ -18,6 +18,7 @@ from climate_vit.data.conventions.spellings import (
     ECMWF_PARAMETERS,
     JRA3Q_NAME,
     REGIONAL_NAMES,
+    TOTALS_SINCE_START,
     UNSTATED_UNITS,
     VARIABLES,
     Kind,
@@ -125,6 +126,8 @@ def name_channels(
 ) -> Naming:
     """A variable's channels. The period of an accumulation may still change its name."""
     spelt = str(array.name)
+    if spelt in TOTALS_SINCE_START and "lead" not in axes.labels:
+        in_attributes = None  # without a start, it covers no known period
     levels: list[float | None] = list(axes.labels.get("level", []))
     name, level = _stated(array.attrs) or (spelt, None)
     if level is None and _is_vague(name, axes):
