@@ -78,9 +78,7 @@ class RolloutForcings:
                 own = self._dataset(source, channel)
                 self._require(channel, future[~own.holds(future)], f"{FLAG.forcings} {own.label}")
                 served = np.union1d(past[own.holds(past)], future)
-                readers.append(
-                    _ForcingReader(StateBuffer(audited_by(self.stepper, own), served), served)
-                )
+                readers.append(self._reader(own, served))
                 lacking = past[~own.holds(past)]
             elif series := _series_behind(dataset, channel):
                 self._newest[:, column] = newest = self._newest_of(series, channel)
@@ -88,9 +86,7 @@ class RolloutForcings:
             if len(lacking):
                 own = self._from_data(dataset, channel)
                 self._require(channel, lacking[~own.holds(lacking)], own.label)
-                readers.append(
-                    _ForcingReader(StateBuffer(audited_by(self.stepper, own), lacking), lacking)
-                )
+                readers.append(self._reader(own, lacking))
             self._readers.append(readers)
 
     @property
@@ -188,6 +184,9 @@ class RolloutForcings:
                 if has.any():
                     values[has, column] = reader.at(flat[has])[:, 0]
         return torch.from_numpy(values).unflatten(0, times.shape).to(times.device)
+
+    def _reader(self, dataset: GriddedDataset, times: np.ndarray) -> _ForcingReader:
+        return _ForcingReader(StateBuffer(audited_by(self.stepper, dataset), times), times)
 
     def _from_data(self, data: StartDataset, channel: Channel) -> GriddedDataset:
         catalogue = data.catalogue
