@@ -185,7 +185,17 @@ class _Ranking:
         if (tied := ~self.wins & ~self._losses.any(0)).any():
             equal = dict.fromkeys(self._names[n] for n in np.nanargmin(self._theirs[:, tied], 0))
             ties = [f"Equals {listing(equal)}{self._at(tied)}."]
-        return [*clear, *wins, *doubtful, *ties]
+        return [*clear, *wins, *doubtful, *ties, *self._wins_over_weaker()]
+
+    def _wins_over_weaker(self) -> list[str]:
+        """Without leads there is room for each rival. Pattern scaling may not be the strongest."""
+        beaten = (self._own < self._theirs * (1 - _TIE)) & (self._theirs > self._best)
+        sentences = []
+        for rival in np.flatnonzero(beaten) if not self._hours.any() else ():
+            tests = self._differs[rival], self._by_chance[rival]
+            how = self._extent(beaten[rival], self._theirs[rival], *tests)
+            sentences.append(f"Beats {self._names[rival]}{how}.")
+        return sentences
 
     def _extent(
         self, leads: np.ndarray, theirs: np.ndarray, differs: np.ndarray, by_chance: np.ndarray
