@@ -209,3 +209,12 @@ def test_the_baselines_of_hourly_temperature_over_the_british_isles(real_data, t
     scores = cv.evaluate(model, real_data / "era5-hourly", metrics=["rmse"])
     assert rmse(scores, "interpolation") == pytest.approx(0.5638, abs=1e-4)
     assert rmse(scores, "bias_corrected") == pytest.approx(0.449, abs=2e-3)
+
+
+@pytest.mark.long
+def test_two_processes_give_the_scores_of_one(downscaler, fine, command, tmp_path):
+    data = saved(fine, tmp_path / "fine.nc")
+    arguments = ["evaluate", downscaler.label, data, "--variables", "t2m", "--devices", 2]
+    assert command(*arguments, "--out", tmp_path / "scores").status == 0
+    one, names = cv.evaluate(downscaler, fine, variables=["t2m"]), ["rmse", "quantiles"]
+    xr.testing.assert_allclose(xr.load_dataset(tmp_path / "scores/scores.nc")[names], one[names])
