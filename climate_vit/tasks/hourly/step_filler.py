@@ -77,9 +77,7 @@ class StepFiller(Estimator):
 
     def features(self, inputs: InputMaps, guess: Tensor) -> Tensor:
         """No feature holds the mean of a map, so a warmer spell is filled in as any other is."""
-        usual, (start, end) = self._usual(inputs), inputs.maps.unbind(1)
-        times = inputs.anchors[:, None] + inputs.anchors.new_tensor(self.pairing.input_offsets)
-        anomalies = self.masked(inputs.maps - self.stepper.normal(times, inputs.calendar))
+        usual, anomalies = self._usual(inputs), self.masked(self.anomalies(inputs))
         start, end = (anomalies - anomalies.nanmean((3, 4), keepdim=True)).unbind(1)
         change = self._total(inputs) - usual.sum(1)
         # An accumulation at the start belongs to the step before, and a forecast's first lacks it.
@@ -111,6 +109,11 @@ class StepFiller(Estimator):
         scaled = usual.clamp(min=0) * (logits - logits.amax(1, keepdim=True)).exp()
         weights = torch.where(self._is_unsigned, scaled, usual + correction / 2)
         return self._constrained(inputs, self._shared(inputs, weights), training)
+
+    def anomalies(self, inputs: InputMaps) -> Tensor:
+        """The inputs less the climatology of their hour and season."""
+        times = inputs.anchors[:, None] + inputs.anchors.new_tensor(self.pairing.input_offsets)
+        return inputs.maps - self.stepper.normal(times, inputs.calendar)
 
     def _usual(self, inputs: InputMaps) -> Tensor:
         """(sample, output offset, channel, row, column): the usual increments."""

@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, ClassVar
 
+import numpy as np
+
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.conventions.accumulations import accumulation_in
@@ -24,6 +26,8 @@ from climate_vit.tasks.task import Members, Pair
 from climate_vit.times import format_duration, parse_duration
 
 _USUAL_INPUT_STEP = "6h"
+_MOST_GAIN = 1.65
+_SMALL_STATE = 2**12  # values; on so few, the smallest patches are affordable
 _MOST_TIMES_IN_STEP = 96  # the network runs on all of them at once
 
 
@@ -74,11 +78,35 @@ class HourlyOutput(PairedTask):
 
     @classmethod
     def preferred_keys(cls, pairing: Pairing, grid: Grid) -> dict[str, dict[str, Any]]:
-        return {}
+        """The hours follow from the weather nearby, by one rule for all places."""
+        model: dict[str, Any] = {"positions": ("rotary",)}
+        train: dict[str, Any] = {"lr": 0.004}
+        if len(pairing.channels) * grid.size <= _SMALL_STATE:
+            model["patch_size"], train["batch_size"] = 2, 4
+        return {"model": model, "train": train}
+
+    def loss_pairs(
+        self, stepper: Stepper, batch: Batch, members: Members, random: np.random.Generator
+    ) -> Iterator[Pair]:
+        """Each step's anomalies are made weaker or stronger, and so is what the first guess misses.
+
+        A short record then teaches a rule for any strength of weather, and is harder to memorise.
+        Accumulations and bounded channels stay as they are.
+        """
+        card, estimator = stepper.card, StepFiller(stepper)
+        is_free = [not accumulation_in(c) and c.name not in card.limits for c in card.channels]
+        exponents = random.uniform(-1, 1, (batch.share.total, 1))[batch.share.padded] * is_free
+        gain = batch.history.new_tensor(_MOST_GAIN**exponents - 1)[:, None, :, None, None]
+        inputs = self._inputs(batch)
+        scaled = batch._replace(history=batch.history + gain * estimator.anomalies(inputs))
+        own, other = (estimator.first_guess(self._inputs(each)) for each in (batch, scaled))
+        scaled = scaled._replace(future=other + (1 + gain) * (batch.future - own))
+        return super().loss_pairs(stepper, scaled, members, random)
 
     def validation_pairs(self, stepper: Stepper, batch: Batch, members: Members) -> Iterator[Pair]:
         """The end of a step is left out, since every method has it right."""
-        return islice(super().validation_pairs(stepper, batch, members), batch.future.shape[1] - 1)
+        pairs = super().loss_pairs(stepper, batch, members, np.random.default_rng(0))
+        return islice(pairs, batch.future.shape[1] - 1)
 
 
 def _output_step(targets: GriddedDataset, input_step: int) -> int:
