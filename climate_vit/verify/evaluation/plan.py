@@ -56,7 +56,7 @@ def plan_with_baselines(
     baselines = _task_baselines(named, inputs, caveats)
     baselines |= make_baselines(_from_truth(named, baselines, selection), inputs, caveats.note)
     forecasts, systems = with_baselines(named, matched, baselines, caveats)
-    if climate.period and (climate.seasons or not climate.climatology):
+    if climate.period and (climate.seasons or TRAINING_MEAN in baselines):
         caveats.check_climatology(climate.period, times.valid)
 
     needs_rain = selection.wants("seeps") and not rules.climate_years
