@@ -109,7 +109,8 @@ def group_tables(scores: xr.Dataset) -> list[ScoreTable]:
 def table_of(scores: xr.Dataset, view: View, region: int = 0) -> ScoreTable:
     """The table of one region, by default the whole grid."""
     if view.metric.name in _UNRANKED:
-        view = replace(view, data=view.data.isel(system=~scores.is_baseline.values))
+        baselines = scores.system.values[scores.is_baseline.values]
+        view = replace(view, data=view.data.drop_sel(system=baselines))
     hours = _shown_hours(view)
     blocks = [_block(view, name, hours, region, name) for name in first_few(view.variables)]
     omitted = len(view.variables) - len(blocks)

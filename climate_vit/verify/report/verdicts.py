@@ -172,7 +172,9 @@ class _Ranking:
 
     def findings(self, all_rivals: str) -> list[str]:
         """The losses, the wins and the ties. A loss that may be chance comes after the wins."""
-        clear, doubtful, wins, ties = [], [], [], []
+        clear: list[str] = []
+        doubtful: list[str] = []
+        wins, ties = [], []
         winners = np.flatnonzero(self._losses.any(1))
         for rival in sorted(winners, key=lambda rival: np.nanmean(self._theirs[rival])):
             leads, by_chance = self._losses[rival], self._by_chance[rival]

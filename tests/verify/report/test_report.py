@@ -10,9 +10,10 @@ import pytest
 import xarray as xr
 
 import climate_vit as cv
-from climate_vit.charts.figures import fixed
+from climate_vit.charts.figures import fixed, styled
 from climate_vit.verify.report import paper
 from climate_vit.verify.report.csv_files import write_csv_files
+from climate_vit.verify.report.figures.events import reliability_diagrams
 from climate_vit.verify.report.folder import write_scores
 from climate_vit.verify.report.page.document import report_html
 from climate_vit.verify.report.terminal import summary
@@ -194,6 +195,17 @@ def test_many_channels_begin_with_the_usual_ones_and_no_loss_is_left_unsaid():
     shown = [line.split()[0] for line in lines if re.match(r"\w+ .* forecast ", line)]
     assert shown[:5] == ["t850", "msl", "u850", "t50", "t100"]
     assert lines[-1] == "Of the 19 other channels, it loses somewhere in t1000."
+
+
+def test_the_titles_of_two_reliability_diagrams_do_not_overlap():
+    members = erring(0, steps=1).expand_dims(number=range(2))
+    scores = cv.evaluate(members, TRUTH, thresholds=["msl<1010hPa", "msl>1015hPa"])
+    with styled():
+        figure = reliability_diagrams(scores)
+        figure.draw_without_rendering()
+    titles = [*figure.texts, *(axes.title for axes in figure.axes)]
+    boxes = [title.get_window_extent() for title in titles]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1, 1, 1]
 
 
 def test_a_number_that_rounds_to_zero_has_no_sign():

@@ -1,5 +1,6 @@
 """Scores against lead, spectra, and rank histograms."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from climate_vit.verify.report.leads import LeadUnit, has_leads, lead_axis
 from climate_vit.verify.report.views import DIMS, View
 
 _MOST_PANELS = 12
+_LETTERS_PER_INCH = 12
 
 
 def _shown(values: xr.DataArray, most: int) -> list[str]:
@@ -27,7 +29,9 @@ def _at_last_lead(scores: xr.Dataset) -> str:
 
 
 def titled(figure: Figure, text: str, scores: xr.Dataset) -> Figure:
-    figure.suptitle(Origin.of(scores.attrs).titled(text), wrap=True)
+    # Matplotlib's own wrapping would read two dollar signs in a name as a formula.
+    letters = int(_LETTERS_PER_INCH * figure.get_figwidth())
+    figure.suptitle(textwrap.fill(Origin.of(scores.attrs).titled(text), letters))
     return figure
 
 

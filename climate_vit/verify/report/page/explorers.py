@@ -34,7 +34,8 @@ class _Piece(NamedTuple):
 
 def explorers_of(scores: xr.Dataset, sections: dict[str, list[View]]) -> dict[str, dict[str, Any]]:
     """The data of each interactive section. The page says so where a piece had no room."""
-    explorers, pieces = {}, []
+    explorers = {}
+    pieces: list[_Piece] = []
     for section, views in sections.items():
         pairs = _pairs(scores) if section == "grid" else []
         metrics = [_metric(scores, view) for view in views]
