@@ -9,6 +9,7 @@ from climate_vit.charts.selection import headline_first
 from climate_vit.data.conventions.naming import variable_of
 from climate_vit.verify.events import EVENT_METRICS
 from climate_vit.verify.metrics import METRICS, Metric
+from climate_vit.verify.report.leads import has_leads
 from climate_vit.verify.scoring_plan import GROUPINGS
 
 DIMS = ("system", "variable", "region", "lead_hours")
@@ -59,8 +60,12 @@ def leading_metric(scores: xr.Dataset) -> str:
 
 
 def ranking_metrics(scores: xr.Dataset) -> list[str]:
-    """The metrics that every channel gets a verdict on: a projection's, then the leading one."""
-    return [*(name for name in _OF_PROJECTIONS if name in scores), leading_metric(scores)]
+    """The metrics that every channel gets a verdict on: a projection's, then the leading one.
+
+    Without leads the baselines are single maps. Any spread beats those on CRPS, so RMSE counts too.
+    """
+    names = [*(name for name in _OF_PROJECTIONS if name in scores), leading_metric(scores)]
+    return names if has_leads(scores) or "rmse" in names else [*names, "rmse"]
 
 
 def given_systems(scores: xr.Dataset) -> list[str]:
