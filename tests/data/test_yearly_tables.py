@@ -44,6 +44,7 @@ def test_a_table_gives_the_same_values_however_it_is_saved(tmp_path, text):
         ("1850,0.1\n1851,0.2\n", "no header with a column 'year'"),
         ("forcing,1850,1851\nco2,0.1,0.2\n", "a row for each year"),
         ("year,co2\n1850,0.1\n1851,0.2x\n", "line 3: '0.2x' in the column 'co2' is no number"),
+        ("year,co2,aerosol\n1850,0.1,(0.4)\n", "in the column 'aerosol' is no number"),
         ("year,co2\n1850,0.1\nmean,0.1\n", "line 3: 'mean' in the column 'year' is no year"),
         ("year,co2\n1850,0.1\n1850,0.2\n", "several rows for the year 1850"),
         ("year,co2,CO2\n1850,0.1,284\n", "two columns named CO2"),

@@ -48,9 +48,9 @@ def forcings_in(catalogue: Catalogue, names: Sequence[str] | None) -> list[Chann
 
 
 def read_forcings(catalogue: Catalogue, channels: Sequence[Channel], grid: Grid) -> YearlyForcings:
-    """The forcings in the units of `channels`, with maps on `grid`. Case does not matter."""
-    held = {channel.name.lower(): channel for channel in forcings_in(catalogue, None)}
-    if lacking := [channel for channel in channels if channel.name.lower() not in held]:
+    """The forcings in the units of `channels`, with maps on `grid`. Case and hyphens may differ."""
+    held = {_folded(channel): channel for channel in forcings_in(catalogue, None)}
+    if lacking := [channel for channel in channels if _folded(channel) not in held]:
         raise InputError(
             f"{catalogue.label} lacks {listing(lacking, 40)}, which the model reads. It holds "
             f"{listing(held.values(), 40)}. Add what is missing. If it is there under another "
@@ -58,7 +58,7 @@ def read_forcings(catalogue: Catalogue, channels: Sequence[Channel], grid: Grid)
         )
     found = []
     for channel in channels:
-        own = held[channel.name.lower()]
+        own = held[_folded(channel)]
         # A table need not state its units.
         units = channel.units if channel.units and own.units else own.units
         found.append(_yearly(catalogue, Channel(own.variable, own.level, units), grid))
@@ -71,6 +71,10 @@ def read_forcings(catalogue: Catalogue, channels: Sequence[Channel], grid: Grid)
             values = np.average(np.nan_to_num(values), (1, 2), weights)
         means[:, column] = values.ravel()
     return YearlyForcings(catalogue.label, tuple(channels), years, means, maps)
+
+
+def _folded(channel: Channel) -> str:
+    return channel.name.lower().replace("-", "_")
 
 
 def _common_years(label: str, held: Mapping[Channel, set[int]]) -> np.ndarray:
@@ -89,8 +93,8 @@ def _common_years(label: str, held: Mapping[Channel, set[int]]) -> np.ndarray:
             f"{lack(gaps)}. The climate of a year depends on every year before it, so fill the "
             "gap, for example by interpolation."
         )
-    if later := {year for year in some if year > last}:
-        log.warning(f"{lack(later)}, so the scenario ends in {last}.")
+    if outer := some - common:
+        log.warning(f"{lack(outer)}, so only {first} to {last} are read.")
     return np.arange(first, last + 1)
 
 

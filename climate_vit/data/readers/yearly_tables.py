@@ -114,7 +114,9 @@ def _of_numbers(columns: list[Column], label: str) -> list[Column]:
     found: dict[str, Column] = {}
     for column in (each for each in columns if each.heading.meaning):
         name = column.heading.meaning
-        if name.lower() in _YEAR_HEADINGS or not any(map(_is_number, distinct_texts(column)[0])):
+        # What only begins as a number, such as (0.4) or 2 W/m2, is read, and so refused by line.
+        has_numbers = distinct_texts(column)[0].str.match(r"\W*\d").any()
+        if name.lower() in _YEAR_HEADINGS or not has_numbers:
             log.info(f"{label}: passing over the column '{column.heading.text}'.")
         elif found.setdefault(name.lower(), column) is not column:
             raise InputError(f"{label} has two columns named {name}. Rename or remove one.")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,9 +17,10 @@ from climate_vit.tasks.estimator import Estimator
 from climate_vit.tasks.paired_samples import InputMaps, PairedSamples
 from climate_vit.times import DAY, Calendar
 
-_FITTED_VALUES = 2**29  # of the targets, unless the fewest samples hold more
-_FEWEST_FITTED_SAMPLES = 1000
+_FITTED_VALUES = 2**29  # of the targets, unless the fewest times hold more
+_FEWEST_FITTED_TIMES = 2400
 _SEASON_TERMS = 3  # a constant, and one wave a year
+_MONTHS_WITH_SEASONS = 5  # in fewer, the wave would fit the weather
 _SEASON_RIDGE = 0.05  # for each sample; it settles the wave where a record has few months
 _LEAST_SHARE = 1e-6
 _RAIN_SCALE = 4.0  # rain is compressed beyond this many parts of its standard deviation
@@ -47,15 +49,17 @@ class StepFiller(Estimator):
         cls, card: ModelCard, train: Sequence[PairedSamples], val: Sequence[PairedSamples]
     ) -> dict[str, Tensor]:
         """`usual` holds the mean increments: (time of day, season term, channel, row, column)."""
-        samples, shape = train[0], _usual_shape(card)
-        most = max(_FITTED_VALUES // samples.mean.numel(), _FEWEST_FITTED_SAMPLES)
+        samples = train[0]
+        months = np.unique(samples.calendar.months(samples.times)[0] % 12)
+        shape = _usual_shape(card, _SEASON_TERMS if len(months) >= _MONTHS_WITH_SEASONS else 1)
+        most = max(_FITTED_VALUES // samples.mean.numel(), _FEWEST_FITTED_TIMES)
         is_accumulation = _accumulations(card)
         grams, sums = torch.zeros(*shape[:2], shape[1]), torch.zeros(shape)
         for inputs, targets in samples.chunks(most // len(samples.pairing.output_offsets)):
             states = torch.cat([inputs.maps[:, :1], targets], 1)
             increments = torch.where(is_accumulation, targets, states.diff(dim=1)).nan_to_num()
             times = inputs.anchors[:, None] + torch.tensor(samples.pairing.output_offsets)
-            hours, terms = _clock(card, times.flatten(), inputs.calendar)
+            hours, terms = _clock(card, times.flatten(), inputs.calendar, shape[1])
             grams.index_add_(0, hours, terms[:, :, None] * terms[:, None])
             for term, weights in enumerate(terms.T[..., None, None, None]):
                 sums[:, term].index_add_(0, hours, weights * increments.flatten(0, 1))
@@ -65,7 +69,7 @@ class StepFiller(Estimator):
 
     @classmethod
     def fitted_bytes(cls, card: ModelCard) -> int:
-        return 4 * math.prod(_usual_shape(card))
+        return 4 * math.prod(_usual_shape(card, _SEASON_TERMS))
 
     def first_guess(self, inputs: InputMaps) -> Tensor:
         return self._outputs(inputs, self._shared(inputs, self._usual(inputs)))
@@ -117,12 +121,12 @@ class StepFiller(Estimator):
 
     def _usual(self, inputs: InputMaps) -> Tensor:
         """(sample, output offset, channel, row, column): the usual increments."""
-        times = self.valid_times(inputs)
-        hours, terms = _clock(self.card, times.flatten(), inputs.calendar)
-        usual = sum(
-            weights[:, None, None, None] * self.fitted["usual"][hours, term]
-            for term, weights in enumerate(terms.T)
-        ).unflatten(0, times.shape)
+        times, maps = self.valid_times(inputs), self.fitted["usual"]
+        hours, terms = _clock(self.card, times.flatten(), inputs.calendar, maps.shape[1])
+        usual = maps[hours, 0]
+        for term in range(1, maps.shape[1]):
+            usual += terms[:, term, None, None, None] * maps[hours, term]
+        usual = usual.unflatten(0, times.shape)
         # A few storms make the mean rain of an hour, so half of its daily cycle is trusted.
         return torch.where(self._is_rain, (usual + usual.mean(1, keepdim=True)) / 2, usual)
 
@@ -184,13 +188,12 @@ def _accumulations(card: ModelCard) -> Tensor:
     return torch.tensor([bool(accumulation_in(c)) for c in card.channels])[:, None, None]
 
 
-def _usual_shape(card: ModelCard) -> tuple[int, ...]:
-    terms = _SEASON_TERMS if card.architecture.season else 1
+def _usual_shape(card: ModelCard, terms: int) -> tuple[int, ...]:
     return math.ceil(DAY / card.step), terms, len(card.channels), *card.grid.shape
 
 
-def _clock(card: ModelCard, times: Tensor, calendar: Calendar) -> tuple[Tensor, Tensor]:
+def _clock(card: ModelCard, times: Tensor, calendar: Calendar, count: int) -> tuple[Tensor, Tensor]:
     """For each time, its place among the times of a day, and its (time, term) season terms."""
     year = phases(times, calendar)[1].float()
     terms = torch.stack([torch.ones_like(year), year.sin(), year.cos()], 1)
-    return times % DAY // card.step, terms[:, : _usual_shape(card)[1]]
+    return times % DAY // card.step, terms[:, :count]

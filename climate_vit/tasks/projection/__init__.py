@@ -1,5 +1,5 @@
 """Climate projection: yearly or monthly maps from a scenario's forcings."""
 
-from climate_vit.tasks.projection.task import Projection
+from climate_vit.tasks.projection.task import ClimateProjection
 
-__all__ = ["Projection"]
+__all__ = ["ClimateProjection"]

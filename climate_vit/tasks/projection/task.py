@@ -39,7 +39,7 @@ _MOST_FORCINGS = 200
 _MOST_SHIFT = 30  # years, the span over which weather averages to a climate
 
 
-class Projection(PairedTask):
+class ClimateProjection(PairedTask):
     """All runs train one model. It has no test period, since a whole scenario is the test."""
 
     name = "project"
