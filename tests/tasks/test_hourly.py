@@ -103,6 +103,10 @@ def test_the_baselines_are_the_straight_line_and_that_less_its_usual_error(hourl
     assert rmse.sel(model="bias_corrected") < 0.1 * expected
 
 
+def test_a_dry_run_names_the_totals_that_are_read(hourly):
+    assert "sshf6h, ssrd6h, t2m, tp6h" in str(cv.plan_training(hourly, KEYS))
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [

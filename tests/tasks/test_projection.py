@@ -113,7 +113,7 @@ def test_pattern_scaling_regresses_each_cell_on_the_years_total_forcing(files, t
 
 @pytest.mark.parametrize(("scenario", "last"), [("high", 2100), ("middle", 2100), ("low", 2014)])
 def test_a_scenario_is_seen_as_far_as_its_forcings_were(emulator, tmp_path, scenario, last):
-    rounded = saved(forcings(scenario).round(3), tmp_path)
+    rounded = saved(forcings(scenario).round(2), tmp_path)
     prediction = emulator.prediction(rounded, PredictOptions(), ReadOptions())
     assert prediction.periods["train"].startswith("1850/1869")
     assert prediction.periods["train"].endswith(f"/{last}")
@@ -158,6 +158,11 @@ def test_runs_that_do_not_fit_their_forcings_are_refused(files, tmp_path):
         cv.train(high, KEYS, inputs=saved(forcings("high").loc[:2050], tmp_path), out=out)
     with pytest.raises(cv.InputError, match="needs the forcings"):
         cv.train(high, KEYS, out=out)
+
+
+def test_a_dry_run_counts_the_members(files):
+    runs, keys = [*files.glob("tas_high_*")], [*KEYS, "train.ensemble=true"]
+    assert str(cv.plan_training(runs, keys, inputs=files / "high.csv")).count("2085/2100") == 2
 
 
 def as_concentrations(scenario):

@@ -36,6 +36,12 @@ def feature_labels(channels: Sequence[Channel]) -> tuple[Channel, ...]:
     )
 
 
+def anomalies_of(estimator: Estimator, inputs: InputMaps) -> Tensor:
+    """The inputs less the climatology of their hour and season."""
+    times = inputs.anchors[:, None] + inputs.anchors.new_tensor(estimator.pairing.input_offsets)
+    return inputs.maps - estimator.stepper.normal(times, inputs.calendar)
+
+
 class StepFiller(Estimator):
     """Each output time has an increment: the change since the time before, or an accumulation.
 
@@ -81,7 +87,7 @@ class StepFiller(Estimator):
 
     def features(self, inputs: InputMaps, guess: Tensor) -> Tensor:
         """No feature holds the mean of a map, so a warmer spell is filled in as any other is."""
-        usual, anomalies = self._usual(inputs), self.masked(self.anomalies(inputs))
+        usual, anomalies = self._usual(inputs), self.masked(anomalies_of(self, inputs))
         start, end = (anomalies - anomalies.nanmean((3, 4), keepdim=True)).unbind(1)
         change = self._total(inputs) - usual.sum(1)
         # An accumulation at the start belongs to the step before, and a forecast's first lacks it.
@@ -113,11 +119,6 @@ class StepFiller(Estimator):
         scaled = usual.clamp(min=0) * (logits - logits.amax(1, keepdim=True)).exp()
         weights = torch.where(self._is_unsigned, scaled, usual + correction / 2)
         return self._constrained(inputs, self._shared(inputs, weights), training)
-
-    def anomalies(self, inputs: InputMaps) -> Tensor:
-        """The inputs less the climatology of their hour and season."""
-        times = inputs.anchors[:, None] + inputs.anchors.new_tensor(self.pairing.input_offsets)
-        return inputs.maps - self.stepper.normal(times, inputs.calendar)
 
     def _usual(self, inputs: InputMaps) -> Tensor:
         """(sample, output offset, channel, row, column): the usual increments."""

@@ -18,7 +18,7 @@ from climate_vit.model.card import ModelCard
 from climate_vit.model.pairing import Pairing
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.options import FLAG
-from climate_vit.tasks.hourly.step_filler import StepFiller, feature_labels
+from climate_vit.tasks.hourly.step_filler import StepFiller, anomalies_of, feature_labels
 from climate_vit.tasks.paired import Paired, PairedTask
 from climate_vit.tasks.paired_samples import InputReader
 from climate_vit.tasks.samples import Batch
@@ -93,12 +93,12 @@ class HourlyOutput(PairedTask):
         A short record then teaches a rule for any strength of weather, and is harder to memorise.
         Accumulations and bounded channels stay as they are.
         """
-        card, estimator = stepper.card, StepFiller(stepper)
+        card, estimator = stepper.card, self.estimator(stepper)
         is_free = [not accumulation_in(c) and c.name not in card.limits for c in card.channels]
         exponents = random.uniform(-1, 1, (batch.share.total, 1))[batch.share.padded] * is_free
         gain = batch.history.new_tensor(_MOST_GAIN**exponents - 1)[:, None, :, None, None]
-        inputs = self._inputs(batch)
-        scaled = batch._replace(history=batch.history + gain * estimator.anomalies(inputs))
+        anomalies = anomalies_of(estimator, self._inputs(batch))
+        scaled = batch._replace(history=batch.history + gain * anomalies)
         own, other = (estimator.first_guess(self._inputs(each)) for each in (batch, scaled))
         scaled = scaled._replace(future=other + (1 + gain) * (batch.future - own))
         return super().loss_pairs(stepper, scaled, members, random)

@@ -13,7 +13,8 @@ from climate_vit.data.conventions.units import conversion
 from climate_vit.errors import InputError, listing
 from climate_vit.model.pairing import Pairing
 
-_EXACT_SUM, _ROUNDED_SUM, _LARGEST_JUMP = 0.002, 0.005, 0.05  # shares of a forcing's range
+_AT_REST = 1850  # CMIP's historical runs begin then, from a climate in balance
+_SAME_SUM, _LARGEST_JUMP = 0.002, 0.05  # shares of a forcing's range
 # What a forcing that states no unit is judged by.
 _MOST_RADIATIVE, _MOST_PREINDUSTRIAL = 30.0, 1.0  # W m-2
 _MOST_RISE_OF_CONCENTRATION = 8  # times its least value
@@ -39,9 +40,12 @@ class ForcingHistory:
     are_concentrations: list[bool]
 
     @classmethod
-    def of(cls, forcings: YearlyForcings, last_year: int) -> "ForcingHistory":
-        first_year, names = int(forcings.years[0]), list(map(str, forcings.channels))
-        means = forcings.means[: max(last_year + 1 - first_year, 1)]
+    def of(cls, forcings: YearlyForcings, run_years: np.ndarray) -> "ForcingHistory":
+        first_year = int(np.clip(min(_AT_REST, run_years[0]), *forcings.years[[0, -1]]))
+        is_kept = (first_year <= forcings.years) & (
+            forcings.years <= max(run_years[-1], first_year)
+        )
+        names, means = list(map(str, forcings.channels)), forcings.means[is_kept]
         is_radiative = all(map(_is_radiative, forcings.channels, means.T))
         are_concentrations = [
             not is_radiative and _is_concentration(channel, values)
@@ -79,7 +83,8 @@ class ForcingHistory:
         for total, parts in self.totals.items():
             column = names.index(total)
             summed = forcings.means[:, [names.index(part) for part in parts]].sum(1)
-            allowed = _ROUNDED_SUM * np.ptp(np.array(self.means)[:, column])
+            allowed = 2 * _SAME_SUM * np.ptp(np.array(self.means)[:, column])
+            allowed += (len(parts) + 1) * rounding_of(forcings.means)
             for row in np.flatnonzero(np.abs(summed - forcings.means[:, column]) > allowed)[:1]:
                 raise InputError(
                     f"{label}: {total} is {forcings.means[row, column]:.4g} in "
@@ -110,6 +115,14 @@ class ForcingHistory:
         )
 
 
+def rounding_of(means: np.ndarray) -> float:
+    """The largest error of a table that was saved with few decimals; 0 if it has many."""
+    for decimals in (2, 3, 4):
+        if np.allclose(means, means.round(decimals), rtol=2e-7, atol=0):
+            return 0.5 * 10.0**-decimals
+    return 0.0
+
+
 def _is_radiative(channel: Channel, values: np.ndarray) -> bool:
     if channel.units:
         return conversion(channel.units, "W m-2") is not None
@@ -131,6 +144,6 @@ def _totals(names: list[str], means: np.ndarray) -> dict[str, list[str]]:
         others = np.where(np.arange(len(names)) == column, 0.0, means)
         parts = nnls(others, means[:, column], maxiter=100 * len(names))[0] > 0.5
         error = np.abs(others[:, parts].sum(1) - means[:, column]).max()
-        if parts.sum() > 1 and error < _EXACT_SUM * np.ptp(means[:, column]):
+        if parts.sum() > 1 and error < _SAME_SUM * np.ptp(means[:, column]):
             totals[name] = np.array(names)[parts].tolist()
     return totals

@@ -7,7 +7,7 @@ from climate_vit.channels import Channel
 from climate_vit.data.assembly.yearly_forcings import YearlyForcings, years_of
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
-from climate_vit.tasks.projection.history import ForcingHistory
+from climate_vit.tasks.projection.history import ForcingHistory, rounding_of
 from climate_vit.times import EQUAL_MONTHS, YEAR, among
 
 # A forcing itself, and its running means with these time constants in years. The first and the last
@@ -23,6 +23,7 @@ class Scenario:
     before its own.
 
     years, means: as in `YearlyForcings`, from that year on
+    rounding: the largest error that the decimals of its table leave
     """
 
     calendar = EQUAL_MONTHS
@@ -30,7 +31,7 @@ class Scenario:
     def __init__(
         self, forcings: YearlyForcings, history: ForcingHistory, grid: Grid, step: int, offset: int
     ) -> None:
-        self.label, self.grid = forcings.label, grid
+        self.label, self.grid, self.rounding = forcings.label, grid, rounding_of(forcings.means)
         history.require_alike(forcings)
         first = max(int(forcings.years[0]), history.first_year)
         if forcings.years[-1] < first:

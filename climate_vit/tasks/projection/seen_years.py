@@ -12,7 +12,7 @@ from climate_vit.tasks.projection.scenario import Scenario
 from climate_vit.times import YEAR
 
 _SPLITS = ("train", "val")
-_SAME = 0.01  # of a forcing's range; a spreadsheet may have rounded it
+_SAME = 0.005  # of a forcing's range
 _SLOWEST_PARTING = 25  # years after branching in which two scenarios may still look the same
 
 
@@ -20,6 +20,7 @@ def run_tensors(train: Sequence[PairedSamples], val: Sequence[PairedSamples]) ->
     """What `seen_periods` needs. Years are counted from the first of every `Scenario`.
 
     run_forcings: (run, year, forcing), NaN after a run's end
+    run_rounding: the largest error that the decimals of their tables leave
     run_splits: (run, split, year), whether the year is in it
     run_branches: (run, year), whether one of the run's files begins then
     """
@@ -36,6 +37,7 @@ def run_tensors(train: Sequence[PairedSamples], val: Sequence[PairedSamples]) ->
     branches = [np.isin(years, run.pairing.facts["first_years"]) for run in train]
     return {
         "run_forcings": torch.from_numpy(forcings),
+        "run_rounding": torch.tensor(max(scenario.rounding for scenario in scenarios)),
         "run_splits": torch.from_numpy(np.array(splits)),
         "run_branches": torch.from_numpy(np.array(branches)),
     }
@@ -49,6 +51,7 @@ def seen_periods(fitted: Mapping[str, Tensor], scenario: Scenario) -> dict[str, 
     count = min(len(scenario.years), forcings.shape[1])
     allowed = _SAME * (np.nanmax(forcings, (0, 1)) - np.nanmin(forcings, (0, 1)))
     allowed += 1e-6 * np.nanmax(np.abs(forcings), (0, 1))
+    allowed += scenario.rounding + float(fitted["run_rounding"])
     seen = np.zeros((len(_SPLITS), count), dtype=bool)
     for own, in_split, begins in zip(forcings, splits, branches, strict=True):
         years = np.flatnonzero(in_split.any(0)[:count])

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 
 from climate_vit.data.assembly.climate_runs import separate_runs
 from climate_vit.data.assembly.dataset import GriddedDataset
@@ -30,12 +31,13 @@ from climate_vit.tasks.projection.emulator import Emulator, feature_labels
 from climate_vit.tasks.projection.history import ForcingHistory
 from climate_vit.tasks.projection.scenario import Scenario
 from climate_vit.tasks.projection.seen_years import seen_periods
-from climate_vit.tasks.samples import Batch
+from climate_vit.tasks.samples import Batch, Draw
 from climate_vit.tasks.task import Members, Pair
 from climate_vit.times import EQUAL_MONTHS, MONTH, YEAR, Period
 
 _SCORED_YEARS = 21  # ClimateBench scores 2080 to 2100
 _MOST_FORCINGS = 200
+_VALIDATED_TIMES, _SMALL_GRID = 128, 2**14
 _MOST_SHIFT = 30  # years, the span over which weather averages to a climate
 
 
@@ -68,7 +70,7 @@ class ClimateProjection(PairedTask):
                 f"{_MOST_FORCINGS}. Choose among them with data.input_variables."
             )
         forcings = read_forcings(inputs, channels, targets.grid)
-        history = ForcingHistory.of(forcings, int(years_of(targets.times, targets.calendar)[-1]))
+        history = ForcingHistory.of(forcings, years_of(targets.times, targets.calendar))
         pairing = Pairing(
             forcings.channels,
             targets.grid if history.mapped else targets.grid.part(slice(1), slice(1)),
@@ -101,7 +103,8 @@ class ClimateProjection(PairedTask):
 
     @classmethod
     def preferred_keys(cls, pairing: Pairing, grid: Grid) -> dict[str, dict[str, Any]]:
-        return {}
+        """The network's gain is small beside a year's noise, so many years are validated on."""
+        return {"train": {"val_starts": _VALIDATED_TIMES}} if grid.size <= _SMALL_GRID else {}
 
     @classmethod
     def open_inputs(cls, card: ModelCard, catalogue: Catalogue) -> InputReader:
@@ -125,6 +128,20 @@ class ClimateProjection(PairedTask):
     def scoring_rules(cls, card: ModelCard) -> ScoringRules:
         return ScoringRules(cls.baselines, climate_years=_SCORED_YEARS)
 
+    def read(self, draw: Draw) -> Batch:
+        """A batch's `history` holds each sample's own forcings, and then those of a year nearby."""
+        assert isinstance(self.samples, PairedSamples)
+        batch, (first, last) = super().read(draw), self.samples.times[[0, -1]]
+        random = np.random.default_rng(draw.info.number)
+        nearby = draw.starts + YEAR * random.integers(
+            -_MOST_SHIFT, _MOST_SHIFT + 1, len(draw.starts)
+        )
+        # Near an end of the run, the shift goes the other way, or is left out.
+        for other in (2 * draw.starts - nearby, draw.starts):
+            nearby = np.where((first <= nearby) & (nearby <= last), nearby, other)
+        forcings = self.samples.inputs(nearby[draw.share.padded]).maps
+        return batch._replace(history=torch.cat([batch.history, forcings], 1))
+
     def loss_pairs(
         self, stepper: Stepper, batch: Batch, members: Members, random: np.random.Generator
     ) -> Iterator[Pair]:
@@ -133,18 +150,9 @@ class ClimateProjection(PairedTask):
         The network could otherwise tell the years apart, and would take a run's warm and cold
         decades for a response.
         """
-        assert isinstance(self.samples, PairedSamples)
-        anchors = batch.starts.cpu().numpy()
-        shifts = random.integers(-_MOST_SHIFT, _MOST_SHIFT + 1, batch.share.total)
-        nearby = anchors + YEAR * shifts[batch.share.padded]
-        # Near an end of the run, the shift goes the other way, or is left out.
-        for other in (2 * anchors - nearby, anchors):
-            is_inside = (self.samples.times[0] <= nearby) & (nearby <= self.samples.times[-1])
-            nearby = np.where(is_inside, nearby, other)
-        shifted = batch._replace(history=self.samples.inputs(nearby).maps).to(stepper.device)
-        estimator = Emulator(stepper)
-        own, other_guess = (estimator.first_guess(self._inputs(b)) for b in (batch, shifted))
-        shifted = shifted._replace(future=batch.future - own + other_guess)
+        estimator, shifted = self.estimator(stepper), batch._replace(history=batch.history[:, 1:])
+        own, other = (estimator.first_guess(self._inputs(each)) for each in (batch, shifted))
+        shifted = shifted._replace(future=other + (batch.future - own))
         return super().loss_pairs(stepper, shifted, members, random)
 
     def validation_pairs(self, stepper: Stepper, batch: Batch, members: Members) -> Iterator[Pair]:
