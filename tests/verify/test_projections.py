@@ -105,6 +105,17 @@ def test_the_forcings_of_another_scenario_are_warned_of(emulator, low, tmp_path)
         assert ("a run of ssp" in scores.attrs["warnings"]) == (scenario == "ssp585")
 
 
+def test_a_year_is_matched_whatever_its_date_but_never_with_a_month(emulator, low, tables):
+    predicted = emulator.predict(tables[3], "2080/2100")
+    july = low.assign_coords(time=low.time + np.timedelta64(185, "D"))
+    january, mid_year = (cv.evaluate(predicted, each, metrics=YEARLY) for each in (low, july))
+    assert yearly(january) == yearly(mid_year)
+    with pytest.raises(cv.InputError, match=r"every 1y, and .* every 1mo"):
+        cv.evaluate(predicted, climate(3, seed=1, months=12))
+    with pytest.raises(cv.InputError, match="holds no maps"):
+        cv.evaluate(predicted, tables[3])
+
+
 def test_the_truth_is_the_mean_of_its_members(emulator, low, tables, tmp_path):
     predicted, other = emulator.predict(tables[3], "2080/2100"), climate(3, seed=2)
     runs = {"r1i1p1f1": low, "r2i1p1f1": other, "r3i1p1f1": other.isel(time=slice(165))}

@@ -66,8 +66,10 @@ def reference_climate(
     if rules_of(named.forecasts).climate_years:
         if given is None:
             found = preindustrial_of(named.forecasts, truth, caveats)
+        elif asked:
+            found = mean_over(truth, asked)
         else:
-            found = mean_over(truth, asked) if asked else mean_of_run(given, truth)
+            found = mean_of_run(given, named.forecasts[0], truth)
         return ReferenceClimate(None, preindustrial=found)
     trained = (model_periods(each, truth.calendar).get("train") for each in named.forecasts)
     period = asked or next(filter(None, trained), None)

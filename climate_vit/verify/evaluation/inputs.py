@@ -1,12 +1,10 @@
 """Opening what `evaluate` is given: models, forecast files, the open data and the truth."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from climate_vit.channels import Channel, canonical_name
-from climate_vit.console import quiet
-from climate_vit.data.assembly.climate_runs import separate_runs
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.forecasts.reanalysis import Reanalysis
@@ -25,7 +23,7 @@ from climate_vit.parallel.group import ProcessGroup
 from climate_vit.read_options import ReadOptions
 from climate_vit.verify.baselines import BASELINE_WORDS
 from climate_vit.verify.caveats import Caveats
-from climate_vit.verify.evaluation.members import mean_of_members
+from climate_vit.verify.evaluation.members import mean_of_members, members_in
 from climate_vit.verify.evaluation.models import (
     OnDemandForecast,
     refuse_unused_options,
@@ -79,7 +77,8 @@ class EvaluationInputs:
         if split_open_data(self.fields)[0]:
             return truth_in(self._open_data(named.first).analyses())
         if rules_of(named.forecasts).climate_years:
-            return mean_of_members([*map(truth_in, self._members(named.first))], caveats)
+            members = members_in(self.fields, self.read_options, named.forecasts[0])
+            return mean_of_members([*map(truth_in, members)], caveats)
         return truth_in(self._catalogue(named.first))
 
     def _open(self, given: Any, first: Source | None = None) -> Source:
@@ -150,23 +149,10 @@ class EvaluationInputs:
         given = self.options.stand_ins or {}
         return {name: each for name, each in given.items() if canonical_name(name).lower() in names}
 
-    def _truth_options(self, first: Source) -> ReadOptions:
-        """The truth is read as the first forecast's model read its data."""
-        stored = first.read_options if isinstance(first, Forecast) else ReadOptions()
-        return replace(stored, step=None).updated(self.read_options)
-
-    def _members(self, first: Source) -> Iterator[Catalogue]:
-        """Each member of a climate model's run, or the one that data.member names."""
-        read_options = replace(self._truth_options(first), member=self.read_options.member)
-        with quiet():  # its notes are about training
-            runs = separate_runs(self.fields, asdict(read_options))
-        for files, keys in runs:
-            catalogue = open_catalogue(files, ReadOptions(**keys))
-            catalogue.require_members(self.read_options.member)
-            yield catalogue
-
     def _catalogue(self, first: Source) -> Catalogue:
-        read_options = self._truth_options(first)
+        """The truth's files, read as the first forecast's model read its data."""
+        stored = first.read_options if isinstance(first, Forecast) else ReadOptions()
+        read_options = replace(stored, step=None).updated(self.read_options)
         opened = first.model.dataset.catalogue if isinstance(first, OnDemandForecast) else None
         if opened is None or opened.read_options != read_options:
             opened = open_catalogue(self.fields, read_options)

@@ -1,17 +1,67 @@
 """The truth of a projection: the mean of a scenario's members, as in ClimateBench."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import reduce
 from typing import Any, cast
 
 import numpy as np
 
+from climate_vit.console import quiet
 from climate_vit.data import cache
+from climate_vit.data.assembly.climate_runs import ANOMALY_SUFFIX, separate_runs
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.stored_maps import MapBlock
+from climate_vit.data.forecasts.base import Forecast
+from climate_vit.data.readers.catalogue import Catalogue, Data, open_catalogue
+from climate_vit.data.readers.fields import Field
 from climate_vit.errors import InputError
+from climate_vit.options import FLAG
+from climate_vit.read_options import ReadOptions
+from climate_vit.times import EQUAL_MONTHS, YEAR, commonest_spacing, distinct
 from climate_vit.verify.caveats import Caveats
+
+
+def members_in(data: Data, given: ReadOptions, projection: Forecast) -> Iterator[Catalogue]:
+    """Each member, or the one that data.member names, read as the model read its runs.
+
+    Whether they hold anomalies is found from their own values, and not taken from the model.
+    """
+    stored = projection.read_options
+    names = {key: name for key, name in stored.rename.items() if not name.endswith(ANOMALY_SUFFIX)}
+    read_options = replace(stored, step=None, member=None, rename=names).updated(given)
+    with quiet():  # its notes are about training
+        runs = separate_runs(data, asdict(read_options))
+    for files, keys in runs:
+        catalogue = open_catalogue(files, ReadOptions(**keys))
+        catalogue.require_members(given.member)
+        yield _labelled_like(projection, catalogue)
+
+
+def _labelled_like(projection: Forecast, catalogue: Catalogue) -> Catalogue:
+    """One file dates a year's mean in January, and another in July. It is the same mean."""
+    if not catalogue.varying:
+        raise InputError(
+            f"{catalogue.label} holds no maps in time. Name the climate model's run there, and its "
+            f"forcings with {FLAG.inputs}."
+        )
+    times = distinct(np.concatenate([field.axes.labels["time"] for field in catalogue.varying]))
+    own, true = (commonest_spacing(each) for each in (projection.starts, times))
+    if own and true and own != true:
+        raise InputError(
+            f"{projection.label} has a map every {EQUAL_MONTHS.format_step(own)}, and "
+            f"{catalogue.label} every {EQUAL_MONTHS.format_step(true)}. Give means over the same "
+            "period."
+        )
+    if true != YEAR or not own:
+        return catalogue
+
+    def relabelled(field: Field) -> Field:
+        dates = field.axes.labels["time"] // YEAR * YEAR + projection.starts[0] % YEAR
+        return replace(field, axes=replace(field.axes, labels=field.axes.labels | {"time": dates}))
+
+    fields = [f if catalogue.is_static(f) else relabelled(f) for f in catalogue.fields]
+    return replace(catalogue, fields=fields)
 
 
 def mean_of_members(runs: Sequence[GriddedDataset], caveats: Caveats) -> GriddedDataset:

@@ -8,11 +8,13 @@ import numpy as np
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.regrid import regridded
 from climate_vit.data.forecasts.base import Forecast
-from climate_vit.data.readers.catalogue import Data, open_catalogue
+from climate_vit.data.readers.catalogue import Data
 from climate_vit.options import FLAG
+from climate_vit.read_options import ReadOptions
 from climate_vit.times import Period
 from climate_vit.verify.caveats import Caveats
 from climate_vit.verify.climatology.means import period_mean
+from climate_vit.verify.evaluation.members import members_in
 
 _YEARS = "1850/1900"  # the IPCC's
 
@@ -43,9 +45,9 @@ def preindustrial_of(
     return None
 
 
-def mean_of_run(data: Data, truth: GriddedDataset) -> Preindustrial:
+def mean_of_run(data: Data, projection: Forecast, truth: GriddedDataset) -> Preindustrial:
     """A historical run's pre-industrial years, or the whole of a run that has none of them."""
-    catalogue = open_catalogue(data, truth.catalogue.read_options)
+    catalogue = next(members_in(data, ReadOptions(), projection))
     run = GriddedDataset(catalogue, truth.channels, onto=truth.grid)
     period = run.calendar.period(_YEARS, "period")
     if not period.holds(run.times).any():
