@@ -40,12 +40,19 @@ def is_vacant(path: Path) -> bool:
     return not path.exists() or (path.is_dir() and not any(path.iterdir()))
 
 
+def _nearest_folder(path: Path) -> Path:
+    return next(place for place in (path, *path.absolute().parents) if place.is_dir())
+
+
+def free_space(path: Path) -> int:
+    """Bytes on the disk that would hold `path`."""
+    return shutil.disk_usage(_nearest_folder(path)).free
+
+
 def require_space(path: Path, size: int, what: str, fix: str) -> None:
-    folder = next(place for place in (path, *path.absolute().parents) if place.is_dir())
-    free = shutil.disk_usage(folder).free
-    if size > free:
+    if size > (free := free_space(path)):
         raise InputError(
-            f"{what} needs {format_bytes(size)}, but the disk of {folder} has "
+            f"{what} needs {format_bytes(size)}, but the disk of {_nearest_folder(path)} has "
             f"{format_bytes(free)} free. {fix}"
         )
 
