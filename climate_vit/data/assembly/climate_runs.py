@@ -69,9 +69,9 @@ def _require_one_scenario(fields: list[Field]) -> None:
         if np.isin(times(first), times(second)).any():
             raise InputError(
                 f"{spans[first][0].label} is of {first}, and {spans[second][0].label} of {second} "
-                "at the same dates. Name the files of one scenario and its forcings, and then "
-                f"each further one, as in {FLAG.also} RUN... {FLAG.inputs} FORCING. Leave out the "
-                "scenario that is to be the test."
+                "at the same dates. Name the files of one scenario and its forcings. To train "
+                f"on a further one, add {FLAG.also} RUN... {FLAG.inputs} FORCING, but leave out "
+                "the scenario that is to be the test."
             )
 
 
