@@ -55,7 +55,9 @@ class Emulator(Estimator):
                 for inputs, _ in run.chunks(len(run.times))
             ]
         ).amax(0)
-        return fitted | run_tensors(train, val) | {"preindustrial": _preindustrial(card, train)}
+        return (
+            fitted | run_tensors(train, val) | {"preindustrial": _preindustrial(card, train, val)}
+        )
 
     @classmethod
     def fitted_bytes(cls, card: ModelCard) -> int:
@@ -140,7 +142,9 @@ def _beyond(values: Tensor, low: Tensor, high: Tensor) -> list[int]:
     return list(((values < low - margin) | (values > high + margin)).nonzero()[:1, 0].tolist())
 
 
-def _preindustrial(card: ModelCard, train: Sequence[PairedSamples]) -> Tensor:
+def _preindustrial(
+    card: ModelCard, train: Sequence[PairedSamples], val: Sequence[PairedSamples]
+) -> Tensor:
     """(channel, row, column): what change is measured from; empty if the runs do not say.
 
     ClimateBench's files hold anomalies from it, also in variables that no value shows to be such.
@@ -150,8 +154,9 @@ def _preindustrial(card: ModelCard, train: Sequence[PairedSamples]) -> Tensor:
         is_anomaly = [describe(channel.variable) is None for channel in card.channels]
     if all(is_anomaly):
         return torch.zeros_like(train[0].mean)
-    for run in train:
-        early = run.times[run.calendar.period(_PREINDUSTRIAL, "period").holds(run.times)]
+    for run, held_out in zip(train, val, strict=True):
+        seen = np.union1d(run.times, held_out.times)
+        early = seen[run.calendar.period(_PREINDUSTRIAL, "period").holds(seen)]
         if len(early):
             total = torch.zeros_like(run.mean)
             for times in np.array_split(early, min(len(early), 10)):
