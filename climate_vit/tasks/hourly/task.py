@@ -23,10 +23,11 @@ from climate_vit.tasks.paired import Paired, PairedTask
 from climate_vit.tasks.paired_samples import InputReader
 from climate_vit.tasks.samples import Batch
 from climate_vit.tasks.task import Members, Pair
-from climate_vit.times import format_duration, parse_duration
+from climate_vit.times import DAY, format_duration, parse_duration
 
 _USUAL_INPUT_STEP = "6h"
-_MOST_GAIN = 1.65
+_MOST_GAIN = 1.65  # of the anomalies in training, and the inverse of the least
+_SHORT_RECORD, _FEW_CHANNELS = 120, 4  # days; so little fills only a narrow network
 _SMALL_STATE = 2**12  # values; on so few, the smallest patches are affordable
 _MOST_TIMES_IN_STEP = 96  # the network runs on all of them at once
 
@@ -64,6 +65,7 @@ class HourlyOutput(PairedTask):
             step=input_step,
             # data.step thins the targets, and says nothing of the files that a model is given.
             read_options=replace(targets.catalogue.read_options.to_store(), step=None),
+            facts={"days": len(targets.times) * step // DAY},
         )
         return Paired(targets, GriddedDataset(targets.catalogue, channels), pairing)
 
@@ -83,6 +85,8 @@ class HourlyOutput(PairedTask):
         train: dict[str, Any] = {"lr": 0.004}
         if len(pairing.channels) * grid.size <= _SMALL_STATE:
             model["patch_size"], train["batch_size"] = 2, 4
+            if pairing.facts["days"] < _SHORT_RECORD and len(pairing.channels) <= _FEW_CHANNELS:
+                model["width"], train["weight_decay"] = 32, 0.3
         return {"model": model, "train": train}
 
     def loss_pairs(
