@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
 
 from climate_vit.cli.commands import Command
+from climate_vit.cli.memory import import_frozen, keep_freed_memory
 from climate_vit.cli.openmp import limit_spinning
 from climate_vit.cli.parser import parse
 from climate_vit.console import SafeStream, logging_to_stderr, logs_without_credentials
@@ -14,16 +15,28 @@ from climate_vit.errors import ClimateVitError
 from climate_vit.options.declaration import naming_flags
 from climate_vit.parallel.cluster import is_rank_zero
 
+# The module that brings in most of a command's libraries.
+_SLOW_IMPORTS = {
+    "rollout": "forecast.forecaster",
+    "predict": "forecast.predictor",
+    "evaluate": "verify.evaluate",
+    "plot": "products.plotting",
+}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
     with redirect_stdout(SafeStream(sys.stdout) if is_rank_zero() else io.StringIO()):
-        command, args = parse(list(sys.argv[1:] if argv is None else argv))
+        command, args = parse(words)
         limit_spinning()
-        return guarded(lambda: _run(command, args))
+        keep_freed_memory()
+        return guarded(lambda: _run(words[0], command, args))
 
 
-def _run(command: Command, args: Namespace) -> None:
+def _run(name: str, command: Command, args: Namespace) -> None:
     """Loads plug-ins, locks --out against other commands, and runs the command."""
+    if module := _SLOW_IMPORTS.get(name):
+        import_frozen(f"climate_vit.{module}")
     from climate_vit.outputs import claimed
     from climate_vit.plugins import load_plugin
 
