@@ -11,6 +11,7 @@ import xarray as xr
 
 from climate_vit.data.conventions.naming import variable_of
 from climate_vit.errors import listing
+from climate_vit.times import count_of
 from climate_vit.verify.metrics import METRICS
 from climate_vit.verify.report.leads import LeadUnit, cases_word, has_leads
 from climate_vit.verify.report.remarks import Remarks
@@ -86,8 +87,8 @@ def _verdicts(scores: xr.Dataset, rivals: list[str], named: str = "") -> list[Ve
                 on = Remarks(scores, channel, scored)
                 remarks = on.against_baselines(ranking.wins, ranking.significant)
             summary = ranking.summary(named or "the best baseline", cases_word(scores))
-            findings = ranking.findings(named or "every baseline")
             title, against = METRICS[name].title, ranking.strongest()
+            findings = ranking.findings("every baseline" if unit.name and not named else against)
             verdicts.append(
                 Verdict(channel, title, against, summary, findings, ranking.loses, remarks)
             )
@@ -148,9 +149,9 @@ class _Ranking:
             text += "".join(f"; {each}{self._until(length, count)}" for each, count in runs[1:-1])
             text += f"; {runs[-1][0]} after that"
         else:
-            later = Counter(outcomes[length:])
-            text += f"{self._until(0, length)}; of the {later.total()} later leads, "
-            text += ", ".join(f"{outcome} at {count}" for outcome, count in later.items())
+            later = Counter(each for each, count in runs[1:] for _ in range(count))
+            text += f"{self._until(0, length)}; after that, "
+            text += ", ".join(f"{each} at {count_of(n, 1, 'leads')}" for each, n in later.items())
         if unsure.any():
             text += f" (too few {cases} to be sure{'' if unsure.all() else self._at(unsure)})"
         return f"{text}."

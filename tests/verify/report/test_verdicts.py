@@ -42,8 +42,8 @@ def verdict_on(scores, pattern):
         ),
         (
             "BBwBWw",
-            "Better than the best baseline up to 2 days; of the 4 later leads, "
-            "no better at 2, better at 1, worse at 1.",
+            "Better than the best baseline up to 2 days; after that, "
+            "no better at 2 leads, better at 1 lead, worse at 1 lead.",
         ),
         (
             "??????",

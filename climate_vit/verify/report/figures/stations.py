@@ -39,21 +39,25 @@ def _figure(scores: xr.Dataset, channel: str) -> Figure:
     domain = Domain.around(places, _MARGIN, coasts=not origin.simulated)
     points = domain.project(places)
     heading = origin.titled(f"{channel} at stations, over all {cases_word(scores)}")
-    maps = MapFigure(domain, 2 * len(shown), len(shown), heading, 3.4, "beside")
-    size = np.clip(4000 / len(points), 3, 40)
-    kinds = (
-        ("Bias", own.bias_by_station, Scale.centred),
-        ("RMSE", own.rmse_by_station, Scale.from_zero),
+    maps = MapFigure(domain, 2 * len(shown), len(shown), heading, 3.4, "both")
+    size, units = np.clip(4000 / len(points), 3, 40), pretty_units(units)
+    rmses, biases = (
+        [factor * errors.sel(station_model=m, lead_hours=h).values for m, h in shown]
+        for errors in (own.rmse_by_station, own.bias_by_station)
     )
-    for row, (name, errors, scale_of) in enumerate(kinds):
-        each = [factor * errors.sel(station_model=m, lead_hours=h).values for m, h in shown]
-        scale = scale_of(each)
-        for panel, (model, hour), values in zip(maps.row(row), shown, each, strict=True):
-            lead = "" if model == analysis else LeadUnit.of(scores).after(hour)
+    shared = Scale.from_zero(rmses)
+    maps.bar_beside(shared, f"RMSE ({units})", 0)
+    for column, (model, hour) in enumerate(shown):
+        # On a shared scale, a drift would leave the first lead's biases blank.
+        centred = Scale.centred([biases[column]])
+        maps.bar_below(centred, f"Bias ({units})", slice(column, column + 1))
+        lead = "" if model == analysis else LeadUnit.of(scores).after(hour)
+        kinds = ("RMSE", rmses[column], shared), ("Bias", biases[column], centred)
+        for row, (name, values, scale) in enumerate(kinds):
+            panel = maps.row(row)[column]
             panel.set_title(f"{name} of {model}{lead}")
             colours = {"c": values, "cmap": scale.colour_map, "norm": scale.norm}
             panel.axes.scatter(
                 *points.T, size, linewidths=size / 100, ec="0.2", zorder=3, **colours
             )
-        maps.bar_beside(scale, f"{name} ({pretty_units(units)})", row)
     return maps.figure

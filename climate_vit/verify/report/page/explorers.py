@@ -26,7 +26,7 @@ class _Piece(NamedTuple):
     rank: pieces with the lowest get room first
     """
 
-    rank: tuple[int, ...]
+    rank: tuple[float, ...]
     by_region: dict[str, str]
     region: str
     numbers: np.ndarray
@@ -105,7 +105,7 @@ def _pieces(
     panels: list[dict[str, Any]],
     place: int,
 ) -> Iterator[_Piece]:
-    """The whole grid's values get room first, then what is fewest choices from the opening view.
+    """The whole grid's values get room first, then what is nearest the opening view.
 
     A panel's `values` are (system, lead); its `intervals` are (system then pair, end, lead).
     """
@@ -117,11 +117,12 @@ def _pieces(
         ends = np.concatenate([ends, paired[tuple(np.transpose(pairs))] * factors])
     regions = [str(name) for name in view.data.region.values]
     for (row, panel), (column, region) in product(enumerate(panels), enumerate(regions)):
-        # A region that the user asked for counts as no choice.
-        choices = (place > 0) + (row >= _USUAL_PANELS) + (region in NAMED)
-        rank = choices, column > 0, place, row, column
-        yield _Piece((column > 0, *rank), panel["values"], region, values[:, row, column])
+        # A region that the user asked for is as near as the whole grid.
+        distance = (place > 0) + (region in NAMED) + 1.5 * (row >= _USUAL_PANELS)
+        order = column > 0, place, row, column
+        rank = (column > 0, distance - 1, *order)
+        yield _Piece(rank, panel["values"], region, values[:, row, column])
         if np.isfinite(ends[:, row, column]).any():
-            yield _Piece((True, *rank), panel["intervals"], region, ends[:, row, column])
+            yield _Piece((True, distance, *order), panel["intervals"], region, ends[:, row, column])
         else:
             panel["intervals"][region] = ""
