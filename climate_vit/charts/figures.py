@@ -23,7 +23,7 @@ _RESERVED = {
     "interpolation": ("#777777", "--"),
     "bias_corrected": ("#999933", ":"),
     "regression": ("#009E73", "-."),
-    "pattern_scaling": ("#009E73", "--"),
+    "pattern_scaling": ("#8C6D31", "--"),
     "damped_persistence": ("#8C6D31", "--"),
     "truth": ("#000000", "-"),
     "analysis": ("#000000", ":"),
