@@ -7,7 +7,7 @@ from torch import nn
 from climate_vit.errors import InputError
 
 M = TypeVar("M", bound=nn.Module)
-Trait = Literal["hidden", "adaptable", "block", "embedding", "linear_path", "reads", "writes"]
+Trait = Literal["hidden", "decays", "adaptable", "block", "embedding", "linear_path", "reads", "writes"]
 
 _ATTRIBUTE = "climate_vit_traits"
 
@@ -16,6 +16,7 @@ def declare(module: M, *traits: Trait) -> M:
     """Give a layer traits, and return it.
 
     hidden: its `weight` maps features to features; it takes Muon's step, and weight decay
+    decays: its parameters take AdamW's step, and weight decay
     adaptable: a linear or convolutional layer that LoRA adapts
     block: a unit that is recomputed, compiled and sharded as one
     embedding, linear_path: its weights learn at `train.embedding_lr_share` or

@@ -112,6 +112,7 @@ class PlacedHead(NormedHead):
         self.places = nn.ModuleDict(
             {key_of(c): zeroed(Learned(patches.tokens, size)) for c in card.head_outputs}
         )
+        declare(self.places, "decays")
 
     def forward(self, tokens: Tensor, states: Tensor, condition: Tensor) -> Tensor:
         width, normed = tokens.shape[-1], layer_norm(tokens, tokens.shape[-1:])
