@@ -60,6 +60,8 @@ class Plan:
         pairing, self._preferred = _pairing_of(largest), {}
         if pairing and issubclass(request.task, PairedTask) and not request.sources:
             self._preferred = request.task.preferred_keys(pairing, largest.dataset.grid)
+        if batch_size := self._preferred.get("train", {}).get("batch_size"):
+            self._preferred["train"]["batch_size"] += -batch_size % process_group.size
         self.problem = Problem(
             largest.dataset.grid,
             largest.dataset.channels,
