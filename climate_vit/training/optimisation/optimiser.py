@@ -148,7 +148,7 @@ def orthogonalised(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def optimiser(model: nn.Module, recipe: Recipe, dtype: torch.dtype) -> Muon:
-    """Only hidden matrices decay. With `adamw`, none of them is orthogonalised."""
+    """Hidden matrices decay, and what says so. With `adamw`, none of them is orthogonalised."""
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     hidden = {layer.weight for layer in layers_with("hidden", model)}
     shares: dict[Trait, float] = {
@@ -176,6 +176,9 @@ def optimiser(model: nn.Module, recipe: Recipe, dtype: torch.dtype) -> Muon:
                 groups.append(
                     {"params": parts, "share": share, "orthogonal": True, "width_axis": axis}
                 )
+    decaying = {part for layer in layers_with("decays", model) for part in layer.parameters()}
+    parts = [parameter for parameter in trained if parameter in decaying]
+    groups.append({"params": parts, "weight_decay": recipe.weight_decay})
     # Checkpoints list the states in this order, so a group is a run of neighbours.
     grouped = {parameter for group in groups for parameter in group["params"]}
     others = [parameter for parameter in trained if parameter not in grouped]
