@@ -317,7 +317,7 @@ def _stepper(data_set: TrainingSet, plan: Plan, state: State | None, number: int
         *plan_text.data_lines(stepper.card),
         ("data.train", data_set.account("train", past)),
         ("data.val", data_set.account("val", past)),
-        ("data.test", stepper.card.periods.get("test", "none: no times are left")),
+        ("data.test", stepper.card.periods.get("test", "none")),
     ]
     if sources := plan.request.sources_for(data_set.selection.dataset):
         lines += [("init", line) for line in initialise(stepper, sources, plan.recipe).lines()]

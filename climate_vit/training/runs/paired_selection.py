@@ -157,7 +157,8 @@ def _with_inputs(paired: Paired) -> GriddedDataset:
             f"No time of {targets.label} ({targets.span}) has its inputs in {inputs.label}{span}. "
             "Pairs are matched by date and hour: give records of the same times."
         )
-    if lost := len(targets.times) - len(times):
+    # The times before the first whole step of a record are no loss.
+    if (lost := len(targets.times) - len(times)) > -pairing.input_offsets[0] // step_of(targets):
         log.info(
             f"{lost:,} of the {len(targets.times):,} times of {targets.label} lack their inputs, "
             "and are not used."
