@@ -39,6 +39,9 @@ class SelectionKeys:
     train: Any = option(None, "the training period, as 1979/2018; by default, split in time order")
     val: Any = option(None, "the validation period")
     test: Any = option(None, "the test period, which training never reads")
+    in_place: bool | None = option(
+        None, "read a Zarr store where it lies, without a copy; on where that would be large"
+    )
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Recipe:
     lr: float = option(REQUIRED, "the peak learning rate")
     val_steps: int = option(REQUIRED, "steps of each validation rollout")
     val_starts: int = option(REQUIRED, "the number of validation starts")
-    workers: int = option(0, "processes that load batches; 4 on a GPU")
+    workers: int = option(0, "processes that load batches; 4 on a GPU, and more with data.in_place")
     one_step_share: float = option(0.7, "the share of the budget before rollouts begin")
     rollout_lr_share: float = option(0.25, "the share of the peak rate when rollouts begin")
     embedding_lr_share: float = option(1.0, "the share of the rate for the patch embedding")

@@ -17,6 +17,7 @@ from climate_vit.grid import Grid
 def block_means(maps: np.ndarray, grid: Grid, side: int) -> np.ndarray:
     """(..., row, column) on `grid` to means by area over the cells of a block that have values."""
     rows, columns = grid.shape
+    maps = np.ascontiguousarray(maps)  # or the order of the sums would follow the file's layout
     present = np.isfinite(maps)
 
     def sums(values: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ CONFIG_FILE = "config.yaml"
 
 # They say where and how a run computes, not what; a run may continue with others.
 _PLACEMENT = (
-    *("given", "out", "init", "data.paths", "data.inputs"),
+    *("given", "out", "init", "data.paths", "data.inputs", "data.in_place"),
     *("train.workers", "train.recompute", "train.compile"),
     *(f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy")),
     *(f"trainer.{key}" for key in ("precision", "logger", "log_every_n_steps", "profiler")),
@@ -185,7 +185,8 @@ def _settings(config: dict[str, Any], prefix: str = "") -> dict[str, str]:
     for name, value in config.items():
         key = f"{prefix}{name}"
         if key == "also":
-            value = {n: entry | {"paths": None, "inputs": None} for n, entry in enumerate(value, 1)}
+            placement = dict.fromkeys(("paths", "inputs", "in_place"))
+            value = {n: entry | placement for n, entry in enumerate(value, 1)}
         if key in _PLACEMENT or value is None:
             continue
         if isinstance(value, dict):
