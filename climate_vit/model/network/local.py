@@ -40,7 +40,8 @@ class LocalMlp(nn.Module):
         tokens = torch.addcmul(shift, mixed, 1 + scale).reshape(tokens.shape)
         if self.training or torch.is_grad_enabled():
             return self._gated(tokens)
-        return in_chunks(self._gated, tokens)
+        # As one long sample, whose chunks are contiguous and need no copy.
+        return in_chunks(self._gated, tokens.flatten(0, 1)[None]).view(tokens.shape)
 
     def _gated(self, tokens: Tensor) -> Tensor:
         gate, values = self.up(tokens).chunk(2, -1)

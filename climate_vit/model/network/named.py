@@ -4,10 +4,10 @@ Subsets, other orders, fine-tuning and sharing between data sets then all come d
 the names in a state dict.
 """
 
+import math
 from collections.abc import Callable, Iterable
 
 import torch
-from timm.layers import trunc_normal_
 from torch import Tensor, nn
 
 MARK = "@"
@@ -32,7 +32,8 @@ class NamedParameters(nn.Module):
 
 
 def truncated_normal(*shape: int) -> Tensor:
-    return trunc_normal_(torch.empty(shape), std=0.02)
+    """Initial weights with a deviation of 0.02, as timm draws them: by the inverse CDF."""
+    return torch.empty(shape).uniform_(-1, 1).erfinv_().mul_(0.02 * math.sqrt(2)).clamp_(-2, 2)
 
 
 def uniform(fan_in: int, *shape: int) -> Tensor:
