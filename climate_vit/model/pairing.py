@@ -18,6 +18,7 @@ class Pairing:
         feeds the head's linear path to that output
     input_offsets, output_offsets: seconds from the anchor to each input and to each output
     coarsen: where the inputs were block means of the targets, the cells along a block's side
+    unmasked: the outputs that had a value in every cell in training
     facts: whatever else the task stores, as JSON
     """
 
@@ -30,6 +31,7 @@ class Pairing:
     read_options: ReadOptions = field(default_factory=ReadOptions)
     coarsen: int = 0
     facts: Mapping[str, Any] = field(default_factory=dict)
+    unmasked: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"grid": self.grid.to_json()}
@@ -42,6 +44,7 @@ class Pairing:
             "features": tuple(Channel(**label) for label in stored["features"]),
             "input_offsets": tuple(stored["input_offsets"]),
             "output_offsets": tuple(stored["output_offsets"]),
+            "unmasked": tuple(stored.get("unmasked", ())),
             "read_options": ReadOptions(**stored["read_options"]),
         }
         return cls(**stored | parts)

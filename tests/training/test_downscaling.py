@@ -94,6 +94,13 @@ def test_a_warmer_input_warms_the_output_as_much_and_changes_nothing_else(member
     assert ((change - warming).abs().amax((0, 1, 3, 4)) < torch.tensor([0.1, 1e-3, 1e-7])).all()
 
 
+def test_a_missing_cell_in_a_fine_input_is_refused_and_not_averaged_over(members, fine):
+    holed = fine.isel(time=slice(4)).copy(deep=True)
+    holed.t2m[2, 5, 5] = np.nan
+    with pytest.raises(cv.InputError, match="t2m"):
+        members.predict(holed)
+
+
 def test_two_records_pair_by_time_with_other_channels_a_mask_and_statics(fine, tmp_path, capsys):
     coarse = coarse_of(fine[["msl", "t2m"]]).isel(time=slice(8, None))
     coarse = coarse.assign(t850=coarse.t2m - 10).drop_vars("t2m")

@@ -30,19 +30,34 @@ def block_means(maps: np.ndarray, grid: Grid, side: int) -> np.ndarray:
 
 
 class CoarsenedDataset(GriddedDataset):
-    """The block means of a catalogue's maps on the `fine` grid, whose sides `side` divides."""
+    """The block means of a catalogue's maps on the `fine` grid, whose sides `side` divides.
+
+    In the `unmasked` channels a missing cell is a fault, and so its block is missing too.
+    """
 
     def __init__(
-        self, catalogue: Catalogue, channels: Sequence[Channel], fine: Grid, side: int
+        self,
+        catalogue: Catalogue,
+        channels: Sequence[Channel],
+        fine: Grid,
+        side: int,
+        unmasked: Sequence[str] = (),
     ) -> None:
         super().__init__(catalogue, channels, onto=fine)
         self._fine, self._side = GriddedDataset(catalogue, channels, onto=fine), side
         self.grid = fine.coarsened(side)
+        self._unmasked = np.array([channel.name in unmasked for channel in channels])
 
     @cached_property
     def fingerprint(self) -> str | None:
-        return self._fine.fingerprint and cache.key(self._fine.fingerprint, self._side)
+        return self._fine.fingerprint and cache.key(
+            self._fine.fingerprint, self._side, self._unmasked.tobytes()
+        )
 
     def blocks(self, times: np.ndarray, wanted: np.ndarray) -> Iterator[MapBlock]:
         for block in self._fine.blocks(times, wanted):
-            yield replace(block, values=block_means(block.values, self._fine.grid, self._side))
+            means = block_means(block.values, self._fine.grid, self._side)
+            holes = np.isnan(block.values) & self._unmasked[block.columns, None, None]
+            if holes.any():
+                means[block_means(holes, self._fine.grid, self._side) > 0] = np.nan
+            yield replace(block, values=means)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from climate_vit.channels import Channel
+from climate_vit.data.conventions.units import conversion
 from climate_vit.grid import Grid
 from climate_vit.grid.interpolation import Interpolator, fill_missing
 from climate_vit.model.card import ModelCard
@@ -15,7 +16,9 @@ _SURFACE = 1013  # hPa
 
 
 def is_temperature(channel: Channel) -> bool:
-    return channel.units == "K"
+    """Whether it is in kelvin or in degrees Celsius, under any name."""
+    to_kelvin = conversion(channel.units, "K")
+    return to_kelvin is not None and to_kelvin.scale == 1
 
 
 def coarse_map_tensors(card: ModelCard, mean: Tensor, std: Tensor) -> dict[str, Tensor]:

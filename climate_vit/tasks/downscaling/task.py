@@ -77,17 +77,13 @@ class Downscaling(PairedTask):
         catalogue.require(card.pairing.channels, "the model")
         grids = [field.axes.layout.grid for field in catalogue.varying]
         if card.pairing.coarsen and all(grid.has_block(card.grid) for grid in grids):
-            return CoarsenedDataset(
-                catalogue, card.pairing.channels, card.grid, card.pairing.coarsen
-            )
+            return _coarsened(card, catalogue)
         return super().open_inputs(card, catalogue)
 
     @classmethod
     def inputs_from_truth(cls, card: ModelCard, catalogue: Catalogue) -> InputReader | None:
         assert card.pairing
-        if not card.pairing.coarsen:
-            return None
-        return CoarsenedDataset(catalogue, card.pairing.channels, card.grid, card.pairing.coarsen)
+        return _coarsened(card, catalogue) if card.pairing.coarsen else None
 
     @classmethod
     def preferred_keys(cls, pairing: Pairing, grid: Grid) -> dict[str, dict[str, Any]]:
@@ -98,6 +94,14 @@ class Downscaling(PairedTask):
         if pairing.coarsen in _PATCH_SIZES and pairing.grid.size <= _MOST_BLOCK_TOKENS:
             model["patch_size"] = pairing.coarsen
         return {"model": model}
+
+
+def _coarsened(card: ModelCard, catalogue: Catalogue) -> CoarsenedDataset:
+    pairing = card.pairing
+    assert pairing
+    return CoarsenedDataset(
+        catalogue, pairing.channels, card.grid, pairing.coarsen, pairing.unmasked
+    )
 
 
 def _whole_blocks(targets: GriddedDataset, side: int) -> Grid:
@@ -117,9 +121,11 @@ def _whole_blocks(targets: GriddedDataset, side: int) -> Grid:
     if not (rows % side or columns % side):
         return grid
     part = grid.part(slice(rows - rows % side), slice(columns - columns % side))
+    left_over = {"row(s)": rows % side, "column(s)": columns % side}
+    last = " and ".join(f"{count} {name}" for name, count in left_over.items() if count)
     log.warning(
-        f"With data.coarsen={side}, the last {rows % side} row(s) and {columns % side} column(s) "
-        f"fill no block, and are left out. The model's grid is {part}."
+        f"With data.coarsen={side}, the last {last} fill no block, and are left out. The model's "
+        f"grid is {part}."
     )
     return part
 

@@ -80,6 +80,12 @@ class PairedSet(TrainingSet):
         for inputs, _ in samples.chunks(DIGESTED_STATES):
             digest.update(inputs.maps.numpy().tobytes())
 
+    def _completed(self, card: ModelCard) -> ModelCard:
+        means = zip(card.channels, self._moments.mean, strict=True)
+        unmasked = tuple(channel.name for channel, mean in means if np.isfinite(mean).all())
+        pairing = replace(self.selection.pairing, unmasked=unmasked)
+        return replace(super()._completed(card), pairing=pairing)
+
     def _fitted(self, card: ModelCard, statistics: Statistics, plan: Plan) -> Stepper:
         first, task = self.pool[0], plan.request.task
         assert issubclass(task, PairedTask)

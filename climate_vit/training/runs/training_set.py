@@ -110,9 +110,7 @@ class TrainingSet:
         dataset = self.selection.dataset
         source = next(iter(plan.request.sources_for(dataset)), None)
         statics = inherited_statics(source, dataset.grid, self._statics, self._static_maps)
-        card = plan.card(self.selection, self.roles, statics.channels)
-        if not dataset.catalogue.read_options.is_audited:
-            card = replace(card, caveat=f"{card.caveat} {_UNAUDITED}".strip())
+        card = self._completed(plan.card(self.selection, self.roles, statics.channels))
         if state:
             card = replace(card, coarsening=state["coarsenings"][number])
             stored = {name: tensor.clone() for name, tensor in state["statistics"].items()}
@@ -120,6 +118,12 @@ class TrainingSet:
         mean, std, tendency_std = self._own_moments(card)
         statistics = Statistics(mean, std, tendency_std, statics.maps, statics.moments)
         return self._fitted(card, statistics, plan)
+
+    def _completed(self, card: ModelCard) -> ModelCard:
+        """The plan's card, with what preparing the data has shown."""
+        if self.selection.dataset.catalogue.read_options.is_audited:
+            return card
+        return replace(card, caveat=f"{card.caveat} {_UNAUDITED}".strip())
 
     def _fitted(self, card: ModelCard, statistics: Statistics, plan: Plan) -> Stepper:
         """An untrained model, with all that is fitted before training added to its statistics."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from climate_vit.console import log
 from climate_vit.data.conventions.bounds import is_skewed
-from climate_vit.errors import InputError, listing
+from climate_vit.errors import InputError
 from climate_vit.model.architecture import TRANSFORMER_KEYS
 from climate_vit.options import FLAG
 from climate_vit.plugins import BUILT_IN_LOSSES
@@ -42,7 +42,7 @@ def refuse_other_tasks_data(task: type[Task], keys: dict[str, Any], has_inputs: 
         tasks = [f"task={name}" for name, other in TASKS.items() if issubclass(other, PairedTask)]
         raise InputError(
             f"{FLAG.inputs} is for a task that predicts one dataset from another. Add "
-            f"{listing(tasks)}, or leave it out."
+            f"{' or '.join(tasks)}, or leave it out."
         )
     for name, value in keys.items():
         key = f"data.{name}"
