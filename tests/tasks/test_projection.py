@@ -238,3 +238,23 @@ def test_climatebenchs_files_train_and_score_as_they_come(tmp_path):
     assert projected.pr_anomaly.isel(time=-1, latitude=1).max() < 0
     scores = cv.evaluate(out, tmp_path / "outputs_middle.nc", inputs=inputs)
     assert scores.nrmse_spatial.isel(region=0, model=0).sel(variable="tas_anomaly") < 0.02
+
+
+def in_netcdf_forms(table):
+    """Whole years; mid-years, as the IPCC's data has; and one cell, as `cdo fldmean` leaves."""
+    series = table.to_xarray()
+    dated = series.rename(year="time").assign_coords(time=run_of("low").time)
+    return {
+        "years": series,
+        "mid-years": series.rename(year="time").assign_coords(time=YEARS + 0.5),
+        "one cell": dated.expand_dims(lat=[0.0], lon=[0.0], axis=[1, 2]),
+    }
+
+
+@pytest.mark.parametrize("form", ["years", "mid-years", "one cell"])
+def test_netcdf_series_give_what_the_table_gives(emulator, files, tmp_path, form):
+    in_netcdf_forms(forcings("low"))[form].to_netcdf(tmp_path / "low.nc")
+    first, second = (
+        emulator.predict(f / n, start="2100") for f, n in ((files, "low.csv"), (tmp_path, "low.nc"))
+    )
+    assert np.allclose(first.t2m, second.t2m, atol=1e-5)
