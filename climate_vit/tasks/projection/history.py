@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy  # its subpackages load on first use; every rollout imports this module
 
 from climate_vit.channels import Channel
 from climate_vit.console import log
@@ -142,7 +142,7 @@ def _totals(names: list[str], means: np.ndarray) -> dict[str, list[str]]:
         return totals
     for column, name in enumerate(names):
         others = np.where(np.arange(len(names)) == column, 0.0, means)
-        parts = nnls(others, means[:, column], maxiter=100 * len(names))[0] > 0.5
+        parts = scipy.optimize.nnls(others, means[:, column], maxiter=100 * len(names))[0] > 0.5
         error = np.abs(others[:, parts].sum(1) - means[:, column]).max()
         if parts.sum() > 1 and error < _SAME_SUM * np.ptp(means[:, column]):
             totals[name] = np.array(names)[parts].tolist()

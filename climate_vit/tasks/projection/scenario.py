@@ -1,7 +1,7 @@
 """A scenario as a model reads it: each forcing, and what the ocean remembers of it."""
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy  # its subpackages load on first use; every rollout imports this module
 
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.yearly_forcings import YearlyForcings, years_of
@@ -79,4 +79,4 @@ class Scenario:
 def _running_mean(values: np.ndarray, years: float) -> np.ndarray:
     """(year, forcing), weighted exponentially into the past, where it was 0."""
     kept = np.exp(-1 / years) if years else 0.0
-    return np.asarray(lfilter([1 - kept], [1, -kept], values, axis=0))
+    return np.asarray(scipy.signal.lfilter([1 - kept], [1, -kept], values, axis=0))
