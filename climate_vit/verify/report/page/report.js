@@ -1,9 +1,13 @@
 // Draws each section from its controls, and from `leads`, `explorers`, `diagrams` and `viewer`.
 const FIRST_ROWS = 8, LEADS_ACROSS = 20, FULL_COLOUR = 50;
 const HOUR_STEPS = [1, 3, 6, 12, 24, 48, 120, 240];
-const NO_ROOM = "This page has no room for";
 
 const inRegion = (title, region) => region === "all" ? title : `${title}, ${region}`;
+
+function leftOut(panels, region) {
+  const names = panels.filter(panel => !(panel.values[region] && region in panel.intervals)).map(panel => panel.name);
+  return names.length ? ` This page has no room for the intervals or scores of ${names.join(", ")} here; the CSV files have them.` : "";
+}
 
 // The rows by lead of a piece, which is float32 in base64.
 function unpacked(piece) {
@@ -67,8 +71,6 @@ function drawCurves(root, control) {
              steps: {h: HOUR_STEPS, days: [1, 2, 7, 14]}[leads.unit] ?? [1, 2]};
 
   function figureOf(panel) {
-    if (!panel.values[region]) return make("p", {}, `${NO_ROOM} ${panel.name} here. The CSV files have it.`);
-    if (!(region in panel.intervals)) notes.add(`${NO_ROOM} the intervals of ${panel.name} here; the CSV files have them.`);
     const lines = systems.map(system => curve(explorer, panel, region, system, reference, relative))
       .filter(line => line.values.some(Number.isFinite));
     const banded = lines.filter(line => line.band?.[0].some(Number.isFinite));
@@ -84,8 +86,9 @@ function drawCurves(root, control) {
     return chart(title, x, {label, ideal: [anchor, anchor]}, lines,
                  n => [`${title}: ${metric.title}${against ? ` against ${against}` : ""} at +${leads.texts[n]}`, rows(n)]);
   }
-  root.querySelector(".s-panels").replaceChildren(...metric.panels.filter(panel => chosen.includes(panel.name)).map(figureOf));
-  root.querySelector(".s-note").textContent = [...notes].join(" ");
+  const panels = metric.panels.filter(panel => chosen.includes(panel.name));
+  root.querySelector(".s-panels").replaceChildren(...panels.filter(panel => panel.values[region]).map(figureOf));
+  root.querySelector(".s-note").textContent = [...notes].join(" ") + leftOut(panels, region);
 }
 
 function drawScorecard(root, control) {
@@ -119,11 +122,9 @@ function drawScorecard(root, control) {
     return tables.length ? [make("h3", {}, inRegion(`${own} against ${theirs}`, region)), ...tables] : [];
   }
   const others = (reference < 0 ? [...explorer.systems.keys()] : [reference]).filter(other => other !== system);
-  const lacking = panels.filter(panel => !(panel.values[region] && region in panel.intervals)).map(panel => panel.name);
   root.querySelector(".s-cards").replaceChildren(...others.flatMap(card));
   root.querySelector(".s-note").textContent =
-    `Below zero and blue, ${explorer.systems[system].name} is better; above zero and red, it is worse.`
-    + (lacking.length ? ` ${NO_ROOM} all of ${lacking.join(", ")} here; pairs.csv has them.` : "");
+    `Below zero and blue, ${explorer.systems[system].name} is better; above zero and red, it is worse.` + leftOut(panels, region);
 }
 
 function rankHistogram(title, [{system, values}]) {
