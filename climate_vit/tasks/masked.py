@@ -8,31 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from climate_vit.errors import InputError, listing
+from climate_vit.errors import InputError
 from climate_vit.model.step.stepper import RolloutInputs, Stepper
 from climate_vit.options.training_keys import Recipe
+from climate_vit.selection.task_data import MaskedData
 from climate_vit.tasks.samples import Batch
-from climate_vit.tasks.task import Members, Pair, Roles, Task
+from climate_vit.tasks.task import Members, Pair, Task
 
 
-class MaskedPretraining(Task):
+class MaskedPretraining(MaskedData, Task):
     """Reconstructs the newest state, of which `train.mask_share` is hidden."""
 
-    name = "masked"
     validation_baselines: ClassVar = {"climatology": "the mean of the training period"}
     needs_patches = True
-    keys = ("train.mask_share",)
-
-    @classmethod
-    def roles(cls, asked: Roles) -> Roles:
-        if asked.diagnostics:
-            raise InputError(
-                "train.objective=masked reconstructs inputs, which "
-                f"{listing(asked.diagnostics)} is not. Leave data.diagnostics out."
-            )
-        if not asked.outputs:
-            raise InputError("No channel is left to reconstruct. Take one out of data.forcings.")
-        return asked
 
     @classmethod
     def check(cls, recipe: Recipe) -> None:

@@ -1,44 +1,29 @@
 """Tasks without a rollout, which predict one dataset from another."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
 
 from climate_vit.data.assembly.dataset import GriddedDataset
-from climate_vit.data.assembly.splits import split_dataset, split_further_dataset
 from climate_vit.data.forecasts.scoring_rules import ScoringRules
-from climate_vit.data.readers.catalogue import Catalogue, Data
+from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
 from climate_vit.model.pairing import Pairing
 from climate_vit.model.step.stepper import Stepper
+from climate_vit.selection.paired import InputReader, PairedData
 from climate_vit.tasks.estimator import Estimator
-from climate_vit.tasks.paired_samples import InputMaps, InputReader
+from climate_vit.tasks.paired_samples import InputMaps
 from climate_vit.tasks.samples import Batch
 from climate_vit.tasks.task import Members, Pair, Task
-from climate_vit.times import Period
 
 
-class Paired(NamedTuple):
-    """The two datasets of a task, and how they are paired."""
-
-    targets: GriddedDataset
-    inputs: InputReader
-    pairing: Pairing
-
-
-class PairedTask(Task):
-    """A subclass says how its datasets are paired, and its `estimator` does the arithmetic.
-
-    pools_datasets: whether further datasets are more samples of the first, so that they share its
-        grid and channels, and one first guess is fitted to all
-    """
+class PairedTask(PairedData, Task):
+    """A task on paired data, whose `estimator` does the arithmetic."""
 
     estimator: type[Estimator]
-    pools_datasets: ClassVar[bool] = False
     # The network reads one set of features, and makes no step in time.
     model_keys: ClassVar[Mapping[str, Any]] = {
         "history": 1,
@@ -54,41 +39,6 @@ class PairedTask(Task):
             ("envelope", "damping", "tendency_inputs", "zonal_inputs", "compress_skewed"), False
         ),
     }
-
-    @classmethod
-    def datasets_in(cls, data: Data, keys: dict[str, Any]) -> list[tuple[Data, dict[str, Any]]]:
-        """The datasets that one argument names, such as a run's members, each with its keys."""
-        return [(data, keys)]
-
-    @classmethod
-    @abstractmethod
-    def pair(
-        cls, targets: GriddedDataset, inputs: Catalogue | None, keys: Mapping[str, Any]
-    ) -> Paired:
-        """Pair a dataset with its inputs, if it has any, as its `data.*` keys say."""
-
-    @classmethod
-    def pair_further(
-        cls,
-        targets: GriddedDataset,
-        inputs: Catalogue | None,
-        keys: Mapping[str, Any],
-        first: Pairing,
-    ) -> Paired:
-        """As `pair`, for a dataset that is trained on beside a `first` one."""
-        return cls.pair(targets, inputs, keys)
-
-    @classmethod
-    def split(
-        cls,
-        dataset: GriddedDataset,
-        given: dict[str, str | None],
-        held_out: Mapping[str, Period] | None,
-    ) -> dict[str, Period]:
-        """The periods of a dataset. For a further one, `held_out` are those of the first."""
-        if held_out is None:
-            return split_dataset(dataset, given)
-        return split_further_dataset(dataset, given, held_out)
 
     @classmethod
     def preferred_keys(cls, pairing: Pairing, grid: Grid) -> dict[str, dict[str, Any]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,26 +13,11 @@ from climate_vit.channels import Channel
 from climate_vit.data.prepared.array import Prepared
 from climate_vit.grid import Grid
 from climate_vit.model.pairing import Pairing
+from climate_vit.selection.paired import InputReader, input_times
 from climate_vit.tasks.samples import Batch, Draw, Samples
 from climate_vit.times import Calendar, among
 
 _VALUES_AT_ONCE = 2**21
-
-
-class InputReader(Protocol):
-    """Where inputs are read from. A `GriddedDataset` is one. `times` are sorted."""
-
-    label: str
-    times: np.ndarray
-    channels: tuple[Channel, ...]
-    grid: Grid
-    calendar: Calendar
-
-    def holds(self, times: np.ndarray) -> np.ndarray:
-        """Whether every channel exists at each of these times."""
-
-    def read(self, times: np.ndarray) -> np.ndarray:
-        """Float32 (time, channel, row, column) maps."""
 
 
 @dataclass
@@ -60,14 +45,6 @@ class InputMaps(NamedTuple):
     maps: Tensor
     anchors: Tensor
     calendar: Calendar
-
-
-def input_times(
-    pairing: Pairing, anchors: np.ndarray, calendar: Calendar, of_inputs: Calendar
-) -> np.ndarray:
-    """(sample, input offset): the same dates, in the calendar of the inputs."""
-    times = anchors[:, None] + np.array(pairing.input_offsets)
-    return calendar.converted(times.ravel(), of_inputs).reshape(times.shape)
 
 
 @dataclass

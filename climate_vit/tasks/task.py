@@ -8,24 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from climate_vit.channels import Channel
 from climate_vit.errors import InputError
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.network import noise
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.options.training_keys import Recipe
 from climate_vit.parallel.group import ProcessGroup
+from climate_vit.selection.task_data import Roles, TaskData  # noqa: F401
 from climate_vit.tasks.samples import Batch, BatchInfo, Draw, Samples
 
 TASKS: dict[str, type["Task"]] = {}
-
-
-class Roles(NamedTuple):
-    """A model's channels by role. `outputs` are the prognostic ones and the `diagnostics`."""
-
-    outputs: tuple[Channel, ...]
-    diagnostics: tuple[Channel, ...]
-    forcings: tuple[Channel, ...]
 
 
 class Pair(NamedTuple):
@@ -69,37 +61,28 @@ class Members(NamedTuple):
         return prediction if self.size == 1 else prediction.unflatten(0, (self.size, -1))
 
 
-class Task(ABC):
+class Task(TaskData, ABC):
     """What is predicted from what. The class states facts; an instance serves one set of samples.
 
-    name: its value of `train.objective`, which the model file stores
     baselines: those that the scorer sets beside the model, where they apply to the data
     validation_baselines: each name with its words in messages; the first is the reference
     rolls_out: whether a prediction is the next input, so that the model has leads
     needs_patches: whether it reads `model.patch_size`, whatever the network
     model_keys: the `model.*` keys that can have only one value
-    keys: those that it reads, of the configuration keys that some tasks do not
     """
 
-    name: ClassVar[str]
     baselines: ClassVar[tuple[str, ...]] = ()
     validation_baselines: ClassVar[Mapping[str, str]]
     rolls_out: ClassVar[bool] = False
     needs_patches: ClassVar[bool] = False
     model_keys: ClassVar[Mapping[str, Any]] = {}
-    keys: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            TASKS[cls.name] = cls
+        if hasattr(cls, "name"):
+            TASKS.setdefault(cls.name, cls)
 
     def __init__(self, samples: Samples, recipe: Recipe, process_group: ProcessGroup) -> None:
         self.samples, self.recipe, self.process_group = samples, recipe, process_group
-
-    @classmethod
-    def roles(cls, asked: Roles) -> Roles:
-        """The channels to read and to predict, from those that the `data.*` keys name."""
-        return asked
 
     @classmethod
     def check(cls, recipe: Recipe) -> None:
@@ -156,5 +139,5 @@ class Task(ABC):
         """What this rank keeps from one batch to the next, for a checkpoint."""
         return {}
 
-    def restore(self, snapshot: Mapping[int, Any]) -> None:  # noqa: B027
+    def restore(self, snapshot: Mapping[int, Any]) -> None:
         """Continue from the merged snapshots of all ranks."""

@@ -6,14 +6,13 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import lightning
 import xarray as xr
 
 from climate_vit.console import log
 from climate_vit.data.assembly.splits import SPLITS
-from climate_vit.data.conventions.variable_keys import refusing_unused_keys
 from climate_vit.data.prepared.array import prepare
 from climate_vit.data.readers.catalogue import Data, PathLike, paths_of
 from climate_vit.errors import InputError
@@ -33,13 +32,10 @@ from climate_vit.outputs import CHECKPOINTS, LOG_FILE, MODEL_FILE, writing
 from climate_vit.parallel.cluster import launched_group
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices
-from climate_vit.read_options import ReadOptions
 from climate_vit.tasks import PairedTask, task_named
 from climate_vit.times import format_duration
 from climate_vit.training.configuration import (
     compose_config,
-    data_keys,
-    listed_data_keys,
 )
 from climate_vit.training.loop.checkpoints import Checkpoints, State
 from climate_vit.training.loop.fitting import Job, RunOutcome, fit, seeded, within_memory
@@ -50,29 +46,24 @@ from climate_vit.training.losses.objective import Objective
 from climate_vit.training.optimisation.finetuning import initialise
 from climate_vit.training.overrides import Overrides
 from climate_vit.training.runs import dry_run, plan_text
+from climate_vit.training.runs.data_sets import (
+    DataSet,
+    Further,
+    data_sets,
+    further_data_sets,
+    select,
+)
 from climate_vit.training.runs.folder import RunFolder
 from climate_vit.training.runs.paired_selection import PAIRING_KEYS, PairedSelection
 from climate_vit.training.runs.paired_set import PairedSet
 from climate_vit.training.runs.plan import Plan
 from climate_vit.training.runs.request import RunRequest
-from climate_vit.training.runs.selection import Selection
+from climate_vit.training.runs.selection import DataRequest
 from climate_vit.training.runs.training_set import TrainingSet
-from climate_vit.training.runs.unused_keys import refuse_other_tasks_data, refuse_unused_keys
+from climate_vit.training.runs.unused_keys import refuse_unused_keys
 
 # A continued run takes these from the command, and all its other choices from the folder.
 _OWN_KEYS = ("workers", "recompute", "compile")
-
-
-class DataSet(NamedTuple):
-    """Files or a dataset, with their `data.*` keys and, for a task that reads any, their inputs."""
-
-    data: Data
-    keys: dict[str, Any]
-    inputs: Data | None = None
-
-
-# A further dataset as Python gives it: the data, its `data.*` overrides, and perhaps its inputs.
-Further = tuple[Data, Overrides] | tuple[Data, Overrides, Data]
 
 
 def train(
@@ -92,7 +83,7 @@ def train(
     config_dir: a folder with `model/` and `task/` YAML files of your own
     """
     config = compose_config(overrides, config_dir)
-    run_training(fields, config, Path(out), _further(also), inputs=inputs)
+    run_training(fields, config, Path(out), further_data_sets(also), inputs=inputs)
     return load(out)
 
 
@@ -106,11 +97,7 @@ def plan_training(
 ) -> dry_run.CostEstimate:
     """What `train` would do with these arguments, and take. It reads no field values."""
     config = compose_config(overrides, config_dir)
-    return estimate_training(fields, config, None, _further(also), inputs)
-
-
-def _further(also: Sequence[Further]) -> list[DataSet]:
-    return [DataSet(data, data_keys(keys), *inputs) for data, keys, *inputs in also]
+    return estimate_training(fields, config, None, further_data_sets(also), inputs)
 
 
 def run_training(
@@ -121,7 +108,8 @@ def run_training(
     callbacks: Sequence[lightning.Callback] = (),
     inputs: Data | None = None,
 ) -> RunOutcome:
-    sets, run = _data_sets(data, inputs, config, also), run.expanduser()
+    task = task_named(config["train"]["objective"])
+    sets, run = data_sets(data, inputs, config, also, task), run.expanduser()
     config = config | {"also": [each.keys for each in sets[1:]]}
     folder = RunFolder(run)
     folder.require_ours()
@@ -141,7 +129,8 @@ def estimate_training(
     inputs: Data | None = None,
 ) -> dry_run.CostEstimate:
     """With `run`, a command that could not write there is refused as the real one would be."""
-    sets, stored = _data_sets(data, inputs, config, also), {}
+    task = task_named(config["train"]["objective"])
+    sets, stored = data_sets(data, inputs, config, also, task), {}
     config = config | {"also": [each.keys for each in sets[1:]]}
     if run:
         folder = RunFolder(run.expanduser())
@@ -158,29 +147,6 @@ def estimate_training(
         return dry_run.estimate(plan, device, str(trainer.precision), accumulation)
 
 
-def _data_sets(
-    data: Data, inputs: Data | None, config: dict[str, Any], also: Sequence[DataSet]
-) -> list[DataSet]:
-    for key, value in (("out", config["out"]), ("data.paths", config["data"]["paths"])):
-        if value is not None:
-            raise InputError(
-                f"The key {key} is for scripts/train.py. Here, name the data first, and the run's "
-                f"folder with {FLAG.out}."
-            )
-    listed = [DataSet(keys["paths"] or [], keys) for keys in map(listed_data_keys, config["also"])]
-    sets = [
-        each._replace(inputs=each.keys["inputs"]) if each.inputs is None else each
-        for each in (DataSet(data, config["data"], inputs), *listed, *also)
-    ]
-    if not issubclass(task := task_named(config["train"]["objective"]), PairedTask):
-        return sets
-    return [
-        DataSet(*own, each.inputs)
-        for each in sets
-        for own in task.datasets_in(each.data, each.keys)
-    ]
-
-
 def _plan(
     sets: list[DataSet],
     config: dict[str, Any],
@@ -190,7 +156,7 @@ def _plan(
     process_group: ProcessGroup,
 ) -> Plan:
     """Plan a run, refusing what can be refused from headers. `stored` is of a run to continue."""
-    before = [None] * len(sets)
+    before = None
     if stored:
         folder.require_same_keys(config)
         chosen, own = stored["chosen"], {key: config["train"][key] for key in _OWN_KEYS}
@@ -204,20 +170,11 @@ def _plan(
             "trainer.strategy=fsdp cannot divide weights that several datasets share. Use ddp, "
             f"or leave {FLAG.also} out."
         )
-    selections: list[Selection] = []
-    with ExitStack() as key_checks:
-        for each, earlier in zip(sets, before, strict=True):
-            if not stored:
-                key_checks.enter_context(refusing_unused_keys(ReadOptions.from_keywords(each.keys)))
-            first = selections[0] if selections else None
-            refuse_other_tasks_data(request.task, each.keys, each.inputs is not None)
-            if issubclass(request.task, PairedTask):
-                found: Selection = PairedSelection.of_pair(
-                    each.data, each.inputs, each.keys, request, earlier, first
-                )
-            else:
-                found = Selection.of(each.data, each.keys, request, earlier, first)
-            selections.append(found)
+    source, frozen = next(iter(request.sources), None), request.frozen
+    of_data = DataRequest(
+        request.task, source.card if source else None, frozen.card if frozen else None
+    )
+    selections = select(sets, of_data, before)
     dataset = selections[0].dataset
     if request.frozen and not request.frozen.card.grid.matches(dataset.grid):
         adapted, _ = bind([request.frozen], sets[0].data, dataset.catalogue.read_options)

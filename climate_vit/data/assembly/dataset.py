@@ -183,6 +183,16 @@ class GriddedDataset:
         reached = [series.reaches(times.ravel()) for series in self._series.values()]
         return np.asarray(np.all(reached, axis=0)).reshape(times.shape)
 
+    def require_maps(self, forecast: Sequence[Channel]) -> None:
+        """Refuse to forecast a series between its own times: those values know the next one."""
+        for channel in filter(self.catalogue.is_series, forecast):
+            if not np.isin(self.times, self.times_of(channel)).all():
+                raise InputError(
+                    f"{channel} in {self.label} is a series with fewer times than the maps, so "
+                    f"it cannot be forecast. Train with it as a forcing: "
+                    f"'data.forcings=[{channel}]'."
+                )
+
     @property
     def is_regridded(self) -> bool:
         return any(mapping(f.axes.layout, self.grid).weights is not None for f in self.fields)

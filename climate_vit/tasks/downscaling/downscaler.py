@@ -27,16 +27,6 @@ _SAMPLES_AT_ONCE = 8  # with fewer, adding to the sums would cost more than the 
 _CLOCK_RIDGE = 1e-5  # terms coincide in daily data, or in one season
 
 
-def feature_labels(inputs: Sequence[Channel], outputs: Sequence[Channel]) -> tuple[Channel, ...]:
-    """The labels of `Downscaler.features`."""
-    kinds = ("coarse", "slope down", "slope across", "contrast")
-    return (
-        *outputs,
-        *(Channel(f"anomaly of {channel}") for channel in outputs),
-        *(Channel(f"{kind} {channel}") for kind in kinds for channel in inputs),
-    )
-
-
 class Downscaler(Estimator):
     """Each output is its mean map, plus the interpolated anomaly of its coarse form, plus more.
 

@@ -1,74 +1,28 @@
-"""Where the pairs of a downscaling come from, and the network that suits them."""
+"""Downscaling: the inputs of a trained model, and the network that suits them."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
-from scipy import ndimage
-
-from climate_vit.console import log
 from climate_vit.data.assembly.coarsening import CoarsenedDataset
-from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.readers.catalogue import Catalogue
-from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
 from climate_vit.model.pairing import Pairing
-from climate_vit.options import FLAG
-from climate_vit.tasks.downscaling.downscaler import Downscaler, feature_labels
-from climate_vit.tasks.paired import Paired, PairedTask
-from climate_vit.tasks.paired_samples import InputReader
+from climate_vit.selection.downscaling import DownscalingData
+from climate_vit.selection.paired import InputReader
+from climate_vit.tasks.downscaling.downscaler import Downscaler
+from climate_vit.tasks.paired import PairedTask
 
-_MARGIN = 2  # coarse cells that are read beyond the targets, where the inputs have them
 _MOST_PLACED_VALUES = 2**19  # of the features; beyond it, the head would outweigh the network
 # Within these limits a patch is one coarse cell.
 _PATCH_SIZES, _MOST_BLOCK_TOKENS = range(3, 9), 800
 
 
-class Downscaling(PairedTask):
-    """Pairs come from two records, matched by time, or from block means of the fine one."""
+class Downscaling(DownscalingData, PairedTask):
+    """Fine maps from the coarse maps of the same time."""
 
-    name = "downscale"
     estimator = Downscaler
     baselines = ("interpolation", "bias_corrected", "regression")
     validation_baselines: ClassVar = {"regression": "the regression"}
-    keys = ("data.coarsen", "data.input_variables")
-
-    @classmethod
-    def pair(
-        cls, targets: GriddedDataset, inputs: Catalogue | None, keys: Mapping[str, Any]
-    ) -> Paired:
-        side, names = keys["coarsen"], keys["input_variables"]
-        if (inputs is None) == (side is None):
-            raise InputError(
-                f"task=downscale needs one source of coarse maps for {targets.label}, and has "
-                f"{'none' if side is None else 'two'}. Give a coarse record with {FLAG.inputs}, or "
-                "set data.coarsen=4 to take means over 4 x 4 cells of the fine one."
-            )
-        catalogue, channels = inputs or targets.catalogue, [*targets.channels]
-        if inputs or names is not None:
-            channels = catalogue.pick(names, "data.input_variables", map(str, channels))
-        if series := [channel for channel in channels if catalogue.is_series(channel)]:
-            raise InputError(
-                f"data.input_variables: {listing(series)} is a time series, and task=downscale "
-                "reads maps. Leave it out."
-            )
-        if inputs:
-            whole = GriddedDataset(inputs, channels)
-            coarse = GriddedDataset(inputs, channels, onto=_part_around(whole, targets))
-        else:
-            fine = _whole_blocks(targets, side)
-            targets = GriddedDataset(catalogue, targets.channels, onto=fine)
-            coarse = CoarsenedDataset(catalogue, channels, fine, side)
-        pairing = Pairing(
-            coarse.channels,
-            coarse.grid,
-            feature_labels(coarse.channels, targets.channels),
-            step=coarse.step or 0,
-            read_options=catalogue.read_options.to_store(),
-            coarsen=side or 0,
-        )
-        return Paired(targets, coarse, pairing)
 
     @classmethod
     def open_inputs(cls, card: ModelCard, catalogue: Catalogue) -> InputReader:
@@ -102,46 +56,3 @@ def _coarsened(card: ModelCard, catalogue: Catalogue) -> CoarsenedDataset:
     return CoarsenedDataset(
         catalogue, pairing.channels, card.grid, pairing.coarsen, pairing.unmasked
     )
-
-
-def _whole_blocks(targets: GriddedDataset, side: int) -> Grid:
-    """The grid, without the last rows and columns if they fill no block."""
-    grid, (rows, columns) = targets.grid, targets.grid.shape
-    if not 2 <= side <= min(rows, columns) // 2:
-        raise InputError(
-            f"data.coarsen is {side}. It must be 2 or more, and leave at least 2 x 2 blocks of "
-            f"the grid of {targets.label}, {grid}."
-        )
-    if grid.periodic and columns % side:
-        divisors = [n for n in range(2, rows // 2 + 1) if columns % n == 0]
-        raise InputError(
-            f"data.coarsen={side} does not divide the {columns} columns round the globe. "
-            f"Choose from {listing(divisors)}."
-        )
-    if not (rows % side or columns % side):
-        return grid
-    part = grid.part(slice(rows - rows % side), slice(columns - columns % side))
-    left_over = {"row(s)": rows % side, "column(s)": columns % side}
-    last = " and ".join(f"{count} {name}" for name, count in left_over.items() if count)
-    log.warning(
-        f"With data.coarsen={side}, the last {last} fill no block, and are left out. The model's "
-        f"grid is {part}."
-    )
-    return part
-
-
-def _part_around(inputs: GriddedDataset, targets: GriddedDataset) -> Grid:
-    """The block of the inputs' cells that the targets lie in, with a margin."""
-    coarse, places = inputs.grid, np.broadcast_arrays(*targets.grid.places)
-    if not coarse.covers(targets.grid):
-        raise InputError(
-            f"The inputs in {inputs.label} cover {coarse}, which does not include all of "
-            f"{targets.label}, {targets.grid}. Give inputs of a larger area, or crop the targets "
-            "with data.region."
-        )
-    rows, columns, _ = coarse.locate(*places)
-    cells = np.zeros(coarse.shape, dtype=bool)
-    cells[rows.round().astype(int), columns.round().astype(int) % coarse.shape[1]] = True
-    edges = ["constant", "wrap" if coarse.periodic else "constant"]
-    cells = ndimage.maximum_filter(cells, 2 * _MARGIN + 1, mode=edges)
-    return coarse.around(cells)

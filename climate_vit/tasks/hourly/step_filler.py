@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from climate_vit.channels import Channel
 from climate_vit.data.conventions.accumulations import accumulation_in, is_unsigned
 from climate_vit.data.conventions.bounds import is_skewed
 from climate_vit.model.card import ModelCard
@@ -24,16 +23,6 @@ _MONTHS_WITH_SEASONS = 5  # in fewer, the wave would fit the weather
 _SEASON_RIDGE = 0.05  # for each sample; it settles the wave where a record has few months
 _LEAST_SHARE = 1e-6
 _RAIN_SCALE = 4.0  # rain is compressed beyond this many parts of its standard deviation
-
-
-def feature_labels(channels: Sequence[Channel]) -> tuple[Channel, ...]:
-    """The labels of `StepFiller.features`."""
-    kinds = ("start of", "change of", "usual increment of")
-    return (
-        *channels,
-        *(Channel(f"{kind} {channel}") for kind in kinds for channel in channels),
-        *map(Channel, ("place in the step", "sunlight", "sunlight beside the step's")),
-    )
 
 
 def anomalies_of(estimator: Estimator, inputs: InputMaps) -> Tensor:

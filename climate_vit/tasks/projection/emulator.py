@@ -6,27 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from climate_vit.channels import Channel
 from climate_vit.data.assembly.climate_runs import ANOMALY_SUFFIX
 from climate_vit.data.conventions.naming import describe
 from climate_vit.model.card import ModelCard
+from climate_vit.selection.history import ForcingHistory
+from climate_vit.selection.scenario import MEMORIES
 from climate_vit.tasks.estimator import Estimator
 from climate_vit.tasks.paired_samples import InputMaps, PairedSamples
 from climate_vit.tasks.projection import response
-from climate_vit.tasks.projection.history import ForcingHistory
-from climate_vit.tasks.projection.scenario import MEMORIES
 from climate_vit.tasks.projection.seen_years import run_tensors
 from climate_vit.times import YEAR
 
 _PREINDUSTRIAL = "1850/1900"
 _SLOW = list(MEMORIES).index("slow")
 _MARGIN = 0.05  # of a training range; a forcing that passes it by less is not named
-
-
-def feature_labels(channels: Sequence[Channel], mapped: Sequence[str]) -> tuple[Channel, ...]:
-    """The labels of `Emulator.features`."""
-    names = ("warming level", *(f"map of {name}" for name in mapped))
-    return (*channels, *map(Channel, names))
 
 
 class Emulator(Estimator):

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from climate_vit.console import log
 from climate_vit.model.card import ModelCard
+from climate_vit.selection.history import ForcingHistory
+from climate_vit.selection.scenario import MEMORIES
 from climate_vit.tasks.paired_samples import InputMaps, PairedSamples
-from climate_vit.tasks.projection.history import ForcingHistory
-from climate_vit.tasks.projection.scenario import MEMORIES
 from climate_vit.times import YEAR
 
 LEVEL = 2  # among `terms_of`, the place of the level of warming

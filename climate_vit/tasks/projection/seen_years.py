@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from climate_vit.data.assembly.splits import years_as_text
+from climate_vit.selection.scenario import Scenario
 from climate_vit.tasks.paired_samples import PairedSamples
-from climate_vit.tasks.projection.scenario import Scenario
 from climate_vit.times import YEAR
 
 _SPLITS = ("train", "val")

@@ -15,12 +15,11 @@ from climate_vit.errors import InputError, listing
 from climate_vit.model.pairing import Pairing
 from climate_vit.options import FLAG
 from climate_vit.read_options import ReadOptions
-from climate_vit.tasks.paired import Paired, PairedTask
-from climate_vit.tasks.paired_samples import InputReader, input_times
-from climate_vit.tasks.task import Roles
+from climate_vit.selection.paired import InputReader, Paired, PairedData, input_times
+from climate_vit.selection.task_data import Roles
 from climate_vit.times import among, distinct
-from climate_vit.training.runs.request import RunRequest
 from climate_vit.training.runs.selection import (
+    DataRequest,
     Selection,
     channel_names,
     open_training_data,
@@ -50,13 +49,13 @@ class PairedSelection(Selection):
         data: Data,
         inputs: Data | None,
         keys: dict[str, Any],
-        request: RunRequest,
+        request: DataRequest,
         before: dict[str, Any] | None,
         first: Selection | None = None,
     ) -> "PairedSelection":
         """The other arguments are as in `Selection.of`."""
         task = request.task
-        assert issubclass(task, PairedTask)
+        assert issubclass(task, PairedData)
         if isinstance(first, cls) and (inputs is None) == first.is_one_record:
             keys = keys | {key: first.keys[key] for key in PAIRING_KEYS if keys[key] is None}
         catalogue = open_training_data(data, ReadOptions.from_keywords(keys), before)
@@ -107,6 +106,11 @@ class PairedSelection(Selection):
             return super().arrays()
         anchors = np.concatenate([self.anchors(name, self.dataset.times) for name in SPLITS[:2]])
         return [*super().arrays(), (self.inputs, distinct(self.input_times(anchors).ravel()))]
+
+    def in_training(self, dataset: GriddedDataset, times: np.ndarray) -> np.ndarray:
+        if dataset is not self.inputs:
+            return super().in_training(dataset, times)
+        return np.isin(times, self.input_times(self.anchors("train", self.times("train", "val"))))
 
     def longest_run(self, times: np.ndarray, split: str, history: int) -> int:
         return 1

@@ -46,8 +46,7 @@ class PairedSet(TrainingSet):
         facts = inputs.label, inputs.channels, inputs.grid, inputs.calendar
         times = prepared_inputs.times
         self._reader = PreparedInputs(prepared_inputs, times, *facts)
-        in_training = selection.input_times(selection.anchors("train", prepared.times))
-        summary = audited(prepared_inputs, inputs, np.isin(times, in_training))
+        summary = audited(prepared_inputs, inputs, selection.in_training(inputs, times))
         mean, std = summary.statistics.mean, summary.statistics.std
         if empty := [c for c, size in zip(inputs.channels, std, strict=True) if np.isnan(size)]:
             raise InputError(

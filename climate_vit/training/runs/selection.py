@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,14 +13,24 @@ from climate_vit.data.assembly.splits import SPLITS, split_dataset, split_furthe
 from climate_vit.data.assembly.start_times import complete_starts, unbroken_runs
 from climate_vit.data.readers.catalogue import Catalogue, Data, open_catalogue
 from climate_vit.errors import InputError, listing
-from climate_vit.forecast.binding import require_maps
 from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
 from climate_vit.periods import same_dates
 from climate_vit.read_options import ReadOptions
-from climate_vit.tasks.task import Roles
+from climate_vit.selection.task_data import Roles, TaskData
 from climate_vit.times import Calendar, Period
-from climate_vit.training.runs.request import RunRequest
+
+
+class DataRequest(NamedTuple):
+    """What chooses a run's data, beside the `data.*` keys.
+
+    source: the card of the model in `init=`
+    frozen: that card again, if light decoders are added to its model
+    """
+
+    task: type[TaskData]
+    source: ModelCard | None
+    frozen: ModelCard | None
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ class Selection:
         cls,
         data: Data,
         keys: dict[str, Any],
-        request: RunRequest,
+        request: DataRequest,
         before: dict[str, Any] | None,
         first: "Selection | None" = None,
     ) -> "Selection":
@@ -47,9 +57,8 @@ class Selection:
         For a further dataset, `first` is the selection of the first one.
         """
         read_options = ReadOptions.from_keywords(keys)
-        frozen = request.frozen.card if request.frozen else None
+        source, frozen = request.source, request.frozen
         catalogue = open_training_data(data, read_options, before, frozen)
-        source = request.sources[0].card if request.sources else None
         if source and source.pairing:
             source = None  # its channels had roles that a forecaster's do not
         known = (
@@ -62,7 +71,7 @@ class Selection:
         roles = request.task.roles(roles)
         dataset = GriddedDataset(catalogue, [*roles.outputs, *roles.forcings])
         step = step_of(dataset)
-        require_maps(dataset, roles.outputs)
+        dataset.require_maps(roles.outputs)
         if frozen and not (_can_run_on(frozen, dataset.grid) and step == frozen.step):
             raise InputError(
                 f"A light decoder needs its model's grid, {frozen.grid}, and step, "
@@ -103,6 +112,10 @@ class Selection:
     def arrays(self) -> list[tuple[GriddedDataset, np.ndarray]]:
         """What must be prepared for training: each dataset, with its times."""
         return [(self.dataset, self.times("train", "val"))]
+
+    def in_training(self, dataset: GriddedDataset, times: np.ndarray) -> np.ndarray:
+        """Which times of one of its `arrays` belong to training, and so to the statistics."""
+        return self.periods["train"].holds(times)
 
     def longest_run(self, times: np.ndarray, split: str, history: int) -> int:
         """The longest rollout that a third of a period's samples among `times` still allow."""

@@ -6,10 +6,8 @@ from climate_vit.console import log
 from climate_vit.data.conventions.bounds import is_skewed
 from climate_vit.errors import InputError
 from climate_vit.model.architecture import TRANSFORMER_KEYS
-from climate_vit.options import FLAG
 from climate_vit.plugins import BUILT_IN_LOSSES
-from climate_vit.tasks.paired import PairedTask
-from climate_vit.tasks.task import TASKS, Task
+from climate_vit.tasks.task import TASKS
 from climate_vit.training.runs.plan import Plan
 
 
@@ -34,31 +32,6 @@ def refuse_unused_keys(plan: Plan, config: dict[str, Any], continued: bool) -> N
             f"train.loss={recipe.loss} holds for the first {recipe.noiseless_share:.0%} of the "
             "budget. The ensemble is then trained on the CRPS."
         )
-
-
-def refuse_other_tasks_data(task: type[Task], keys: dict[str, Any], has_inputs: bool) -> None:
-    """Refuse the inputs and the `data.*` keys of one dataset, if the task does not read them."""
-    if has_inputs and not issubclass(task, PairedTask):
-        tasks = [f"task={name}" for name, other in TASKS.items() if issubclass(other, PairedTask)]
-        raise InputError(
-            f"{FLAG.inputs} is for a task that predicts one dataset from another. Add "
-            f"{' or '.join(tasks)}, or leave it out."
-        )
-    for name, value in keys.items():
-        key = f"data.{name}"
-        is_role = name in ("forcings", "diagnostics")
-        readers = [f"task={t.name}" for t in TASKS.values() if key in t.keys and not is_role]
-        if value not in (None, []) and readers and key not in task.keys:
-            raise InputError(
-                f"{key} would have no effect: it is for {' or '.join(readers)}. Leave it out."
-            )
-    if issubclass(task, PairedTask):
-        for key in ("data.forcings", "data.diagnostics"):
-            if keys[key.removeprefix("data.")] and key not in task.keys:
-                raise InputError(
-                    f"{key} is for forecasts. With task={task.name}, data.variables names the "
-                    "outputs, and data.input_variables the inputs."
-                )
 
 
 def _without_effect(plan: Plan) -> dict[str, str]:

@@ -7,7 +7,7 @@ from climate_vit.channels import Channel
 from climate_vit.data.assembly.yearly_forcings import YearlyForcings, years_of
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
-from climate_vit.tasks.projection.history import ForcingHistory, rounding_of
+from climate_vit.selection.history import ForcingHistory, rounding_of
 from climate_vit.times import EQUAL_MONTHS, YEAR, among
 
 # A forcing itself, and its running means with these time constants in years. The first and the last
