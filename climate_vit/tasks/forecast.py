@@ -7,21 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from climate_vit.errors import InputError, listing
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.step import leads
 from climate_vit.model.step.stepper import RolloutInputs, Stepper
 from climate_vit.options.training_keys import Recipe
 from climate_vit.parallel.group import ProcessGroup
+from climate_vit.selection.task_data import ForecastData
 from climate_vit.tasks.replay import Replay
 from climate_vit.tasks.samples import Batch, BatchInfo, Samples
-from climate_vit.tasks.task import Members, Pair, Roles, Task
+from climate_vit.tasks.task import Members, Pair, Task
 
 
-class Forecasting(Task):
+class Forecasting(ForecastData, Task):
     """Trained on single steps and then on rollouts. Forcings are prescribed from the data."""
 
-    name = "forecast"
     baselines = (
         "persistence",
         "climatology",
@@ -35,21 +34,10 @@ class Forecasting(Task):
         "climatology": "the mean of the training period",
     }
     rolls_out = True
-    keys = ("train.shift", "train.val_steps")
 
     def __init__(self, samples: Samples, recipe: Recipe, process_group: ProcessGroup) -> None:
         super().__init__(samples, recipe, process_group)
         self.replay = Replay(samples, recipe.replay, process_group.share(recipe.batch_size))
-
-    @classmethod
-    def roles(cls, asked: Roles) -> Roles:
-        if asked.outputs == asked.diagnostics:
-            raise InputError(
-                f"No channel is prognostic: {listing([*asked.diagnostics, *asked.forcings])} are "
-                "all named in data.diagnostics or data.forcings. A model needs one that it both "
-                "reads and forecasts."
-            )
-        return asked
 
     def future_steps(self, architecture: Architecture, info: BatchInfo) -> int:
         if info.rollout == 1:
