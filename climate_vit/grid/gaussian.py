@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse, special
 
 from climate_vit.grid.latlon import LatLonGrid
+from climate_vit.grid.overlaps import SLIVER, overlap_lengths
 from climate_vit.grid.regions import TOLERANCE
 from climate_vit.grid.regridding import at_resolution
 
@@ -16,7 +17,6 @@ _LARGEST_NUMBER = 4000
 _USUAL_SPACINGS = np.array(
     [20, 15, 10, 7.5, 5, 4, 3, 2.5, 2, 1.5, 1, 0.75, 0.5, 0.4, 0.25, 0.2, 0.15, 0.1, 0.075, 0.05]
 )
-_SLIVER = 1e-5  # of a cell; one left by rounded coordinates would spread missing values
 
 
 @cache
@@ -130,9 +130,8 @@ class GaussianRegridder:
 
 def _band_shares(target: np.ndarray, source: np.ndarray) -> sparse.csr_array:
     """(target, source): the share of each target band that each source band covers."""
-    shared = np.diff(source.clip(target[:-1, None], target[1:, None]))
-    shares = shared / np.diff(target)[:, None]
-    return sparse.csr_array(shares * (shares > _SLIVER))
+    shares = overlap_lengths(source, target) / np.diff(target)[:, None]
+    return sparse.csr_array(shares * (shares > SLIVER))
 
 
 def _column_shares(source: ReducedGaussian, columns: int) -> sparse.csr_array:
@@ -146,6 +145,6 @@ def _column_shares(source: ReducedGaussian, columns: int) -> sparse.csr_array:
     column = np.arange(len(point)) + (first + lengths - np.cumsum(lengths))[point]
     shares = np.minimum(east[point], column + 1) - np.maximum(west[point], column)
     cell = source.rows[point] * columns + column % columns
-    kept = shares > _SLIVER
+    kept = shares > SLIVER
     shape = 2 * source.number * columns, len(first)
     return sparse.csr_array((shares[kept], (cell[kept], point[kept])), shape)

@@ -8,14 +8,14 @@ from climate_vit.grid.base import Grid
 from climate_vit.grid.gaussian import find_gaussian_rows
 from climate_vit.grid.latlon import LatLonGrid
 from climate_vit.grid.projected import ProjectedGrid
-from climate_vit.grid.projection import LAMBERT, MERCATOR, ROTATED, STEREOGRAPHIC
+from climate_vit.grid.projection import AZIMUTHAL, LAMBERT, MERCATOR, ROTATED, STEREOGRAPHIC
 from climate_vit.grid.regions import TOLERANCE
 
 # WMO code table 3.4. Maps of the globe begin in the north, and projected ones in the south.
 SOUTHWARDS, NORTHWARDS = 0, 64
 # WMO flag table 3.3: both increments are given, and winds point east and north.
 _TRUE_WINDS = 48
-_TEMPLATES = {ROTATED: 1, MERCATOR: 10, STEREOGRAPHIC: 20, LAMBERT: 30}
+_TEMPLATES = {ROTATED: 1, MERCATOR: 10, STEREOGRAPHIC: 20, LAMBERT: 30, AZIMUTHAL: 140}
 _LAT_LON, _GAUSSIAN = 0, 40
 _SPHERE, _USUAL_SPHERE, _SPHEROID = 1, 6, 7  # WMO code table 3.2
 
@@ -72,6 +72,10 @@ def _plane_keys(grid: ProjectedGrid) -> dict[str, int]:
     parallels = np.atleast_1d(stated.get("standard_parallel", [])).tolist()
     origin = stated.get("latitude_of_projection_origin", 0.0)
     first = _corner("First", *grid.place_of(0, 0))
+    if name == AZIMUTHAL:
+        centre = _east(stated["longitude_of_projection_origin"])
+        lengths = {"Dx": round(1e3 * _step(grid.x)), "Dy": round(1e3 * _step(grid.y))}
+        return first | lengths | {"standardParallel": _micro(origin), "centralLongitude": centre}
     true_scale = parallels[0] if parallels else 60 * np.sign(origin)
     first["LaD"] = _micro(true_scale)
     if name == MERCATOR:

@@ -12,7 +12,7 @@ from climate_vit.grid.latlon import LatLonGrid
 from climate_vit.grid.plane import PlaneGrid
 
 # A smaller share is left by rounded coordinates, and would spread missing values by a cell.
-_SLIVER = 1e-5
+SLIVER = 1e-5
 _STRAIGHT_DEGREES = 1.0  # the longest piece of a cell's side that is taken for straight
 _AT_ONCE = 2**18  # pairs of cells
 
@@ -30,19 +30,17 @@ def shared_areas(source: Grid, target: Grid) -> sparse.csr_array:
 
 def _along_axes(source: LatLonGrid, target: LatLonGrid) -> list[sparse.csr_array]:
     """The (target, source) shares of rows, and those of columns."""
-    from pandas import IntervalIndex
-    from xarray_regrid.utils import normalize_overlap, overlap
-
-    def shared(source_edges: np.ndarray, target_edges: np.ndarray) -> np.ndarray:
-        cells = [IntervalIndex.from_breaks(edges) for edges in (source_edges, target_edges)]
-        return np.asarray(overlap(*cells))
-
     # Area is uniform in the sine of latitude, which is exact for Gaussian rows and at the poles.
-    down = shared(*(np.sin(np.deg2rad(grid.latitude_edges)) for grid in (source, target)))
+    down = overlap_lengths(*(np.sin(np.deg2rad(grid.latitude_edges)) for grid in (source, target)))
     edges = cell_edges(source.longitude), cell_edges(target.longitude)
-    across = np.sum([shared(edges[0] + turn, edges[1]) for turn in (-360, 0, 360)], axis=0)
-    shares = (normalize_overlap(part).T for part in (down, across))
-    return [sparse.csr_array(part * (part > _SLIVER)) for part in shares]
+    across = np.sum([overlap_lengths(edges[0] + turn, edges[1]) for turn in (-360, 0, 360)], axis=0)
+    shares = (part / part.sum(1, keepdims=True).clip(1e-300) for part in (down, across))
+    return [sparse.csr_array(part * (part > SLIVER)) for part in shares]
+
+
+def overlap_lengths(source_edges: np.ndarray, target_edges: np.ndarray) -> np.ndarray:
+    """(target, source): the length that the intervals between ascending edges have in common."""
+    return np.diff(source_edges.clip(target_edges[:-1, None], target_edges[1:, None]))
 
 
 def _on_plane(grid: Grid, plane: PlaneGrid) -> sparse.csr_array:
@@ -56,7 +54,7 @@ def _on_plane(grid: Grid, plane: PlaneGrid) -> sparse.csr_array:
     for cells, rows, columns in _polygons(grid, plane):
         polygon, row, column = _squares_under(rows, columns, plane.shape)
         areas = _in_unit_square(rows[:, polygon] - row, columns[:, polygon] - column)
-        kept = areas > _SLIVER * np.bincount(polygon, areas)[polygon].clip(max=1)
+        kept = areas > SLIVER * np.bincount(polygon, areas)[polygon].clip(max=1)
         polygon, row, column = polygon[kept], row[kept], column[kept]
         square = (row * plane.shape[1] + column).astype(np.int32)
         pairs.append((areas[kept] * plane.areas[row, column], cells[polygon], square))

@@ -15,7 +15,13 @@ if TYPE_CHECKING:
 GRID_MAPPING = "crs"  # the variable that holds a file's projection
 LAMBERT, STEREOGRAPHIC = "lambert_conformal_conic", "polar_stereographic"
 MERCATOR, ROTATED = "mercator", "rotated_latitude_longitude"
-_TITLES = {LAMBERT: "Lambert conformal", MERCATOR: "Mercator", ROTATED: "rotated pole"}
+AZIMUTHAL = "lambert_azimuthal_equal_area"
+_TITLES = {
+    LAMBERT: "Lambert conformal",
+    MERCATOR: "Mercator",
+    ROTATED: "rotated pole",
+    AZIMUTHAL: "Lambert azimuthal",
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class MapProjection:
     """The way between the globe and a plane, whose axes are in metres or in rotated degrees.
 
     `attributes` are those of a CF grid mapping, the earth's shape included, as plain values.
+    A projection that CF cannot describe has only `crs_wkt`.
     """
 
     attributes: dict[str, Any]
@@ -32,8 +39,8 @@ class MapProjection:
 
     @property
     def name(self) -> str:
-        """CF's `grid_mapping_name`."""
-        return str(self.attributes["grid_mapping_name"])
+        """CF's `grid_mapping_name`, if it has one."""
+        return str(self.attributes.get("grid_mapping_name", "projected"))
 
     @property
     def is_rotated(self) -> bool:

@@ -17,6 +17,7 @@ from tests.data.regional import MAPPINGS, SPHERE, TIMES, assert_holds, cf_datase
 DOMAIN = lambert()
 MAPPING = MAPPINGS[lambert] | SPHERE
 SOURCE = cf_dataset(DOMAIN, MAPPING)
+T2M = "air_temperature_2m"
 UNPLACED = SOURCE.drop_vars(["lat", "lon"])
 
 
@@ -116,6 +117,15 @@ SPELLINGS = {
     "no earth": lambda d: with_mapping(d, MAPPINGS[lambert]),
     "PROJ": lambda d: with_mapping(d, {"proj4": DOMAIN.text}).drop_vars(["lat", "lon"]),
     "WKT": lambda d: with_mapping(d, {"crs_wkt": pyproj.CRS(DOMAIN.text).to_wkt()}),
+    "WKT that is none": lambda d: with_mapping(d, MAPPING | {"crs_wkt": "unknown"}),
+    "axes named as in HRRR's Zarr": lambda d: (
+        d.assign_coords(y=d.y.values, x=d.x.values)
+        .rename(y="projection_y_coordinate", x="projection_x_coordinate")
+        .transpose("time", "projection_x_coordinate", ...)
+    ),
+    "COSMO's names": lambda d: d.rename(
+        {T2M: "T_2M", "x_wind_10m": "U_10M", "y_wind_10m": "V_10M"}
+    ),
     "numbers as text": lambda d: with_mapping(d, MAPPING | {"standard_parallel": "30., 60."}),
 }
 
@@ -153,7 +163,75 @@ def test_one_standard_parallel_need_not_be_the_origin():
 
 def test_fields_that_were_read_are_not_turned_again(tmp_path):
     cv.open_fields(SOURCE).to_netcdf(tmp_path / "a.nc")
-    assert_holds(cv.open_fields(tmp_path, winds="grid"), DOMAIN)
+    assert_holds(cv.open_fields(tmp_path), DOMAIN)
+
+
+def test_a_key_for_winds_is_refused_where_no_wind_obeys_it():
+    for dataset in (SOURCE, on_latitudes_and_longitudes((50, 10)), UNPLACED[["projection", T2M]]):
+        with pytest.raises(cv.InputError, match=r"data\.winds=earth has no effect"):
+            cv.open_fields(dataset, winds="earth")
+    assert_holds(cv.open_fields(SOURCE, winds="grid"), DOMAIN)
+
+
+def with_vector(x_name, y_name, **attrs):
+    maps = {x_name: SOURCE.x_wind_10m, y_name: SOURCE.y_wind_10m}
+    return SOURCE.assign({n: m.drop_attrs(deep=False).assign_attrs(attrs) for n, m in maps.items()})
+
+
+@pytest.mark.parametrize(
+    ("spelt", "attrs", "read"),
+    [
+        (("vucsh", "vvcsh"), {"units": "s**-1", "GRIB_uvRelativeToGrid": 1}, ("vucsh", "vvcsh")),
+        (
+            ("x_wind_gust_10m", "y_wind_gust_10m"),
+            {"units": "m/s"},
+            ("eastward_wind_gust_10m", "northward_wind_gust_10m"),
+        ),
+    ],
+)
+def test_other_vectors_are_turned_like_the_wind(spelt, attrs, read):
+    fields = cv.open_fields(with_vector(*spelt, **attrs))
+    np.testing.assert_allclose([fields[name][0] for name in read], [DOMAIN.u, DOMAIN.v], atol=0.01)
+    again = cv.open_fields(fields.load())
+    np.testing.assert_array_equal(again[read[0]], fields[read[0]])
+
+
+def test_a_vector_that_does_not_say_what_it_follows_is_named(capsys):
+    silent = with_vector("AUMFL_S", "AVMFL_S", units="N m-2")
+    np.testing.assert_array_equal(cv.open_fields(silent).AUMFL_S, silent.AUMFL_S)
+    assert "AUMFL_S, AVMFL_S look like components" in capsys.readouterr().err
+    np.testing.assert_allclose(cv.open_fields(silent, winds="grid").AVMFL_S[0], DOMAIN.v, atol=0.01)
+
+
+def test_a_direction_with_gribs_flag_is_named_as_not_turned(capsys):
+    direction = SOURCE[T2M].assign_attrs(units="Degree true", GRIB_uvRelativeToGrid=1)
+    np.testing.assert_array_equal(cv.open_fields(SOURCE.assign(wdir10=direction)).wdir10, direction)
+    assert "wdir10 is not turned" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:.*lost in conversion to CF")
+@pytest.mark.parametrize(
+    ("text", "centre"),
+    [
+        ("+proj=somerc +lat_0=46.95 +lon_0=7.44 +x_0=2600000 +y_0=1200000", (47, 9)),
+        ("+proj=lcc +lat_1=46.8 +lat_0=46.8 +lon_0=2.3 +k_0=0.99", (50, 10)),
+        ("+proj=sterea +lat_0=52.16 +lon_0=5.39 +k=0.9999079", (52, 6)),
+        ("+proj=laea +lat_0=52 +lon_0=10 +x_0=4321000 +y_0=3210000", (55, 0)),
+    ],
+)
+def test_wkt_places_the_cells_where_cfs_attributes_say_less(text, centre, tmp_path):
+    """CF has no skew angle, no scale for a cone, and no oblique stereographic projection."""
+    domain = regional.Domain(text, centre, 2e3, earth="+ellps=bessel")
+    dataset = cf_dataset(domain, pyproj.CRS(domain.text).to_cf()).drop_vars(["lat", "lon"])
+    kilometres = {dim: (dim, dataset[dim].values / 1000, {"units": "km"}) for dim in "yx"}
+    cv.open_fields(dataset.assign_coords(kilometres)).to_netcdf(tmp_path / "a.nc")
+    assert_holds(cv.open_fields(tmp_path), domain)
+
+
+def test_attributes_that_contradict_the_wkt_and_the_places_are_refused():
+    attrs = pyproj.CRS(DOMAIN.text).to_cf() | {"longitude_of_central_meridian": -10.0}
+    with pytest.raises(cv.InputError, match="over half a cell"):
+        cv.open_fields(with_mapping(SOURCE, attrs))
 
 
 def test_a_projection_may_miss_the_places_by_half_a_cell_and_no_more():

@@ -234,12 +234,18 @@ OTHER_FORMS = {
         "grid_north_pole_longitude": -162.0,
         "north_pole_grid_longitude": 20.0,
     },
+    "lambert_azimuthal_equal_area": {
+        "latitude_of_projection_origin": 54.9,
+        "longitude_of_projection_origin": -2.5,
+        "semi_major_axis": 6378137.0,
+        "inverse_flattening": 298.257223563,
+    },
 }
 GRIDS += [
     (kind, kinds.projected(name, (50, 10), step, **SHAPE, **parameters))
     for kind, step, (name, parameters) in zip(
-        ("polar_stereographic", "lambert", "rotated_ll"),
-        (5e3, 5e3, 0.1),
+        ("polar_stereographic", "lambert", "rotated_ll", "lambert_azimuthal_equal_area"),
+        (5e3, 5e3, 0.1, 2e3),
         OTHER_FORMS.items(),
         strict=True,
     )

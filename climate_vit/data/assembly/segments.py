@@ -13,7 +13,7 @@ from climate_vit.data.assembly.regrid import Mapping, mapping
 from climate_vit.data.conventions.bounds import first_impossible, possible_range
 from climate_vit.data.conventions.fill_values import without_fills
 from climate_vit.data.conventions.naming import describe
-from climate_vit.data.conventions.spellings import HAS_MESSAGE, WIND_PAIRS
+from climate_vit.data.conventions.spellings import HAS_MESSAGE
 from climate_vit.data.conventions.units import Conversion, conversion
 from climate_vit.data.readers.fields import Field, Index, usable_times
 from climate_vit.errors import InputError, listing
@@ -68,7 +68,7 @@ def read_maps(field: Field, channels: list[Channel], grid: Grid, **at: Index) ->
         by_level = {channel.level: channel for channel in other.naming.channels}
         across = _read_stored(other, [by_level[channel.level] for channel in channels], onto, at)
         angle = field.axes.layout.north_angle[onto.rows, onto.columns]
-        sign = 1 if field.naming.channels[0].variable in WIND_PAIRS else -1
+        sign = 1 if field.is_x_wind else -1
         values = values * np.cos(angle) + across * (sign * np.sin(angle))
     with np.errstate(over="ignore"):
         return to_units(field, channels[0])(onto(values)).astype(np.float32, copy=False)

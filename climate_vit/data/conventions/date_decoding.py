@@ -11,9 +11,7 @@ from climate_vit.data.conventions.time_coordinates import is_time
 from climate_vit.times import DAY, HOUR, TIME_UNITS, Calendar
 
 _MONTHS_SINCE = re.compile(r"\s*(month|year)s? since (.+)", re.IGNORECASE)
-_TIME_NAME = re.compile(
-    r"(valid_?)?(time|date|datetime)s?|(year_?)?month|years?|yyyy\w*"
-)
+_TIME_NAME = re.compile(r"(valid_?)?(time|date|datetime)s?|(year_?)?month|years?|yyyy\w*")
 _CDO_UNITS = re.compile(r"(day|month|year) as %Y(%m(%d)?)?(\.%f)?")
 _CDO_DIGITS = {"day": 8, "month": 6, "year": 4}
 # Without units, other years mean that the numbers are a count, such as seconds since 1970.

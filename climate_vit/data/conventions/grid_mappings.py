@@ -1,14 +1,20 @@
 """A file's projection: from a CF grid mapping, a PROJ or WKT text, or the keys of GRIB."""
 
 import math
+import warnings
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from climate_vit.grid import MapProjection
-from climate_vit.grid.projection import LAMBERT, MERCATOR, ROTATED, STEREOGRAPHIC
+from climate_vit.grid.projection import AZIMUTHAL, LAMBERT, MERCATOR, ROTATED, STEREOGRAPHIC
 
+if TYPE_CHECKING:
+    import pyproj
+
+_TRIAL_METRES = np.array([-3e5, 5e5])  # from the origin, at which two projections are compared
 _TEXTS = ("crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4string", "proj4_string")
 _OFFSETS = ("false_easting", "false_northing")
 _PARAMETERS = (
@@ -39,13 +45,32 @@ def projections_of(attrs: Mapping[str, Any], unit: float) -> list[MapProjection]
     `unit` is that of the x axis in metres. The list is empty for plain latitudes and longitudes.
     A ValueError says what is wrong with the attributes.
     """
+    name = attrs.get("grid_mapping_name")
+    text = next((attrs[key] for key in _TEXTS if key in attrs), None)
+    if text is None or name in (ROTATED, "latitude_longitude"):
+        return _from_attributes(attrs, unit)
+    if not name:
+        return _from_text(*_parsed(text))
+    # A text says more than CF's attributes can, but gives way where they contradict it.
+    with suppress(ValueError):
+        crs, in_text = _parsed(text)
+        if _restates(attrs, in_text):
+            return _from_text(crs, in_text)
+        attrs = {**attrs, **(_earth(attrs) or _earth(in_text))}
+    return _from_attributes(attrs, unit)
+
+
+def _restates(attrs: Mapping[str, Any], in_text: Mapping[str, Any]) -> bool:
+    shared = [key for key in _PARAMETERS if key in attrs and key in in_text]
+    return (
+        attrs["grid_mapping_name"] == in_text.get("grid_mapping_name")
+        and _earth(attrs) in ({}, _earth(in_text))
+        and all(np.allclose(_numbers(attrs[key]), in_text[key]) for key in shared)
+    )
+
+
+def _from_attributes(attrs: Mapping[str, Any], unit: float) -> list[MapProjection]:
     name, earth = attrs.get("grid_mapping_name"), _earth(attrs)
-    text = next((str(attrs[key]) for key in _TEXTS if key in attrs), None)
-    if text and not (name and earth) and name not in (ROTATED, "latitude_longitude"):
-        in_text, text_unit = _from_text(text)
-        earth = earth or _earth(in_text)
-        if not name:
-            attrs, name, unit = in_text, in_text["grid_mapping_name"], text_unit
     if name == "latitude_longitude":
         return []
     if attrs.get("longitude_of_prime_meridian", 0) != 0:
@@ -77,21 +102,44 @@ def _earth(attrs: Mapping[str, Any]) -> dict[str, float]:
     return {"earth_radius": major * metres} if major else {}
 
 
-def _from_text(text: str) -> tuple[dict[str, Any], float]:
-    """The CF attributes of a PROJ or WKT text, and their unit of length in metres."""
+def _parsed(text: Any) -> tuple["pyproj.CRS", dict[str, Any]]:
+    """A PROJ or WKT text without any shift of datum, and as much of it as CF's attributes hold."""
     import pyproj
 
     try:
-        crs = pyproj.CRS(text)
+        crs = pyproj.CRS(str(text))
     except pyproj.exceptions.CRSError:
         raise ValueError("PROJ does not understand its text") from None
-    if "grid_mapping_name" not in (attrs := crs.to_cf()):
-        raise ValueError("CF has no such projection")
-    return attrs, crs.axis_info[0].unit_conversion_factor if crs.is_projected else 1.0
+    crs = (crs.source_crs or crs) if crs.is_bound else crs
+    with warnings.catch_warnings(action="ignore"):  # of what CF cannot hold
+        return crs, crs.to_cf()
+
+
+def _from_text(crs: "pyproj.CRS", attrs: Mapping[str, Any]) -> list[MapProjection]:
+    """The projection as CF's `attrs` if they place points alike, and otherwise as WKT."""
+    if not crs.is_projected:
+        return _from_attributes(attrs, 1.0)
+    if crs.prime_meridian and crs.prime_meridian.longitude:
+        raise ValueError("its prime meridian is not Greenwich")
+    unit = crs.axis_info[0].unit_conversion_factor
+    exact = MapProjection({"crs_wkt": crs.to_wkt()})
+    with suppress(ValueError):
+        (plain,) = _from_attributes(attrs, unit)
+        y, x = (plain.attributes.get(key, 0) + _TRIAL_METRES for key in reversed(_OFFSETS))
+        found = plain.to_plane(*exact.to_globe(y / unit, x / unit))
+        if np.allclose(found, (y, x), rtol=0, atol=1.0):
+            return [plain]
+    if unit != 1:
+        raise ValueError("CF has no such projection, and its text is not in metres")
+    return [_checked(exact)]
 
 
 def _completed(name: str, given: dict[str, Any]) -> dict[str, Any]:
     """The parameters in the one form that pyproj, GDAL and cdo all read alike."""
+    if name == "oblique_mercator":
+        raise ValueError("CF's attributes leave open how an oblique Mercator grid is turned")
+    if name == LAMBERT and given.get("scale_factor_at_projection_origin", 1) != 1:
+        raise ValueError("CF's Lambert conformal projection has no scale factor")
     if name not in _MERIDIANS:
         return given
     meridians = [given.pop(key) for key in (_MERIDIANS[name], *_MERIDIANS.values()) if key in given]
@@ -146,6 +194,12 @@ def grib_mapping(keys: Mapping[str, Any]) -> dict[str, Any] | None:
                 "grid_mapping_name": MERCATOR,
                 "standard_parallel": keys["LaDInDegrees"],
                 "longitude_of_projection_origin": keys["longitudeOfFirstGridPointInDegrees"],
+            }
+        if kind == AZIMUTHAL:
+            return {
+                "grid_mapping_name": AZIMUTHAL,
+                "latitude_of_projection_origin": keys["standardParallelInDegrees"],
+                "longitude_of_projection_origin": keys["centralLongitudeInDegrees"],
             }
         if kind == "rotated_ll" and not keys["angleOfRotationInDegrees"]:
             return {

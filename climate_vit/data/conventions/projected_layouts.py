@@ -99,7 +99,8 @@ def _in_plane_units(
 
 def plane_axis(coordinate: xr.DataArray) -> str | None:
     """`y` or `x`, if a coordinate says that it is an axis of a projection or a rotated grid."""
-    standard_name = str(coordinate.attrs.get("standard_name", "")).lower()
+    # iris and HRRR's Zarr call an axis by its standard name.
+    standard_name = str(coordinate.attrs.get("standard_name", coordinate.name)).lower()
     for role, spelling in PLANE_AXES.items():
         if standard_name in spelling.standard_names or coordinate.name == spelling.rotated_name:
             return role
@@ -127,7 +128,7 @@ def _layout(
     elif axes:
         placed = _Placed(0.0, projections[0], axes[0].values, axes[1].values)
     else:
-        raise ValueError("the file has neither x and y axes with units, nor 2-D latitudes")
+        raise ValueError("its x and y axes have no `units`, such as 'm', and it has no 2-D places")
     if placed.offset > MOST_OFFSET:
         raise ValueError(
             f"it disagrees with the file's own latitudes and longitudes by up to "

@@ -185,17 +185,19 @@ REGIONAL_NAMES = {
     **{"specific_humidity_pl": "q", "relative_humidity_pl": "r", "omega_pl": "w"},
     **{"x_wind": "u", "y_wind": "v"},
     "mslma": "msl",  # HRRR
+    # COSMO and ICON
+    **{"T_2M": "t2m", "TD_2M": "d2m", "QV_2M": "sh2", "U_10M": "u10", "V_10M": "v10"},
+    **{"PMSL": "msl", "CLCT": "tcc"},
 }
 # Accumulations that run from a forecast's start, whose files do not say so.
 TOTALS_SINCE_START = frozenset({"precipitation_amount_acc"})
 
 # Each eastward wind with its northward one.
 WIND_PAIRS = {"u": "v", "u10": "v10", "u100": "v100"}
-# What a wind is relative to, by its standard name or else its name. CORDEX asks for true ones.
+# What a vector is relative to, by its standard name or else its name. CORDEX asks for true winds.
 WIND_FRAMES = {
-    **dict.fromkeys(("x_wind", "y_wind", "grid_eastward_wind", "grid_northward_wind"), "grid"),
-    **{name: "grid" for name in REGIONAL_NAMES if name.startswith(("x_wind", "y_wind"))},
-    **dict.fromkeys(("eastward_wind", "northward_wind", "ua", "va", "uas", "vas"), "earth"),
+    "grid": r"(^|_)([xy]|grid_eastward|grid_northward)_",
+    "earth": r"eastward|northward|^[uv]a(s|\d+m?)?$",
 }
 
 # Variables that repeat the grid and are no fields.

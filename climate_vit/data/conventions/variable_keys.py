@@ -1,5 +1,7 @@
 """The keys that are set per variable, such as `data.units.msl`, and the check that each is used.
 
+That check covers `data.winds` too.
+
 A key may be meant for any input of a command: the data, a forecast file, a table of stations or a
 forcing. So readers look keys up with `key_value`, and a command opens all its inputs within
 `refusing_unused_keys`.
@@ -21,8 +23,16 @@ class _KeyUsage:
         self.given: list[tuple[str, str, str]] = []
         self.used: set[tuple[str, str, str]] = set()
         self.variables: dict[str, set[str]] = defaultdict(set)
+        self.winds: str | None = None
+        self.is_winds_used = False
 
     def require_all_used(self) -> None:
+        if self.winds and not self.is_winds_used:
+            raise InputError(
+                f"data.winds={self.winds} has no effect. It speaks for winds on a projected or "
+                "curvilinear grid whose file does not say what they are relative to, and there "
+                "are none. Leave it out."
+            )
         for table, name, value in self.given:
             variable = name.removeprefix(FOR_FORECASTS) if table == "accumulation" else name
             if (table, variable, value) in self.used:
@@ -53,6 +63,7 @@ def refusing_unused_keys(given: ReadOptions) -> Iterator[None]:
     """
     outer = _usage.get()
     usage = outer or _KeyUsage()
+    usage.winds = usage.winds or given.winds
     for table in TABLES:
         usage.given += [(table, name, value) for name, value in getattr(given, table).items()]
     token = _usage.set(usage)
@@ -62,6 +73,11 @@ def refusing_unused_keys(given: ReadOptions) -> Iterator[None]:
         _usage.reset(token)
     if outer is None:
         usage.require_all_used()
+
+
+def note_winds_key_used() -> None:
+    if usage := _usage.get():
+        usage.is_winds_used = True
 
 
 def key_value(

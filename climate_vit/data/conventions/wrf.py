@@ -27,6 +27,8 @@ _NO_FIELDS = re.compile(
     r"(XLAT|XLONG)_[UVC]|CLAT|CLONG|MAPFAC_.*|MF_VX_INV|[EF]|(SIN|COS)ALPHA.*|AREA2D|DX2D|NEST_POS"
     r"|I_(RAIN|AC).*"
 )
+# Winds and currents, all along the grid.
+_WINDS = re.compile(r"([UV])(10|10E|10_MEAN|_PL|AH|Z0|OCE)?")
 _RAIN = ("RAINNC", "RAINC", "RAINSH")
 
 
@@ -160,7 +162,7 @@ def _maps(variables: dict[str, xr.Variable]) -> dict[str, xr.Variable]:
             variable.attrs["short_name"] = _SHORT_NAMES[name]
         if name == "SST":
             variable.attrs["valid_min"] = 1.0  # it may be 0 K over land
-        if wind := re.fullmatch(r"([UV])(10|_PL)?", name):
+        if wind := _WINDS.fullmatch(name):
             variable.attrs["standard_name"] = "x_wind" if wind[1] == "U" else "y_wind"
         has_levels = any(size > 1 for dim, size in variable.sizes.items() if "bottom" in str(dim))
         maps[name if has_levels else _MISLEADING.get(name, name)] = variable

@@ -110,7 +110,7 @@ class CatalogueBuilder:
         for warning in dict.fromkeys(field.axes.layout.warning for field in fields):
             if warning:
                 log.warning(f"{label}: {warning}")
-        fields = with_true_winds(with_interval_labels(fields), self.read_options.winds)
+        fields = with_true_winds(with_interval_labels(fields), self.read_options, label)
         if self.read_options.equal_months and any(f.moved == MOVED_TO_STARTS for f in fields):
             log.info(end_stamps_note(label))
         return fields

@@ -44,7 +44,8 @@ class Field:
 
     `accumulated` is None for an instantaneous field. A forecast that is stored `by_valid_time`
     gives a field for each lead. `moved` says how its times differ from those in the file. A wind
-    that is relative to the grid has its `other_wind`, with which it is turned.
+    that is relative to the grid has its `other_wind`, with which it is turned, and `is_x_wind` or
+    the one along y.
     """
 
     source: Source
@@ -56,6 +57,7 @@ class Field:
     by_valid_time: bool = False
     moved: str | None = None
     other_wind: "Field | None" = None
+    is_x_wind: bool = False
 
     @property
     def label(self) -> str:

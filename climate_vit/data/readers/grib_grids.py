@@ -9,9 +9,10 @@ from climate_vit.data.conventions.grid_mappings import grib_mapping, projections
 from climate_vit.data.conventions.projected_layouts import MOST_OFFSET
 from climate_vit.errors import InputError
 from climate_vit.grid import MapProjection
+from climate_vit.grid.projection import AZIMUTHAL
 
 # ecCodes' own places ignore the scanning mode on some of these, and the earth's shape on others.
-PLANE_GRID_TYPES = ("lambert", "polar_stereographic", "mercator", "rotated_ll")
+PLANE_GRID_TYPES = ("lambert", "polar_stereographic", "mercator", "rotated_ll", AZIMUTHAL)
 _WINDS_ALONG_GRID = 8  # in WMO flag table 3.3
 
 
@@ -54,7 +55,10 @@ def _rotated_axes(message: Any) -> tuple[np.ndarray, np.ndarray]:
 def _axes(message: Any, projection: MapProjection, label: str) -> tuple[np.ndarray, np.ndarray]:
     """y and x in the order of the scan, from the first point and the grid lengths."""
     period = projection.period
-    y_step, x_step = (message[f"D{letter}InMetres"] for letter in ("ji" if period else "yx"))
+    if projection.name == AZIMUTHAL:
+        y_step, x_step = (message[f"{xy}DirectionGridLengthInMillimetres"] / 1000 for xy in "yx")
+    else:
+        y_step, x_step = (message[f"D{letter}InMetres"] for letter in ("ji" if period else "yx"))
     y, x = projection.to_plane(*_point(message, "First"))
     y = y + (2 * message["jScansPositively"] - 1) * y_step * np.arange(message["Ny"])
     x = x + (1 - 2 * message["iScansNegatively"]) * x_step * np.arange(message["Nx"])

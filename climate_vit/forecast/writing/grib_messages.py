@@ -121,8 +121,8 @@ class MessageEncoder:
     def _on_grid(self, grid: Grid) -> eccodes.GRIBMessage:
         if (keys := grib_keys(grid)) is None:
             raise self._refusal(
-                "GRIB is written on latitude-longitude, Gaussian, Lambert conformal, polar "
-                f"stereographic, Mercator and rotated grids, and the grid is {grid}"
+                "GRIB is written on latitude-longitude, Gaussian, Lambert conformal or azimuthal, "
+                f"polar stereographic, Mercator and rotated grids, and the grid is {grid}"
             )
         message = blank_message()
         message.set(keys, check_values=False)

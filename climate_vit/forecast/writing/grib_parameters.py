@@ -24,7 +24,8 @@ _PRESSURE_LEVEL = 100  # WMO code table 4.5
 
 # ecCodes' short names, where they are not the channels'. Its winds at 100 m are ECMWF's alone.
 _SHORT_NAMES = {
-    **{"t2m": "2t", "d2m": "2d", "sh2": "2sh", "r2": "2r", "siconc": "ci"},
+    **{"t2m": "2t", "d2m": "2d", "sh2": "2sh", "r2": "2r", "r2m": "2r", "siconc": "ci"},
+    "wdir10": "10wdir",
     **{"u10": "10u", "v10": "10v", "si10": "10si", "u100": "10u", "v100": "10v"},
 }
 _HEIGHTS = {"u100": 100, "v100": 100}
