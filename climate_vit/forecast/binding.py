@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from climate_vit.channels import Channel, pick
@@ -67,7 +66,7 @@ def bind(
         try:
             _require_step(card, read_options)
             dataset = _dataset(stepper, catalogue, names, stand_ins, onto)
-            require_maps(dataset, dataset.channels)
+            dataset.require_maps(dataset.channels)
             _require_grid(card, dataset)
         except InputError as error:
             errors.append(error)
@@ -170,16 +169,6 @@ def _require_step(card: ModelCard, read_options: ReadOptions) -> None:
             f"{step}. Leave it out, or train a model with that step. To space the starts, use "
             f"{FLAG.every}."
         )
-
-
-def require_maps(dataset: GriddedDataset, forecast: Sequence[Channel]) -> None:
-    """Refuse to forecast a series between its own times: those values know the next one."""
-    for channel in filter(dataset.catalogue.is_series, forecast):
-        if not np.isin(dataset.times, dataset.times_of(channel)).all():
-            raise InputError(
-                f"{channel} in {dataset.label} is a series with fewer times than the maps, so it "
-                f"cannot be forecast. Train with it as a forcing: 'data.forcings=[{channel}]'."
-            )
 
 
 def _require_grid(card: ModelCard, dataset: GriddedDataset) -> None:
