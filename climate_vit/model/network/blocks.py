@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from timm.layers import DropPath
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 from torch.utils.checkpoint import checkpoint
@@ -14,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.network.attention import Carry, Frames
 from climate_vit.model.network.chunks import in_chunks
-from climate_vit.model.network.layers import hidden_mlp
+from climate_vit.model.network.layers import hidden_mlp, stochastic_depth
 from climate_vit.model.network.local import LocalMlp
 from climate_vit.model.network.named import zeroed
 from climate_vit.model.network.patches import Lattice
@@ -48,7 +47,7 @@ class Residual(nn.Module):
         self, layer: nn.Module, style: str, width: int, condition_width: int, drop_path: float
     ) -> None:
         super().__init__()
-        self.layer, self.style, self.drop = layer, style, DropPath(drop_path)
+        self.layer, self.style, self.drop = layer, style, stochastic_depth(drop_path)
         if style == "plain":
             self.norm = nn.LayerNorm(width)
         else:
