@@ -13,7 +13,7 @@ from climate_vit.data.readers.fields import close_files
 from climate_vit.errors import InputError
 from climate_vit.forecast.prediction.samples import states_among
 from climate_vit.options import FLAG
-from climate_vit.tasks.paired_samples import InputReader
+from climate_vit.selection.paired import InputReader
 from climate_vit.times import DAY, Period, distinct
 
 _AUDITED_EVERY = 8  # times

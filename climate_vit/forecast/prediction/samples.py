@@ -11,8 +11,8 @@ from climate_vit.data.conventions.accumulations import accumulation_period
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.stepper import Stepper
+from climate_vit.selection.paired import InputReader
 from climate_vit.tasks import paired_task_of
-from climate_vit.tasks.paired_samples import InputReader
 
 
 class SampleBatch(NamedTuple):
