@@ -98,14 +98,16 @@ def _in_whole_rows(latitude: np.ndarray, longitude: np.ndarray, shape: Any) -> _
 
 def _on_the_plane(latitude: np.ndarray, longitude: np.ndarray, text: str) -> _Arrangement | None:
     """For a part of a projected grid whose rows differ in length."""
-    if not (projections := projections_of({"proj4": text}, 1.0)):
+    try:
+        (projection,) = projections_of({"proj4": text}, 1.0)
+    except ValueError:  # the text is of no projection, or of one that cannot be used
         return None
-    y, x = projections[0].to_plane(latitude, longitude)
+    y, x = projection.to_plane(latitude, longitude)
     step = np.median(np.hypot(np.diff(y), np.diff(x)))
     (y, rows), (x, columns) = _axis(y, step / 10), _axis(x, step / 10)
     if (cells := _numbered(rows, columns)) is None:
         return None
-    return _with_places(cells, *projections[0].to_globe(y[:, None], x))
+    return _with_places(cells, *projection.to_globe(y[:, None], x))
 
 
 def _with_places(cells: np.ndarray, latitude: np.ndarray, longitude: np.ndarray) -> _Arrangement:
