@@ -118,14 +118,15 @@ def test_more_members_than_open_files_are_all_written(tmp_path):
 
 
 @pytest.mark.parametrize("limit", [3_000, 60_000])
-def test_a_full_disk_gives_one_message_and_no_traceback(tmp_path, monkeypatch, limit):
+@pytest.mark.parametrize(("name", "layout"), [("f.nc", "weatherbench"), ("f", "valid-time")])
+def test_a_full_disk_gives_one_message_and_no_traceback(tmp_path, monkeypatch, name, layout, limit):
     resource, unraisable = pytest.importorskip("resource"), []
     monkeypatch.setattr(sys, "unraisablehook", unraisable.append)
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
     try:
         with pytest.raises(cv.InputError, match="disk is full"):
-            write(Ramp(members=3), tmp_path / "members", "valid-time")
+            write(Ramp(members=3), tmp_path / name, layout)
         gc.collect()
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)

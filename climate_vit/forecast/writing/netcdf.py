@@ -25,14 +25,14 @@ def write_netcdf(forecast: Forecast, out: Destination) -> None:
     chunks = layout.chunk_count * (layout.chunk_bytes + INDEX_BYTES)
     headers = HEADER_BYTES + VARIABLE_BYTES * len(layout.variables)
     require_disk(out, chunks + headers + skeleton.nbytes)
-    with out.staged() as path, full_disk_as_os_error():
-        with_plain_coordinates(skeleton).to_netcdf(path, engine="netcdf4")
-        with netCDF4.Dataset(path, "a") as file:
-            for name in layout.variables:
-                attributes = layout.attributes(name, layout.auxiliary_coordinates(name))
-                add_variable(file, name, layout.chunks(name), attributes)
-            fill(file.variables, forecast)
-            file.setncatts(global_attributes(forecast))
+    with out.staged() as path, full_disk_as_os_error(), netCDF4.Dataset(path, "w") as file:
+        # `to_netcdf` would import dask.distributed, only to choose a lock.
+        with_plain_coordinates(skeleton).dump_to_store(xr.backends.NetCDF4DataStore(file))
+        for name in layout.variables:
+            attributes = layout.attributes(name, layout.auxiliary_coordinates(name))
+            add_variable(file, name, layout.chunks(name), attributes)
+        fill(file.variables, forecast)
+        file.setncatts(global_attributes(forecast))
 
 
 def require_disk(out: Destination, size: int) -> None:
