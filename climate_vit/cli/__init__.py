@@ -1,6 +1,7 @@
 """The command line: arguments and messages. Slow imports wait until a command runs."""
 
 import io
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -17,10 +18,10 @@ from climate_vit.parallel.cluster import is_rank_zero
 
 # The module that brings in most of a command's libraries.
 _SLOW_IMPORTS = {
-    "rollout": "forecast.forecaster",
-    "predict": "forecast.predictor",
-    "evaluate": "verify.evaluate",
-    "plot": "products.plotting",
+    "rollout": "climate_vit.forecast.forecaster",
+    "predict": "climate_vit.forecast.predictor",
+    "evaluate": "climate_vit.verify.evaluate",
+    "plot": "climate_vit.products.plotting",
 }
 
 
@@ -35,11 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(name: str, command: Command, args: Namespace) -> None:
     """Loads plug-ins, locks --out against other commands, and runs the command."""
-    if module := _SLOW_IMPORTS.get(name):
-        import_frozen(f"climate_vit.{module}")
     from climate_vit.outputs import claimed
     from climate_vit.plugins import load_plugin
 
+    _import_libraries(name, args)
     for source in getattr(args, "plugin", ()):
         load_plugin(source)
     with ExitStack() as stack:
@@ -47,6 +47,16 @@ def _run(name: str, command: Command, args: Namespace) -> None:
         if out and is_rank_zero() and not command.claims_its_output:
             stack.enter_context(claimed(out))
         command.run(args)
+
+
+def _import_libraries(name: str, args: Namespace) -> None:
+    from climate_vit.outputs import MODEL_FILE
+
+    if name in _SLOW_IMPORTS:
+        import_frozen(_SLOW_IMPORTS[name])
+    # Forecast files are scored without torch.
+    if name == "evaluate" and os.path.isfile(os.path.join(args.forecast, MODEL_FILE)):
+        import_frozen(_SLOW_IMPORTS["rollout"])
 
 
 def guarded(job: Callable[[], object]) -> int:
