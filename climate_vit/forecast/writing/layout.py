@@ -98,7 +98,9 @@ class ForecastLayout:
     def attributes(self, name: str, coordinates: Sequence[str] = ()) -> dict[str, Any]:
         """A variable's attributes in a file. It names `coordinates`, 2-D places and any height."""
         places = [] if "latitude" in self.forecast.grid.dims else ["latitude", "longitude"]
-        heights = [f"height_{_HEIGHTS[name]}m"] if name in _HEIGHTS else []
+        # cdo takes an axis of leads for levels, and skips a variable that has a height as well.
+        has_height = name in _HEIGHTS and "valid_time" not in coordinates
+        heights = [f"height_{_HEIGHTS[name]}m"] if has_height else []
         named = " ".join([*coordinates, *places, *heights])
         own = channel_attributes(self.forecast, self.variables[name][0])
         return own | {"coordinates": named} if named else own
