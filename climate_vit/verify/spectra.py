@@ -1,6 +1,7 @@
 """Spectra: along the parallels of a globe, and along the columns of a region."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import xarray as xr
@@ -29,12 +30,21 @@ def meridional_spectrum(maps: np.ndarray) -> np.ndarray:
     edges do not meet, so each column loses its linear trend and is tapered by a Hann window.
     """
     rows = maps.shape[-2]
-    lines = np.vander(np.arange(rows), 2)
-    window = np.sin(np.pi * (np.arange(rows) + 0.5) / rows)[:, None] ** 2
-    tapered = window * (np.eye(rows) - lines @ np.linalg.pinv(lines)) @ maps.astype(np.float64)
-    power = np.mean(np.abs(np.fft.rfft(tapered, axis=-2)) ** 2, -1) / (rows * np.sum(window**2))
+    waves = _waves_of_column(rows) @ np.ascontiguousarray(maps, np.float64)
+    real, imaginary = np.split(np.vecdot(waves, waves), 2, -1)
+    power = (real + imaginary) / maps.shape[-1]
     power[..., 1 : (rows + 1) // 2] *= 2
     return np.asarray(power)
+
+
+@lru_cache(maxsize=1)
+def _waves_of_column(rows: int) -> np.ndarray:
+    """Detrending, tapering and the Fourier transform as one matrix: real parts above imaginary."""
+    lines = np.vander(np.arange(rows), 2)
+    window = np.sin(np.pi * (np.arange(rows) + 0.5) / rows)[:, None] ** 2
+    tapered = window * (np.eye(rows) - lines @ np.linalg.pinv(lines))
+    waves = np.fft.rfft(tapered, axis=0) / np.sqrt(rows * np.sum(window**2))
+    return np.vstack([waves.real, waves.imag])
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class MeridionalSpectra:
     name = "meridional_spectrum"
 
     def power(self, maps: np.ndarray) -> np.ndarray:
-        return meridional_spectrum(maps[..., self.rows, self.columns])
+        return meridional_spectrum(maps[..., self.rows, :].take(self.columns, -1))
 
     def labelled(self, by_wavenumber: xr.DataArray) -> xr.DataArray:
         waves = by_wavenumber.isel(wavenumber=slice(1, None)).rename(wavenumber="wavelength")

@@ -57,6 +57,17 @@ class Case:
         """(start, channel, region)."""
         return self.areas.mean(np.square(self.error))
 
+    @cached_property
+    def anomaly_moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Area means of the forecast's anomaly squared, the truth's squared, and their product."""
+        assert self.climate is not None
+        climate = self.climate.astype(np.float64)
+        if not self.scored.all():
+            climate[~self.scored] = np.nan
+        forecast, observed = self.forecast - climate, self.truth - climate
+        mean = self.areas.mean
+        return mean(np.square(forecast)), mean(np.square(observed)), mean(forecast * observed)
+
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     """Undefined where `below` is zero, as for an event that never happens."""

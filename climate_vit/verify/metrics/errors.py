@@ -44,14 +44,9 @@ class Acc(Metric):
     bounds = (-1.0, 1.0)
 
     def terms(self, case: Case) -> list[np.ndarray]:
-        assert case.climate is not None
-        observed = np.subtract(case.truth, case.climate, dtype=np.float64)
-        forecast = np.subtract(case.forecast, case.climate, dtype=np.float64)
-        if not case.scored.all():
-            observed[~case.scored] = forecast[~case.scored] = np.nan
-        mean = case.areas.mean
+        forecast, observed, product = case.anomaly_moments
         with np.errstate(invalid="ignore"):
-            return [mean(forecast * observed) / np.sqrt(mean(forecast**2) * mean(observed**2))]
+            return [product / np.sqrt(forecast * observed)]
 
 
 class Activity(Metric):
@@ -65,11 +60,13 @@ class Activity(Metric):
     ideal, dimensionless, needs_anomalies = 1.0, True, True
 
     def terms(self, case: Case) -> list[np.ndarray]:
+        forecast, observed, _ = case.anomaly_moments
+        if case.size == 1:
+            return [forecast, observed]
         assert case.climate is not None
         climate = np.where(case.scored, case.climate.astype(np.float64), np.nan)
-        forecast = sum(np.square(member - climate) for member in case.members.swapaxes(0, 1))
-        observed = np.square(case.truth - climate)
-        return [case.areas.mean(np.asarray(forecast) / case.size), case.areas.mean(observed)]
+        members = sum(np.square(member - climate) for member in case.members.swapaxes(0, 1))
+        return [case.areas.mean(np.asarray(members) / case.size), observed]
 
     def value(self, *means: np.ndarray) -> np.ndarray:
         return np.asarray(np.sqrt(ratio(*means)))
