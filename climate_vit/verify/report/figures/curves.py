@@ -141,7 +141,8 @@ def spectra(scores: xr.Dataset) -> Figure | None:
             axes.invert_xaxis()
         axes.grid(alpha=0.25)
     legend(figure, *all_axes)
-    return titled(figure, f"{kind.capitalize()} spectra{_at_last_lead(scores)}", scores)
+    title = "Zonal spectra" if is_zonal else "Spectra along the grid's columns"
+    return titled(figure, f"{title}{_at_last_lead(scores)}", scores)
 
 
 def rank_histograms(scores: xr.Dataset) -> Figure | None:
