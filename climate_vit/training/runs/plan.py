@@ -19,8 +19,8 @@ from climate_vit.options import FLAG
 from climate_vit.options.training_keys import Recipe
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.plugins import network_named
+from climate_vit.selection.task_data import Roles
 from climate_vit.tasks.paired import PairedTask
-from climate_vit.tasks.task import Roles
 from climate_vit.training.budget import Budget
 from climate_vit.training.climate import trend_of
 from climate_vit.training.losses.errors import error_named
