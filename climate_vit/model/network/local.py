@@ -1,5 +1,7 @@
 """Layers that see neighbours by convolution, which costs the same for each place on any grid."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, pad, silu
@@ -76,4 +78,5 @@ class Stencil(nn.Module):
         cells = by_cell(states).index_select(1, self.padded_cells.flatten())
         maps = cells.unflatten(1, self.padded_cells.shape).permute(0, 3, 1, 2)
         each = conv2d(maps, kernels.reshape(-1, 1, 3, 3), groups=maps.shape[1])
-        return each.permute(0, 2, 3, 1).flatten(1, 2).unflatten(-1, kernels.shape[:2]).sum(-2)
+        by_age = each.permute(0, 2, 3, 1).flatten(1, 2).split(kernels.shape[1], -1)
+        return reduce(torch.add, by_age)  # `sum` along an axis this short takes three times as long
