@@ -1,6 +1,5 @@
 import gc
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -80,9 +79,9 @@ def test_the_default_layout_has_valid_times_heights_and_bounds(tmp_path, name, c
     np.testing.assert_array_equal(forecast.calendar.seconds(stored.valid_time.values), valid)
     bounds = forecast.calendar.seconds(stored[stored.valid_time.attrs["bounds"]].values)
     np.testing.assert_array_equal(bounds - valid[..., None], np.full((2, 6, 2), [-6 * HOUR, 0]))
-    for variable, height in (("t2m", 2), ("u10", 10)):
-        (named,) = re.findall(r"height\w+", stored[variable].encoding["coordinates"])
-        assert stored[named] == height
+    assert (stored.coords["height_2m"], stored.coords["height_10m"]) == (2, 10)
+    # cdo takes the leads for levels, and would skip a field that named a height too.
+    assert "height" not in stored.t2m.encoding["coordinates"]
     assert json.loads(stored.climate_vit_settings) == {"seed": "7"}
 
 
