@@ -10,6 +10,7 @@ import torch
 
 from climate_vit.channels import Channel, pick
 from climate_vit.data.conventions.bounds import is_skewed, limits_of
+from climate_vit.data.prepared.storage import Storage
 from climate_vit.errors import InputError
 from climate_vit.model.architecture import Architecture
 from climate_vit.model.card import ModelCard
@@ -43,6 +44,7 @@ class Plan:
     """A run's network and recipe: sized for the largest dataset, and fit for the shortest.
 
     It is made from headers alone. `notes` name each lesser method that size has forced.
+    `storages` has one entry for each of the selections' arrays, in their order.
     """
 
     recipe: Recipe
@@ -54,7 +56,9 @@ class Plan:
         selections: Sequence[Selection],
         device: torch.device,
         process_group: ProcessGroup,
+        storages: Sequence[Storage] = (),
     ) -> None:
+        self.storages = storages
         self.request, self.selections, self.process_group = request, selections, process_group
         largest = max(selections, key=lambda s: s.dataset.grid.size * len(s.dataset.channels))
         pairing, self._preferred = _pairing_of(largest), {}
@@ -114,6 +118,8 @@ class Plan:
         )
         tuning = bool(self.request.sources)
         keys = self._keys("train", self.request.train) | {"weights": self._named_weights()}
+        if keys["workers"] is None and any(storage.in_place for storage in self.storages):
+            keys["workers"] = self.problem.machine.decoding_workers(self.process_group.local_size)
         recipe, self.notes = choose_recipe(self.problem, architecture, keys, longest, tuning)
         error_named(recipe.loss)
         devices = self.process_group.size

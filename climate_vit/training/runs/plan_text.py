@@ -41,6 +41,10 @@ def data_lines(card: ModelCard) -> list[Line]:
     ]
 
 
+def storage_lines(plan: Plan) -> list[Line]:
+    return [("Reading", storage.text) for storage in plan.storages]
+
+
 def model_lines(plan: Plan, steppers: Sequence[Stepper], device: str) -> list[Line]:
     """`device` names its kind and precision."""
     notes = [note for stepper in steppers for note in stepper.card.training["notes"]]

@@ -10,8 +10,7 @@ from climate_vit.console import log
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.start_times import complete_starts, gaps
 from climate_vit.data.audit.placement import WAY_OUT
-from climate_vit.data.prepared.array import Prepared
-from climate_vit.data.prepared.statistics import sampled_change
+from climate_vit.data.prepared.storage import TrainingArray
 from climate_vit.data.prepared.summary import Summary, summary_of
 from climate_vit.errors import InputError, listing
 from climate_vit.forecast.transferred_statistics import (
@@ -34,10 +33,11 @@ from climate_vit.training.runs.selection import Selection
 from climate_vit.training.sizing.climate_rules import cycle_times, limiter_times
 
 DIGESTED_STATES = 32
+_MOST_PAIRS = 500
 _UNAUDITED = "The training data was not audited (data.audit=false)."
 
 
-def audited(prepared: Prepared, dataset: GriddedDataset, training: np.ndarray) -> Summary:
+def audited(prepared: TrainingArray, dataset: GriddedDataset, training: np.ndarray) -> Summary:
     """The summary of an array, with its faults told. `training` marks the times of training."""
     summary = summary_of(prepared, dataset, training)
     if not summary.is_mendable:
@@ -58,7 +58,7 @@ class TrainingSet:
     `clean` are the times that pass the audit, and have no missing values in a channel that is used.
     """
 
-    def __init__(self, selection: Selection, prepared: Prepared) -> None:
+    def __init__(self, selection: Selection, prepared: TrainingArray) -> None:
         self.selection, self.prepared, dataset = selection, prepared, selection.dataset
         summary = audited(prepared, dataset, selection.periods["train"].holds(prepared.times))
         self._faulty = prepared.times[summary.faulty]
@@ -171,7 +171,7 @@ class TrainingSet:
             starts = samples.starts(stride)
             pairs = np.searchsorted(self.prepared.times, [starts, starts + stride * samples.step])
             weights = areas * np.isfinite(mean)
-            found = sampled_change(self.prepared.open(), pairs, columns, weights)
+            found = _sampled_change(self.prepared, pairs, columns, weights)
             tendencies.append(np.where(found > 0, found, tendencies[0] * stride**0.5))
         return [torch.from_numpy(part).float() for part in (mean, std, np.stack(tendencies))]
 
@@ -194,6 +194,19 @@ class TrainingSet:
         if audited > kept:
             parts.append(f"{audited - kept:,} samples skipped for missing values")
         return "; ".join(parts)
+
+
+def _sampled_change(
+    array: TrainingArray, pairs: np.ndarray, columns: list[int], weights: np.ndarray
+) -> np.ndarray:
+    """(channel,): the root mean square change between (2, pair) rows, from an even sample."""
+    stride = pairs.shape[1] // _MOST_PAIRS // 2 * 2 + 1  # odd, so as to meet all hours
+    sample = pairs.T[::stride]
+    total = np.zeros(len(columns))
+    for rows in sample:
+        for n, (first, second) in enumerate(array.read(rows, columns).swapaxes(0, 1)):
+            total[n] += np.nansum(weights[n] * np.subtract(second, first, dtype=np.float64) ** 2)
+    return np.asarray(np.sqrt(total / weights.sum((1, 2)) / max(len(sample), 1)))
 
 
 def _about_one_mean(mean: np.ndarray, std: float, areas: np.ndarray) -> tuple[np.ndarray, float]:

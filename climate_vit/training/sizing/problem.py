@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from dask.system import CPU_COUNT
 
 from climate_vit.channels import Channel
 from climate_vit.grid import Grid
@@ -52,6 +53,11 @@ class Machine:
         threads = count * min(torch.get_num_threads(), 8) if count else 2
         speed = 2e10 * threads * (1.5 if fast else 1)
         return cls(speed, 1536, 400, 0, devices, 2.5e7 * threads)
+
+    def decoding_workers(self, local_devices: int) -> int:
+        """Loader processes for each device, where they decode a store that is read in place."""
+        spare_cores = CPU_COUNT // local_devices - 1
+        return max(min(spare_cores, 2 * max(self.workers, 1)), 1)
 
 
 @dataclass(frozen=True)
