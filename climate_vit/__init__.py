@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from climate_vit.products.plotting import plot
     from climate_vit.products.points import points
     from climate_vit.products.tracking import track
+    from climate_vit.training.prepare import prepare
     from climate_vit.training.train import plan_training, train
     from climate_vit.verify.evaluate import evaluate
 
@@ -32,6 +33,7 @@ __all__ = [
     "plan_training",
     "plot",
     "points",
+    "prepare",
     "register_loss",
     "register_network",
     "track",
@@ -52,6 +54,7 @@ _HOMES = {
     "plan_training": "training.train",
     "plot": "products.plotting",
     "points": "products.points",
+    "prepare": "training.prepare",
     "register_loss": "plugins",
     "register_network": "plugins",
     "track": "products.tracking",

@@ -16,12 +16,12 @@ from climate_vit.cli.arguments import split_keys, split_read_options, split_with
 from climate_vit.console import format_bytes, log
 from climate_vit.errors import InputError
 from climate_vit.options import add_flags, products, read_flags, tools
-from climate_vit.options.common import DeviceOptions, PluginOptions, path
+from climate_vit.options.common import DeviceOptions, PluginOptions, SchedulerOptions, path
 from climate_vit.options.evaluate import EvaluateOptions
 from climate_vit.options.means import MeanOptions
 from climate_vit.options.predict import PredictOptions
 from climate_vit.options.rollout import ForecastFileOptions, RolloutOptions
-from climate_vit.options.train import TrainOptions
+from climate_vit.options.train import PrepareOptions, TrainOptions
 from climate_vit.read_options import ReadOptions
 
 
@@ -78,24 +78,51 @@ def _inspect(args: Namespace) -> None:
         raise InputError("\n".join(report["errors"]))
 
 
-def _train(args: Namespace) -> None:
-    from climate_vit.data.readers.sources import find_sources
-    from climate_vit.outputs import MODEL_FILE
-    from climate_vit.training.configuration import compose_config, data_keys
+def _with_workers(run: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
+    """The command, on the workers that --scheduler names."""
 
-    if args.out is None and not args.dry_run:
-        raise InputError("--out is required: the folder for the run, such as --out runs/first.")
+    def on_workers(args: Namespace) -> None:
+        from climate_vit.parallel.scheduler import on_scheduler
+
+        with on_scheduler(args.scheduler):
+            run(args)
+
+    return on_workers
+
+
+def _training_data(args: Namespace) -> tuple[list[str], dict[str, Any], list[Any], Any]:
+    """The paths, configuration, further datasets and inputs of `prepare` and `train`."""
+    from climate_vit.data.readers.sources import find_sources
+    from climate_vit.training.configuration import compose_config, data_keys
+    from climate_vit.training.runs.data_sets import DataSet
+
     (paths, overrides, inputs), *further = (
         split_with_inputs(arguments, (args.inputs or {}).get(number))
         for number, arguments in enumerate([args.data, *args.also])
     )
-    # Keys and paths are checked before the slow import of Lightning.
     config = compose_config(overrides, args.config_dir)
-    others = [(files, data_keys(keys), own_inputs) for files, keys, own_inputs in further]
+    also = [DataSet(files, data_keys(keys), own_inputs) for files, keys, own_inputs in further]
     find_sources(paths)
-    from climate_vit.training.train import DataSet, estimate_training, run_training
+    return paths, config, also, inputs
 
-    also = [DataSet(*other) for other in others]
+
+def _prepare(args: Namespace) -> None:
+    from climate_vit.training.prepare import run_preparation
+
+    for folder in run_preparation(*_training_data(args)):
+        print(f"Prepared: {folder}")
+    print("`climate-vit train` with the same data, keys and cache starts from there.")
+
+
+def _train(args: Namespace) -> None:
+    from climate_vit.outputs import MODEL_FILE
+
+    if args.out is None and not args.dry_run:
+        raise InputError("--out is required: the folder for the run, such as --out runs/first.")
+    # Keys and paths are checked before the slow import of Lightning.
+    paths, config, also, inputs = _training_data(args)
+    from climate_vit.training.train import estimate_training, run_training
+
     if args.dry_run:
         print(estimate_training(paths, config, args.out, also, inputs=inputs))
         return
@@ -238,16 +265,22 @@ COMMANDS = {
         _demo, "train, forecast and score on simulated data, offline", [], [tools.DemoOptions]
     ),
     "inspect": Command(
-        _inspect,
+        _with_workers(_inspect),
         "describe a model or a forecast, or show what data holds and audit it",
         [_data(f"a model, a forecast, or {_DATA}", "MODEL|FORECAST|DATA")],
-        [products.InspectOptions],
+        [products.InspectOptions, SchedulerOptions],
+    ),
+    "prepare": Command(
+        _with_workers(_prepare),
+        "copy, audit and take statistics of the data for `train`, without torch or a GPU",
+        [_data("the data and keys that `train` will be given")],
+        [PrepareOptions, SchedulerOptions],
     ),
     "train": Command(
-        _train,
+        _with_workers(_train),
         "train a model to forecast, downscale, give hourly output or project the climate",
         [_data("files, folders, patterns, stores; then KEY=VALUE")],
-        [TrainOptions, PluginOptions],
+        [TrainOptions, SchedulerOptions, PluginOptions],
         epilog=texts.training_keys(),
         claims_its_output=True,
     ),
@@ -264,10 +297,10 @@ COMMANDS = {
         [PredictOptions, ForecastFileOptions, DeviceOptions, PluginOptions],
     ),
     "evaluate": Command(
-        _evaluate,
+        _with_workers(_evaluate),
         "score a model or any forecast file, beside baselines",
         [_FORECAST, _data(f"the truth: {_START_DATA}")],
-        [EvaluateOptions, PluginOptions],
+        [EvaluateOptions, SchedulerOptions, PluginOptions],
     ),
     "plot": Command(
         _plot,

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,7 +21,8 @@ MOVE_ADVICE = f"Empty the cache with `climate-vit cache --clear`, or move it by 
 
 
 def root() -> Path:
-    return Path(os.environ.get(VARIABLE) or platformdirs.user_cache_dir("climate-vit")).expanduser()
+    folder = os.environ.get(VARIABLE) or platformdirs.user_cache_dir("climate-vit")
+    return Path(folder).expanduser().absolute()  # a worker has another working folder
 
 
 def section(name: str) -> Path:
@@ -41,6 +43,18 @@ def entry(name: str, identity: str) -> Iterator[Path]:
     path = section(name) / identity
     with writing(path), FileLock(f"{path}.lock"):
         yield path
+
+
+@contextmanager
+def marked(folder: Path | None) -> Iterator[list[Path]]:
+    """A new place in the folder, if one is given. Only those who share its disk can find that."""
+    if folder is None:
+        yield []
+        return
+    with writing(folder):
+        mark = tempfile.TemporaryDirectory(dir=folder)
+    with mark:
+        yield [Path(mark.name)]
 
 
 def files_in(name: str, identity: str = "") -> tuple[list[Path], list[Path]]:

@@ -70,6 +70,19 @@ class PluginOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SchedulerOptions(Options):
+    """Where the passes over data run."""
+
+    scheduler: str | None = option(
+        None,
+        "read data on this Dask scheduler, or on so many local workers (default: all cores, for "
+        "long passes)",
+        in_python="distributed.Client",
+        metavar="ADDRESS|N",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class SubstituteOptions(Options):
     """What replaces a channel that the model needs and the data lacks."""
 

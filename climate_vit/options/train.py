@@ -1,4 +1,4 @@
-"""The options of `train`. Its configuration keys are Hydra's, in `training.configuration`."""
+"""The options of `prepare` and `train`. Their keys are Hydra's, in `training.configuration`."""
 
 from __future__ import annotations
 
@@ -23,12 +23,9 @@ class _OfLatestDataSet(Action):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(Options):
-    """Where a run goes, and what it reads beside its data and keys."""
+class PrepareOptions(Options):
+    """What a run reads beside its data and keys."""
 
-    out: PathLike | None = option(
-        None, "the run's folder; only a dry run needs none", metavar="RUN", type=path
-    )
     inputs: Data | None = option(
         None,
         "what the data is predicted from: coarse fields for task=downscale, or forcings for "
@@ -46,6 +43,15 @@ class TrainOptions(Options):
     )
     config_dir: PathLike | None = option(
         None, "a folder with model/ and task/ YAML files of your own", metavar="DIR"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(PrepareOptions):
+    """Where a run goes."""
+
+    out: PathLike | None = option(
+        None, "the run's folder; only a dry run needs none", metavar="RUN", type=path
     )
     dry_run: bool = option(
         False, "print the plan and its cost, and read no field values", in_python="plan_training"

@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from climate_vit import plugins
 from climate_vit.errors import ClimateVitError, InputError
 from climate_vit.parallel.cluster import join, launched_group
 from climate_vit.parallel.group import SINGLE_PROCESS, PeerLostError, ProcessGroup
+from climate_vit.parallel.scheduler import current_choice, on_scheduler
 from climate_vit.parallel.signals import on_signals
 
 T = TypeVar("T")
@@ -64,13 +66,20 @@ def on_devices(count: int, job: Callable[[ProcessGroup], T]) -> T:
         return job(SINGLE_PROCESS)
     with tempfile.TemporaryDirectory(prefix="climate-vit-") as name:
         folder = Path(name)
-        statuses = _supervise(folder, count, _pickled(job))
+        statuses = _supervise(folder, count, _pickled(partial(_on_rank, current_choice(), job)))
         outcomes = [_outcome(folder, rank, status) for rank, status in enumerate(statuses)]
     # Report the rank that failed first, not those that then lost it.
     errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
     if errors:
         raise min(errors, key=lambda error: isinstance(error, PeerLostError))
     return outcomes[0]
+
+
+def _on_rank(
+    scheduler: str | int | None, job: Callable[[ProcessGroup], T], process_group: ProcessGroup
+) -> T:
+    with on_scheduler(scheduler):
+        return job(process_group)
 
 
 def _pickled(job: Callable[[ProcessGroup], object]) -> bytes:

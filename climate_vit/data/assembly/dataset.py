@@ -243,6 +243,10 @@ class GriddedDataset:
         choices = self.channels, self.grid.identity, self.catalogue.read_options, self.calendar
         return cache.key(_READER_VERSION, stamps, meanings, choices)
 
+    @cached_property
+    def _times_at_once(self) -> int:
+        return min(filter(None, (each.times_at_once for each in self._sources)), default=0)
+
     def require_unchanged(self) -> None:
         """Refuse to go on if one of its files has been rewritten since it was found."""
         for source in self._sources:
@@ -261,8 +265,7 @@ class GriddedDataset:
 
     def blocks(self, times: np.ndarray, wanted: np.ndarray) -> Iterator[MapBlock]:
         """The maps that `wanted` (time, channel) marks, in the order that is cheapest to read."""
-        at_once = min(filter(None, (each.times_at_once for each in self._sources)), default=0)
-        count = at_once or max(len(times), 1)
+        count = self._times_at_once or max(len(times), 1)
         for first in range(0, len(times), count):
             for block in self._blocks(times[first : first + count], wanted[first : first + count]):
                 yield replace(block, rows=first + block.rows)
@@ -281,6 +284,21 @@ class GriddedDataset:
                 some = rows[first : first + length]
                 values = series.at(times[some]).astype(np.float32)[:, None, None, None]
                 yield MapBlock(some, [column], np.tile(values, self.grid.shape), remote=False)
+
+    def reads(
+        self, times: np.ndarray, wanted: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, list[int]]]:
+        """The rows and columns that are `wanted`, in pieces that few chunks of a file straddle."""
+        columns, count = list(range(len(self.channels))), self._times_at_once
+        if not count:
+            for rows, some in self._maps.reads(times, wanted[:, self._instant]):
+                yield rows, [self._instant[n] for n in some]
+            columns = [*self._accumulations, *self._series]
+            chunk = max((field.chunk("time") for field in self.fields), default=1)
+            count = max(4 * BLOCK_CELLS // self.grid.size, 4 * chunk)
+        rows = np.flatnonzero(wanted[:, columns].any(1))
+        for first in range(0, len(rows), count):
+            yield rows[first : first + count], columns
 
     def transfer_size(self, times: np.ndarray, wanted: np.ndarray) -> int:
         """Bytes of remote chunks that `blocks` would fetch, before their compression."""

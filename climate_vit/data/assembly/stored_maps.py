@@ -110,6 +110,12 @@ class StoredMaps:
                 self._merge_overlaps(segment, entries[part], keys[rows[part]], some, values)
                 yield segment.field, MapBlock(rows[part], some, values, segment.field.is_remote)
 
+    def reads(self, keys: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, list[int]]]:
+        """The rows and columns of each block that `blocks` would give."""
+        for segment, rows, entries, columns in self._requests(keys, wanted):
+            for part, some in self._along_chunks(segment, entries, columns):
+                yield rows[part], some
+
     def transfer_size(self, keys: np.ndarray, wanted: np.ndarray | None = None) -> int:
         """Bytes of remote chunks that `blocks` would fetch, before their compression."""
         if not any(segment.field.is_remote for segment in self.segments):

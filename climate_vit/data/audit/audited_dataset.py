@@ -49,6 +49,16 @@ class _AuditingProxy:
     def __getattr__(self, name: str) -> Any:
         return getattr(super().__getattribute__("_dataset"), name)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The references are sampled before it is sent to workers, so that not each does so."""
+        if self._has_sample and len(self._references) < len(self._dataset.channels):
+            self._references = self._sampled([], np.empty(0)) | self._references
+        return vars(self)
+
+    @property
+    def _has_sample(self) -> bool:
+        return bool(len(self.times)) and not any(field.is_remote for field in self.fields)
+
     def read(self, times: np.ndarray, columns: Sequence[int] | None = None) -> np.ndarray:
         values = self._dataset.read(times, columns)
         self._check(times, list(range(values.shape[1]) if columns is None else columns), values)
@@ -79,7 +89,7 @@ class _AuditingProxy:
     def _sampled(self, columns: list[int], first: np.ndarray) -> dict[int, Reference | None]:
         """References from a sample. For a remote store, that is the `first` maps that were read."""
         dataset = self._dataset
-        if len(dataset.times) and not any(field.is_remote for field in dataset.fields):
+        if self._has_sample:
             columns, means = list(range(len(dataset.channels))), _cached_sample(dataset)
         else:
             means = stretch_means(dataset.grid, len(columns), len(first), first.__getitem__)

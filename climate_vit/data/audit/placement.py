@@ -89,6 +89,10 @@ class PlacementAudit:
         # For each call of `add`: times, arrangements found, jumps, leaning and continuity.
         self._parts: list[tuple[np.ndarray, ...]] = []
 
+    def follow(self, time: int, values: np.ndarray) -> None:
+        """Takes the (row, column) map before the first one, which is not judged itself."""
+        self._last = np.array([time]), self._probes(values[None]).copy()
+
     def add(self, times: np.ndarray, maps: np.ndarray) -> None:
         """Takes the next (time, row, column) maps, in time order."""
         probes, maps = self._probes(maps), self.reference.thinning(maps)
@@ -140,10 +144,16 @@ class PlacementAudit:
         least = np.log(self._jump if rows >= FEWEST_ROWS else 2 * _JUMP)
         return follows, gains.mean(2).clip(-5, 5), (gains > least).all(2).any(1)
 
-    def misplacements(self, is_all: bool = False) -> list[Misplacement]:
-        """The misplacements since the last call. `is_all` says that all the data was added."""
+    def clues(self) -> tuple[np.ndarray, ...]:
+        """What the maps since the last call have shown, as arrays with a row for each."""
         parts, self._parts = self._parts, []
-        times, found, jumps, leaning, continuity = map(np.concatenate, zip(*parts, strict=True))
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+    def misplacements(
+        self, is_all: bool = False, clues: tuple[np.ndarray, ...] = ()
+    ) -> list[Misplacement]:
+        """Those that the `clues` show, by default its own. `is_all`: they cover all the data."""
+        times, found, jumps, leaning, continuity = clues or self.clues()
         if not (found.any() or jumps.any()):
             return []
         likeliest = _likeliest(found, leaning, continuity)

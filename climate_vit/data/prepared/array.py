@@ -1,11 +1,11 @@
 """The one pass over the files, which writes the time-major array that training memory-maps."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -15,6 +15,7 @@ import numpy as np
 from climate_vit.console import format_bytes, log, progress
 from climate_vit.data import cache
 from climate_vit.data.assembly.dataset import GriddedDataset
+from climate_vit.data.assembly.passes import Advance, counting, divided
 from climate_vit.data.assembly.revisions import revisions
 from climate_vit.data.assembly.stored_maps import MapBlock
 from climate_vit.data.readers.fields import close_files
@@ -29,6 +30,7 @@ _CHECKED_AT_ONCE = 4 * 10**9  # bytes; a larger array is checked as its states a
 _DAMAGED = "damaged"  # a file that asks for a check of the whole array
 _MOST_MAPPED = 256 * 2**20  # bytes
 _RUN_CELLS = 4 * 2**20
+_PART_CELLS = 16 * 2**20  # the least that is worth a worker's task
 _SHRINK_ADVICE = (
     "Shrink it with data.variables, data.train, data.step, data.region or data.resolution."
 )
@@ -99,6 +101,11 @@ class Prepared:
     def state_bytes(self) -> int:
         return self.shape[1] * self.map_bytes
 
+    def content_key(self) -> bytes:
+        """It changes with any map. One that its store has turned over keeps its checksum."""
+        count = len(self.times)
+        return self.journal.read(0, count).tobytes() + self.revisions.read(0, count).tobytes()
+
     def open(self) -> np.ndarray:
         """A read-only memory map, whose values are not compared with their checksums."""
         return np.memmap(self.path, np.float32, "r", 0, self.shape)
@@ -143,11 +150,10 @@ class Prepared:
     def _stored(self, places: np.ndarray) -> np.ndarray:
         """Maps by their place in the file. A memory map's pages would count as this process's."""
         maps = np.zeros((len(places), *self.shape[2:]), np.float32)
-        firsts = np.flatnonzero(np.diff(places, prepend=-2) != 1).tolist()
         with self.path.open("rb") as file:
-            for first, stop in pairwise([*firsts, len(places)]):
-                file.seek(int(places[first]) * self.map_bytes)
-                file.readinto(maps[first:stop].data)
+            for run in _runs(places):
+                file.seek(int(places[run.start]) * self.map_bytes)
+                file.readinto(maps[run].data)
         return maps
 
     def _require_sound(self, row: int, columns: list[int], maps: np.ndarray) -> None:
@@ -160,6 +166,12 @@ class Prepared:
                 f"The prepared array in {self.folder} is damaged: a map no longer matches its "
                 "checksum. Repeat the command: it checks the whole array, repairs it and continues."
             )
+
+
+def _runs(places: np.ndarray) -> list[slice]:
+    """The stretches of `places` that lie side by side in the file."""
+    firsts = np.flatnonzero(np.diff(places, prepend=-2) != 1).tolist()
+    return [slice(first, stop) for first, stop in pairwise([*firsts, len(places)])]
 
 
 class Remaining(NamedTuple):
@@ -255,7 +267,8 @@ def _fill(prepared: Prepared, dataset: GriddedDataset) -> bool:
     lacking = entries == UNWRITTEN
     if lacking.any():
         _announce(prepared, dataset, lacking)
-        _write_all(prepared, dataset, entries)
+        # What other machines have written is compared with its checksums when it is first read.
+        checked &= _write_all(prepared, dataset, entries)
     else:
         log.info(f"Reusing the prepared array in {prepared.folder}")
     with writing(suspect):
@@ -276,7 +289,23 @@ def _announce(prepared: Prepared, dataset: GriddedDataset, lacking: np.ndarray) 
         log.info(f"This transfers up to {format_bytes(transfer)}, less what compression saves.")
 
 
-def _write_all(prepared: Prepared, dataset: GriddedDataset, entries: np.ndarray) -> None:
+class _Piece(NamedTuple):
+    """Some maps of the array. `wanted` is (row, channel)."""
+
+    rows: np.ndarray
+    wanted: np.ndarray
+
+
+class _Written(NamedTuple):
+    """The (row, column) entries for the journal of maps that have been written."""
+
+    rows: np.ndarray
+    columns: list[int]
+    entries: np.ndarray
+
+
+def _write_all(prepared: Prepared, dataset: GriddedDataset, entries: np.ndarray) -> bool:
+    """Workers write the maps, and this process alone the journal. Says if all were local."""
     lacking, folder = entries == UNWRITTEN, prepared.folder
     size = max(prepared.state_bytes * len(prepared.times), _size(prepared.path))
     with writing(folder):
@@ -285,33 +314,55 @@ def _write_all(prepared: Prepared, dataset: GriddedDataset, entries: np.ndarray)
         if _size(folder / "times") < prepared.times.nbytes:
             prepared.times.astype(np.int64).tofile(folder / "times")
         prepared.path.touch()
-        with (
-            prepared.path.open("r+b") as array,
-            progress("Preparing", lacking.size) as show,
-            ThreadPoolExecutor(1) as writer,  # a block is written while the next is decoded
-        ):
-            count = int((~lacking).sum())
-            pending: Future[object] = writer.submit(array.truncate, size)
-            for block in dataset.blocks(prepared.times, lacking):
-                pending.result()
-                pending = writer.submit(_store, block, prepared, array, entries)
-                count += len(block.rows) * len(block.columns)
-                show(count)
-            pending.result()
-    close_files()
+        os.truncate(prepared.path, size)
+    job, cells = partial(_write, prepared, dataset), int(lacking.sum()) * dataset.grid.size
+    with divided(job, cells, folder) as copying, progress("Preparing", lacking.size) as show:
+        parts = _parts(dataset, prepared.times, lacking, _PART_CELLS if copying.workers else 0)
+        for blocks in copying.results(parts, counting(show, int((~lacking).sum()))):
+            for rows, columns, written in blocks:
+                entries[rows[:, None], columns] = written
+                with writing(folder):
+                    prepared.journal.write(int(rows.min()), entries[rows.min() : rows.max() + 1])
+        close_files()
+        return copying.is_on_this_machine
 
 
-def _store(block: MapBlock, prepared: Prepared, array: BinaryIO, entries: np.ndarray) -> None:
+def _parts(
+    dataset: GriddedDataset, times: np.ndarray, lacking: np.ndarray, least_cells: int
+) -> Iterator[list[_Piece]]:
+    part, cells = [], 0
+    for rows, columns in dataset.reads(times, lacking):
+        wanted = lacking[rows] & np.isin(np.arange(lacking.shape[1]), columns)
+        part.append(_Piece(rows, wanted))
+        cells += int(wanted.sum()) * dataset.grid.size
+        if cells >= least_cells:
+            yield part
+            part, cells = [], 0
+    if part:
+        yield part
+
+
+def _write(
+    prepared: Prepared, dataset: GriddedDataset, part: list[_Piece], advance: Advance
+) -> list[_Written]:
     """Writes to the file, since a full disk under a memory map kills the process silently."""
-    for row, maps in zip(block.rows.tolist(), block.values, strict=True):
-        for column, values in zip(block.columns, maps, strict=True):
-            array.seek(row * prepared.state_bytes + column * prepared.map_bytes)
-            array.write(np.ascontiguousarray(values).data)
-    array.flush()
-    sums = checksums(block.values)
+    written = []
+    with writing(prepared.folder), prepared.path.open("r+b") as array:
+        for rows, wanted in part:
+            for block in dataset.blocks(prepared.times[rows], wanted):
+                written.append(_store(replace(block, rows=rows[block.rows]), prepared, array))
+                advance(len(block.rows) * len(block.columns))
+    return written
+
+
+def _store(block: MapBlock, prepared: Prepared, array: BinaryIO) -> _Written:
+    maps = np.ascontiguousarray(block.values).reshape(-1, *prepared.shape[2:])
+    places = (block.rows[:, None] * prepared.shape[1] + block.columns).ravel()
+    for run in _runs(places):
+        array.seek(int(places[run.start]) * prepared.map_bytes)
+        array.write(maps[run].data)
+    sums = checksums(maps).reshape(block.values.shape[:2])
     if block.remote:
         # A chunk that came back empty may have been lost: ask again next time.
         sums[np.isnan(block.values).all((2, 3))] = UNWRITTEN
-    entries[block.rows[:, None], block.columns] = sums
-    first, last = int(block.rows.min()), int(block.rows.max())
-    prepared.journal.write(first, entries[first : last + 1])
+    return _Written(block.rows, block.columns, sums)

@@ -1,9 +1,8 @@
 """Finding missing values, maps of one value, and channels that never change."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.ndimage import binary_propagation
 
 from climate_vit.channels import Channel
 from climate_vit.data.audit.placement import name_times
@@ -17,41 +16,62 @@ _FEWEST_CELLS = 4
 _RARE_SHARE = 0.1
 
 
-class MissingValues:
-    """Counts of missing values. Lasting masks are judged from the `counted` times alone."""
+class MissingCounts:
+    """Counts missing values and notes flat maps, in (channel, row, column) states of a `shape`."""
 
-    def __init__(
-        self, grid: Grid, channels: Sequence[Channel], times: np.ndarray, counted: np.ndarray
-    ) -> None:
-        self.grid, self.channels, self.times, self.counted = grid, channels, times, counted
-        shape = (len(times), len(channels))
-        self.missing = np.zeros(shape, dtype=np.int32)
-        self.flat = np.zeros(shape, dtype=bool)
-        self._changes = np.zeros(len(channels), dtype=bool)
-        self._missing_by_cell = np.zeros((len(channels), *grid.shape), dtype=np.int32)
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._missing: list[np.ndarray] = []
+        self._flat: list[np.ndarray] = []
+        self._changes = np.zeros(shape[0], dtype=bool)
+        self._missing_by_cell = np.zeros(shape, dtype=np.int32)
         self._first: np.ndarray | None = None
-        self._done = 0
 
-    def add(self, values: np.ndarray) -> None:
-        """Takes the next (time, channel, row, column) maps, in time order."""
-        rows = slice(self._done, self._done + len(values))
-        self._done = rows.stop
+    def follow(self, state: np.ndarray) -> None:
+        """Takes the state before the first one, which the others may differ from."""
+        self._first = state.copy()
+
+    def add(self, values: np.ndarray, counted: np.ndarray) -> None:
+        """Takes the next (time, channel, row, column) maps. Those `counted` make lasting masks."""
         least, most = values.min((2, 3)), values.max((2, 3))
+        missing = np.zeros(least.shape, dtype=np.int32)
         for column in np.flatnonzero(np.isnan(least).any(0)):
             maps = values[:, column]
             absent = np.isnan(maps)
-            self.missing[rows, column] = absent.sum((1, 2))
-            partial = self.counted[rows] & (self.missing[rows, column] < self.grid.size)
+            missing[:, column] = absent.sum((1, 2))
+            partial = counted & (missing[:, column] < maps[0].size)
             self._missing_by_cell[column] += absent[partial].sum(0)
             least[:, column] = np.fmin.reduce(maps, axis=(1, 2))
             most[:, column] = np.fmax.reduce(maps, axis=(1, 2))
-        self.flat[rows] = least == most
+        self._missing.append(missing)
+        self._flat.append(least == most)
         if self._first is None:
             self._first = values[0].copy()
         for column in np.flatnonzero(~self._changes):
             maps = values[:, column]
             first = np.broadcast_to(self._first[column], maps.shape)
             self._changes[column] = not np.array_equal(maps, first, equal_nan=True)
+
+    def sums(self) -> dict[str, np.ndarray]:
+        return {"changes": self._changes, "missing by cell": self._missing_by_cell}
+
+    def by_time(self) -> dict[str, np.ndarray]:
+        return {"missing": np.concatenate(self._missing), "flat": np.concatenate(self._flat)}
+
+
+class MissingValues:
+    """What the arrays of `MissingCounts` show. Lasting masks are of the `counted` times alone."""
+
+    def __init__(
+        self,
+        grid: Grid,
+        channels: Sequence[Channel],
+        times: np.ndarray,
+        counted: np.ndarray,
+        counts: Mapping[str, np.ndarray],
+    ) -> None:
+        self.grid, self.channels, self.times, self.counted = grid, channels, times, counted
+        self.missing, self.flat = counts["missing"], counts["flat"]
+        self._changes, self._missing_by_cell = counts["changes"], counts["missing by cell"]
 
     @property
     def empty(self) -> np.ndarray:
@@ -80,6 +100,8 @@ class MissingValues:
         counts = self._missing_by_cell
         if not counts.any():
             return np.zeros(counts.shape, dtype=bool)
+        from scipy.ndimage import binary_propagation  # slow to import, and rarely needed
+
         core = (counts >= _LASTING_SHARE * maps) & ((counts > 1) | (maps == 1))
         fringe = core | (counts >= np.maximum(_FRINGE_SHARE * maps, 2))
         square = np.ones((3, 3), dtype=bool)
