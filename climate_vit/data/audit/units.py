@@ -79,11 +79,12 @@ def other_unit(
             continue
         fitting = {}
         for conversion, least_misfit, size_within, least_size in corrections:
+            if misfits[row] <= least_misfit or size(maps[row]) < least_size:
+                continue
             converted = conversion(maps[row])
             off = abs(np.log(size(converted) / expected + 1e-30))
             fits = size(converted - usual) / std < min(_SHARE_LEFT * misfits[row], _MOST_LEFT)
-            is_suspect = misfits[row] > least_misfit and size(maps[row]) >= least_size
-            if is_suspect and fits and off < np.log(size_within):
+            if fits and off < np.log(size_within):
                 fitting[conversion] = off
         if fitting:
             return row, min(fitting, key=fitting.__getitem__)
