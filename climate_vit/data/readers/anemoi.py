@@ -17,6 +17,7 @@ from climate_vit.data.readers.anemoi_cells import arranged
 from climate_vit.data.readers.anemoi_values import StoredValues
 from climate_vit.data.readers.anemoi_variables import AnemoiVariable, variables_in
 from climate_vit.data.readers.lazy_variables import lazy_variable
+from climate_vit.data.readers.local_store import lacking_chunks
 from climate_vit.data.readers.sources import Source
 from climate_vit.errors import InputError
 
@@ -91,7 +92,7 @@ def _require_finished(group: zarr.Group, source: Source) -> None:
     # Zarr leaves out a chunk that is all fill, so where that is NaN, a lost one is a mere gap.
     if source.format == "zarr" and not np.isnan(data.fill_value or 0):
         absent = len(group.attrs.get("missing_dates") or []) * np.prod(data.cdata_shape[1:])  # type: ignore[arg-type]
-        if (lost := data.nchunks - data.nchunks_initialized - absent) > 0:
+        if (lost := lacking_chunks(data) - absent) > 0:
             raise InputError(
                 f"{source.label} lacks {lost:,} of its {data.nchunks:,} chunks, which would read "
                 "as zeros. Copy the store again."

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 import zarr
 from zarr.abc.store import ByteRequest
@@ -22,6 +23,15 @@ def open_local_store(source: Source, **decoding: Any) -> xr.Dataset:
 
 def open_local_group(source: Source) -> zarr.Group:
     return zarr.open_group(_watched(source), mode="r")
+
+
+def lacking_chunks(array: "zarr.Array[Any]") -> int:
+    """Zarr counts every shard on disk as full, even one that overhangs the array's end."""
+    if not array.shards:
+        return array.nchunks - array.nchunks_initialized
+    shards = np.prod(-(-np.array(array.shape) // array.shards))
+    whole = shards * np.prod(np.array(array.shards) // array.chunks)
+    return min(int(whole) - array.nchunks_initialized, array.nchunks)
 
 
 def _watched(source: Source) -> LocalStore:
@@ -59,7 +69,7 @@ def _require_chunks(source: Source, dataset: xr.Dataset) -> None:
             continue
         known = describe(variable_of(str(name)))
         suspect = encoding.get("add_offset") or (known and not known.may_vanish)
-        if suspect and (lost := array.nchunks - array.nchunks_initialized):
+        if suspect and (lost := lacking_chunks(array)):
             raise InputError(
                 f"{source.label}: {name} lacks {lost:,} of its {array.nchunks:,} chunks, which "
                 "would read as a constant. Copy the store again."
