@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from climate_vit.channels import Channel
-from climate_vit.data.prepared.array import Prepared
+from climate_vit.data.prepared.storage import TrainingArray
 from climate_vit.grid import Grid
 from climate_vit.model.pairing import Pairing
 from climate_vit.selection.paired import InputReader, input_times
@@ -24,7 +24,7 @@ _VALUES_AT_ONCE = 2**21
 class PreparedInputs:
     """An `InputReader` on a prepared array, which a loader process may read."""
 
-    prepared: Prepared
+    prepared: TrainingArray
     times: np.ndarray
     label: str
     channels: tuple[Channel, ...]

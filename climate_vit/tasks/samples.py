@@ -11,7 +11,7 @@ from torch import Tensor
 
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.start_times import unbroken_runs
-from climate_vit.data.prepared.array import Prepared
+from climate_vit.data.prepared.storage import TrainingArray
 from climate_vit.parallel.group import Share
 from climate_vit.times import Calendar
 
@@ -75,7 +75,7 @@ class Samples:
     `stored` is the channel axis of the prepared array; `channels` are those that are forecast.
     """
 
-    prepared: Prepared
+    prepared: TrainingArray
     stored: Sequence[Channel]
     channels: Sequence[Channel]
     forcing_channels: Sequence[Channel]

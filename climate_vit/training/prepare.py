@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from climate_vit.console import log
-from climate_vit.data.prepared import array
+from climate_vit.data.prepared.storage import WantedArray, choose_storage, opened
 from climate_vit.data.prepared.summary import reported_summary
 from climate_vit.data.readers.catalogue import Data, PathLike
 from climate_vit.errors import InputError, listing
@@ -28,7 +28,7 @@ from climate_vit.training.runs.data_sets import (
     further_data_sets,
     select,
 )
-from climate_vit.training.runs.selection import DataRequest
+from climate_vit.training.runs.selection import DataRequest, Selection
 
 # Beside the `data.*` keys, these choose what is read.
 _CHOOSING_KEYS = ("task", "also", "init", "train.objective", "train.tune")
@@ -44,6 +44,7 @@ def prepare(
 ) -> list[Path]:
     """Copy, audit and take statistics of the data, so that `train` then starts at once.
 
+    A store that `train` would read in place is not copied.
     The arguments are those of `train`. It runs on the current `distributed.Client`, or else on
     this machine's cores. Repeating the call continues it. Returns the folders in the cache.
     """
@@ -55,7 +56,8 @@ def run_preparation(
     data: Data, config: dict[str, Any], also: Sequence[DataSet] = (), inputs: Data | None = None
 ) -> list[Path]:
     request = _request(config)
-    selections = select(data_sets(data, inputs, config, also, request.task), request)
+    sets = data_sets(data, inputs, config, also, request.task)
+    selections = select(sets, request)
     arrays = [(selection, *each) for selection in selections for each in selection.arrays()]
     if any(dataset.fingerprint is None for _, dataset, _ in arrays):
         raise InputError(
@@ -65,13 +67,23 @@ def run_preparation(
     others = [k for k in config["given"] if not k.startswith("data.") and k not in _CHOOSING_KEYS]
     if others:
         log.info(f"The prepared data is the same whatever these keys are: {listing(others)}.")
-    folders = []
+    folders, storages = [], choose_storage(wanted_arrays(sets, selections))
     with on_scheduler():
-        for selection, dataset, times in arrays:
-            with array.prepare(dataset, times) as prepared:
+        for (selection, dataset, times), storage in zip(arrays, storages, strict=True):
+            log.info(f"Training will read {storage.text}.")
+            with opened(dataset, times, storage) as prepared:
                 reported_summary(prepared, dataset, selection.in_training(dataset, times))
                 folders.append(prepared.folder)
     return list(dict.fromkeys(folders))
+
+
+def wanted_arrays(sets: Sequence[DataSet], selections: Sequence[Selection]) -> list[WantedArray]:
+    """What training reads of each selection in turn."""
+    return [
+        WantedArray(dataset, times, each.keys["in_place"])
+        for each, selection in zip(sets, selections, strict=True)
+        for dataset, times in selection.arrays()
+    ]
 
 
 def _request(config: dict[str, Any]) -> DataRequest:

@@ -13,7 +13,8 @@ import xarray as xr
 
 from climate_vit.console import log
 from climate_vit.data.assembly.splits import SPLITS
-from climate_vit.data.prepared.array import prepare
+from climate_vit.data.prepared.in_place import InPlace
+from climate_vit.data.prepared.storage import TrainingArray, choose_storage, opened
 from climate_vit.data.readers.catalogue import Data, PathLike, paths_of
 from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
@@ -30,8 +31,9 @@ from climate_vit.model.weights.transfer import tie
 from climate_vit.options import FLAG
 from climate_vit.outputs import CHECKPOINTS, LOG_FILE, MODEL_FILE, writing
 from climate_vit.parallel.cluster import launched_group
-from climate_vit.parallel.group import ProcessGroup
+from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
 from climate_vit.parallel.launch import on_devices
+from climate_vit.parallel.scheduler import on_scheduler
 from climate_vit.tasks import PairedTask, task_named
 from climate_vit.times import format_duration
 from climate_vit.training.configuration import (
@@ -39,12 +41,14 @@ from climate_vit.training.configuration import (
 )
 from climate_vit.training.loop.checkpoints import Checkpoints, State
 from climate_vit.training.loop.fitting import Job, RunOutcome, fit, seeded, within_memory
+from climate_vit.training.loop.loader import DataWait
 from climate_vit.training.loop.trainer import devices_asked, make_trainer
 from climate_vit.training.loop.validation import Validation
 from climate_vit.training.loss_curve import save_loss_curve
 from climate_vit.training.losses.objective import Objective
 from climate_vit.training.optimisation.finetuning import initialise
 from climate_vit.training.overrides import Overrides
+from climate_vit.training.prepare import wanted_arrays
 from climate_vit.training.runs import dry_run, plan_text
 from climate_vit.training.runs.data_sets import (
     DataSet,
@@ -142,7 +146,8 @@ def estimate_training(
     placement = {"devices": 1, "num_nodes": 1, "strategy": "auto", "logger": False}
     trainer = make_trainer(config["trainer"] | placement, Path(), ProcessGroup())
     with seeded(config["seed"]):
-        plan = _plan(sets, config, RunFolder(run or Path()), stored, trainer, process_group)
+        folder = RunFolder(run or Path())
+        plan = _plan(sets, config, folder, stored, trainer, process_group, SINGLE_PROCESS)
         device, accumulation = trainer.strategy.root_device, trainer.accumulate_grad_batches
         return dry_run.estimate(plan, device, str(trainer.precision), accumulation)
 
@@ -154,8 +159,12 @@ def _plan(
     stored: Mapping[str, Any],
     trainer: lightning.Trainer,
     process_group: ProcessGroup,
+    planners: ProcessGroup,
 ) -> Plan:
-    """Plan a run, refusing what can be refused from headers. `stored` is of a run to continue."""
+    """Plan a run, refusing what can be refused from headers. `stored` is of a run to continue.
+
+    `planners` are the processes that make this call: the run's, or one alone in a dry run.
+    """
     before = None
     if stored:
         folder.require_same_keys(config)
@@ -179,7 +188,9 @@ def _plan(
     if request.frozen and not request.frozen.card.grid.matches(dataset.grid):
         adapted, _ = bind([request.frozen], sets[0].data, dataset.catalogue.read_options)
         request = replace(request, sources=[adapted])
-    plan = Plan(request, selections, trainer.strategy.root_device, process_group)
+    # Ranks may see different disks, but must all read equally far ahead.
+    storages = planners.on_rank_zero(lambda: choose_storage(wanted_arrays(sets, selections)))
+    plan = Plan(request, selections, trainer.strategy.root_device, process_group, storages)
     refuse_unused_keys(plan, config, continued=bool(stored))
     return plan
 
@@ -197,8 +208,12 @@ def _on_rank(
         process_group.on_rank_zero(lambda: stack.enter_context(folder.held()))
         stored = process_group.on_rank_zero(lambda: folder.stored)
         trainer = make_trainer(asked["trainer"], run, process_group)
-        plan = _plan(given, asked, folder, stored, trainer, process_group)
-        sets = _training_sets(plan, stack)
+        plan = _plan(given, asked, folder, stored, trainer, process_group, process_group)
+        log.info(plan_text.as_text(plan_text.storage_lines(plan)))
+        with on_scheduler() as scheduler:
+            arrays = _arrays(plan, stack)
+            sets = _training_sets(plan, arrays)
+            scheduler.close()
         plan.fit_to([each.clean for each in sets])
         digest = process_group.on_rank_zero(lambda: _digest(sets, asked["init"]))
         if stored:
@@ -209,6 +224,7 @@ def _on_rank(
 
         process_group.gather(None)  # the budget begins once every rank has its data
         budget = plan.budget()
+        wait = DataWait([array for array in arrays if isinstance(array, InPlace)])
         stack.enter_context(seeded(asked["seed"]))
         state = Checkpoints(run / CHECKPOINTS, process_group).newest() if stored else None
         steppers = [_stepper(each, plan, state, number) for number, each in enumerate(sets)]
@@ -227,7 +243,7 @@ def _on_rank(
         notes = [note for stepper in steppers for note in stepper.card.training["notes"]]
         process_group.on_rank_zero(lambda: folder.begin(asked, chosen, digest, notes))
 
-        job = _job(sets, steppers, plan, asked, state)
+        job = _job(sets, steppers, plan, asked, state, wait)
         del state
         sets.clear()
         with writing(run):
@@ -240,15 +256,20 @@ def _on_rank(
         return outcome
 
 
-def _training_sets(plan: Plan, stack: ExitStack) -> list[TrainingSet]:
-    """Prepare each dataset. An array of data in memory lasts until `stack` closes."""
+def _arrays(plan: Plan, stack: ExitStack) -> list[TrainingArray]:
+    """Those of each selection in turn. A copy of data in memory lasts until `stack` closes."""
+    wanted = [array for selection in plan.selections for array in selection.arrays()]
+    return [
+        stack.enter_context(opened(dataset, times, storage, plan.process_group))
+        for (dataset, times), storage in zip(wanted, plan.storages, strict=True)
+    ]
+
+
+def _training_sets(plan: Plan, all_arrays: Sequence[TrainingArray]) -> list[TrainingSet]:
     sets: list[TrainingSet] = []
-    task, pool = plan.request.task, []
+    task, pool, unused = plan.request.task, [], iter(all_arrays)
     for selection in plan.selections:
-        arrays = [
-            stack.enter_context(prepare(dataset, times, plan.process_group))
-            for dataset, times in selection.arrays()
-        ]
+        arrays = [next(unused) for _ in selection.arrays()]
         if not isinstance(selection, PairedSelection):
             sets.append(TrainingSet(selection, *arrays))
             continue
@@ -288,6 +309,7 @@ def _job(
     plan: Plan,
     asked: dict[str, Any],
     state: State | None,
+    wait: DataWait,
 ) -> Job:
     objectives, validations = [], []
     for each, stepper in zip(sets, steppers, strict=True):
@@ -299,7 +321,8 @@ def _job(
         )
         objectives.append(Objective(stepper, training, plan.trained(each.roles), asked["seed"]))
         validations.append(Validation(validation, objectives[-1]))
-    return Job(steppers, objectives, validations, asked["trainer"].get("val_check_interval"), state)
+    interval = asked["trainer"].get("val_check_interval")
+    return Job(steppers, objectives, validations, interval, state, wait)
 
 
 def _chosen_keys(

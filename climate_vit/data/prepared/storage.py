@@ -139,11 +139,9 @@ def _decoded(dataset: GriddedDataset) -> tuple[int, int]:
             dates, _, members, _ = data.chunks
             times, values["data"] = max(times, dates), data.shape[1] * members * data.shape[3]
             continue
-        levels = {field.level_of(channel) for channel in dataset.channels} - {None}
-        stacks = len({(level or 0) // field.chunk("level") for level in levels or [0]})
-        maps = stacks * math.prod(map(field.chunk, ("level", "member", "lead")))
-        times, values[field.name] = (
-            max(times, field.chunk("time")),
-            maps * field.axes.layout.grid.size,
-        )
+        levels = (field.level_of(channel) for channel in dataset.channels)
+        stacks = {level // field.chunk("level") for level in levels if level is not None}
+        maps = max(len(stacks), 1) * math.prod(map(field.chunk, ("level", "member", "lead")))
+        times = max(times, field.chunk("time"))
+        values[field.name] = maps * field.axes.layout.grid.size
     return times, sum(values.values())

@@ -1,25 +1,15 @@
-"""The sampler and the dataset that feed torch's DataLoader."""
+"""The sampler, which draws the samples of each batch."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from torch.utils.data import Dataset, Sampler
+from torch.utils.data import Sampler
 
 from climate_vit.model.architecture import Architecture
 from climate_vit.tasks import Task
-from climate_vit.tasks.samples import Batch, BatchInfo, Draw
+from climate_vit.tasks.samples import BatchInfo, Draw
 from climate_vit.training.budget import Budget
-
-
-@dataclass
-class Batches(Dataset[Batch]):
-    """Reads each draw through the task of its dataset."""
-
-    tasks: Sequence[Task]
-
-    def __getitem__(self, draw: Draw) -> Batch:
-        return self.tasks[draw.info.data_set].read(draw)
 
 
 @dataclass

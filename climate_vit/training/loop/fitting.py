@@ -2,13 +2,12 @@
 
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import lightning
 import torch
-from torch.utils.data import DataLoader
 
 from climate_vit.console import progress
 from climate_vit.errors import (
@@ -22,11 +21,11 @@ from climate_vit.model.devices import with_tf32
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.options import FLAG
 from climate_vit.outputs import CHECKPOINTS, LOG_FILE, MODEL_FILE
-from climate_vit.parallel.signals import STOPS
 from climate_vit.training.budget import Budget
 from climate_vit.training.loop.best_model import BestModel
 from climate_vit.training.loop.checkpoints import Checkpoints, State
-from climate_vit.training.loop.draws import Batches, Draws
+from climate_vit.training.loop.draws import Draws
+from climate_vit.training.loop.loader import DataWait, Loader
 from climate_vit.training.loop.metrics_log import MetricsLog
 from climate_vit.training.loop.module import TrainingModule
 from climate_vit.training.loop.monitor import Monitor
@@ -58,6 +57,7 @@ class Job:
     validations: Sequence[Validation]
     interval: float | None
     state: State | None
+    wait: DataWait
 
 
 def fit(
@@ -83,21 +83,17 @@ def fit(
         trainer.accumulate_grad_batches,
         job.state["module"]["update"] if job.state else 0,
     )
-    loader = DataLoader(
-        Batches(tasks),
-        batch_size=None,
-        sampler=draws,
-        num_workers=recipe.workers,
-        pin_memory=trainer.strategy.root_device.type == "cuda",
-        worker_init_fn=_ignore_stops,
-    )
+    on_cuda = trainer.strategy.root_device.type == "cuda"
+    loader = Loader(draws, recipe.workers, pin_memory=on_cuda, wait=job.wait)
     with progress("Training", 1.0) as show, quiet(), with_tf32(), ExitStack() as signals:
         monitor = Monitor(
             module, draws, metrics_log, best, checkpoints, job.state, job.interval, show, signals
         )
         job.state = None  # its file is unmapped once the monitor has restored it
         trainer.callbacks.extend([*callbacks, monitor])  # type: ignore[attr-defined]
-        trainer.fit(module, loader)
+        with closing(loader):
+            trainer.fit(module, loader)
+    job.wait.report()
     if monitor.diverged_at is not None:
         raise DivergedError(
             f"The loss became NaN or infinite by update {monitor.diverged_at}, and training "
@@ -120,12 +116,6 @@ def fit(
         )
     best_update = best.record.best_update
     return RunOutcome(module.update, budget.elapsed, best_update, best.summary, monitor.warnings)
-
-
-def _ignore_stops(_: int) -> None:
-    """A scheduler signals every process of a job, and a worker must outlast the last update."""
-    for number in STOPS:
-        signal.signal(number, signal.SIG_IGN)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from climate_vit.console import format_bytes
-from climate_vit.data.prepared.array import Prepared, remaining
+from climate_vit.data.prepared.array import Prepared
 from climate_vit.errors import InputError
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.climatology import term_count
@@ -24,7 +24,13 @@ from climate_vit.training.losses.objective import Objective
 from climate_vit.training.optimisation.finetuning import initialise
 from climate_vit.training.runs.paired_selection import PairedSelection
 from climate_vit.training.runs.plan import Plan
-from climate_vit.training.runs.plan_text import Line, as_text, data_lines, model_lines
+from climate_vit.training.runs.plan_text import (
+    Line,
+    as_text,
+    data_lines,
+    model_lines,
+    storage_lines,
+)
 from climate_vit.training.runs.selection import Selection
 from climate_vit.training.sizing.footprint import (
     Footprint,
@@ -89,7 +95,7 @@ def estimate(plan: Plan, device: torch.device, precision: str, accumulation: int
     on_cpu = device.type == "cpu"
     peak = in_main_memory + (computing if on_cpu else held)
 
-    arrays = [remaining(*array) for selection in plan.selections for array in selection.arrays()]
+    arrays = [storage.copy for storage in plan.storages]
     checkpoint = held + weights + replay
     figures = {
         "updates": _updates(plan, largest, accumulation),
@@ -104,6 +110,7 @@ def estimate(plan: Plan, device: torch.device, precision: str, accumulation: int
         for s, stepper in zip(plan.selections, steppers, strict=True)
         for line in _data(s, stepper.card)
     ]
+    lines += storage_lines(plan)
     lines += model_lines(plan, steppers, f"{device.type}, {precision}")
     lines += _cost_lines(plan, figures, sum(array.size for array in arrays), device)
     return CostEstimate(**figures, text=as_text(lines))

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from climate_vit.data.assembly.dataset import GriddedDataset
-from climate_vit.data.prepared.array import Prepared
+from climate_vit.data.prepared.storage import TrainingArray
+from climate_vit.data.prepared.summary import reported_summary
 from climate_vit.errors import InputError, listing
 from climate_vit.model.card import ModelCard
 from climate_vit.model.step.statistics import Statistics
@@ -20,7 +21,7 @@ from climate_vit.times import among
 from climate_vit.training.climate import fit_cycles
 from climate_vit.training.runs.paired_selection import PairedSelection
 from climate_vit.training.runs.plan import Plan
-from climate_vit.training.runs.training_set import DIGESTED_STATES, TrainingSet, audited
+from climate_vit.training.runs.training_set import DIGESTED_STATES, TrainingSet
 from climate_vit.training.sizing.climate_rules import cycle_times
 
 
@@ -32,8 +33,8 @@ class PairedSet(TrainingSet):
     def __init__(
         self,
         selection: PairedSelection,
-        prepared: Prepared,
-        prepared_inputs: Prepared | None = None,
+        prepared: TrainingArray,
+        prepared_inputs: TrainingArray | None = None,
     ) -> None:
         super().__init__(selection, prepared)
         self.pool: Sequence[PairedSet] = [self]
@@ -46,7 +47,7 @@ class PairedSet(TrainingSet):
         facts = inputs.label, inputs.channels, inputs.grid, inputs.calendar
         times = prepared_inputs.times
         self._reader = PreparedInputs(prepared_inputs, times, *facts)
-        summary = audited(prepared_inputs, inputs, selection.in_training(inputs, times))
+        summary = reported_summary(prepared_inputs, inputs, selection.in_training(inputs, times))
         mean, std = summary.statistics.mean, summary.statistics.std
         if empty := [c for c, size in zip(inputs.channels, std, strict=True) if np.isnan(size)]:
             raise InputError(

@@ -1,0 +1,115 @@
+"""Reading batches, ahead in worker processes if there are any, and timing the wait for them."""
+
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+from torch.utils.data import DataLoader, Dataset
+
+from climate_vit.console import log
+from climate_vit.data.prepared.in_place import InPlace
+from climate_vit.errors import ClimateVitError
+from climate_vit.parallel.signals import STOPS
+from climate_vit.tasks import Task
+from climate_vit.tasks.samples import Batch, Draw
+from climate_vit.training.loop.draws import Draws
+
+_MOST_WAITING = 0.25  # of the time, beyond which the user is warned
+_JUDGED_AFTER = 300  # seconds; set-up alone may be mostly reading
+
+
+class DataWait:
+    """The time, from now on, for which this process waits for `arrays` that are read in place.
+
+    That is its own reading, as for validation, and its waiting for the loader's workers.
+    """
+
+    def __init__(self, arrays: Sequence[InPlace]) -> None:
+        self.arrays, self._began = arrays, time.monotonic()
+        self._read_before = sum(array.seconds for array in arrays)
+        self._for_workers, self._has_warned = 0.0, False
+
+    @property
+    def share(self) -> float:
+        reading = sum(array.seconds for array in self.arrays) - self._read_before
+        return (reading + self._for_workers) / (time.monotonic() - self._began)
+
+    def add(self, seconds: float) -> None:
+        """Counts a wait for the workers."""
+        self._for_workers += seconds
+
+    def warn_if_long(self) -> None:
+        if self._has_warned or not self.arrays or time.monotonic() - self._began < _JUDGED_AFTER:
+            return
+        if self.share > _MOST_WAITING:
+            self._has_warned = True
+            log.warning(
+                f"Training has waited for data {self.share:.0%} of the time. You can stop it, and "
+                "continue with more train.workers, or from a copy with data.in_place=false."
+            )
+
+    def report(self) -> None:
+        if self.arrays:
+            log.info(f"Reading in place, training waited for data {self.share:.1%} of the time.")
+
+
+class Loader:
+    """The batches of `draws`, in their order whatever the number of `workers`."""
+
+    def __init__(self, draws: Draws, workers: int, pin_memory: bool, wait: DataWait) -> None:
+        self._workers, self._wait = workers, wait
+        self._batches = DataLoader(
+            _Batches(draws.tasks),
+            batch_size=None,
+            sampler=draws,
+            num_workers=workers,
+            pin_memory=pin_memory,
+            worker_init_fn=_ignore_stops,
+        )
+        self._running: Any = None
+
+    def __iter__(self) -> Iterator[Batch]:
+        asked, self._running = time.monotonic(), iter(self._batches)
+        for batch in self._running:
+            if isinstance(batch, ClimateVitError):
+                raise batch
+            if self._workers:
+                self._wait.add(time.monotonic() - asked)
+            self._wait.warn_if_long()
+            yield batch
+            asked = time.monotonic()
+
+    def close(self) -> None:
+        """Ends the workers. After an error they would live on, deaf to Python's SIGTERM at exit."""
+        if self._workers and self._running is not None:
+            self._running._shutdown_workers()
+
+
+@dataclass
+class _Batches(Dataset[Batch | ClimateVitError]):
+    """Reads each draw through the task of its dataset."""
+
+    tasks: Sequence[Task]
+
+    def __getitem__(self, draw: Draw) -> Batch | ClimateVitError:
+        try:
+            return self.tasks[draw.info.data_set].read(draw)
+        except ClimateVitError as error:
+            return error  # Raised in a worker, it would get a traceback for a message.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned worker gets this by `pickle`, which cannot send a store's lazy variables."""
+        return _unpickled, (cloudpickle.dumps(self.tasks),)
+
+
+def _unpickled(tasks: bytes) -> _Batches:
+    return _Batches(cloudpickle.loads(tasks))
+
+
+def _ignore_stops(_: int) -> None:
+    """A scheduler signals every process of a job, and a worker must outlast the last update."""
+    for number in STOPS:
+        signal.signal(number, signal.SIG_IGN)
