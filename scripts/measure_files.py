@@ -2,7 +2,8 @@
 
     python scripts/measure_files.py JOB SCRATCH_FOLDER
 
-prepare, rollout, scoring   many files and many starts; `scoring` needs the `scores` package
+prepare                     compressed NetCDF, beside a bare xarray read and, with --beside, 2a533a7
+rollout, scoring            many files and many starts; `scoring` needs the `scores` package
 coarse, fine, largest       training 69 channels at 1.5°, two at 0.25°, and 69 at 0.25°
 projected                   a dry run, 5 updates and a rollout on 1069 x 1069 Lambert cells
 sharing                     training beside a busy process
@@ -27,9 +28,30 @@ import xarray as xr
 from measure_projected import projected
 from measure_scoring import climatology
 from measure_sizes import coarse, fine, largest, sharing
-from measuring import cpu_name, run_command, run_function
+from measuring import cpu_name, run_command, run_function, run_python
 
 import climate_vit as cv
+
+BARE_READ = """
+import sys, xarray
+for path in sys.argv[1:]:
+    xarray.load_dataset(path)
+"""
+# What `train` does first in 2a533a7, which has no command for it.
+RELEASED = """
+import sys
+import numpy as np
+from climate_vit.data.assembly.record import Record
+from climate_vit.data.prepared.array import prepare
+from climate_vit.data.prepared.summary import summary_of
+from climate_vit.data.readers.catalogue import open_catalogue
+from climate_vit.reading import Reading
+
+catalogue = open_catalogue(sys.argv[1:], Reading())
+record = Record(catalogue, catalogue.channels)
+with prepare(record, record.times) as prepared:
+    summary_of(prepared, record, np.ones(len(record.times), dtype=bool))
+"""
 
 
 def write_files(folder: Path, count: int, times: int, rows: int) -> list[Path]:
@@ -50,30 +72,35 @@ def write_files(folder: Path, count: int, times: int, rows: int) -> list[Path]:
     return paths
 
 
-def prepare_once(paths: list[Path]) -> None:
-    from climate_vit.data.assembly.dataset import GriddedDataset
-    from climate_vit.data.prepared.array import prepare
-    from climate_vit.data.prepared.summary import summary_of
-    from climate_vit.data.readers.catalogue import open_catalogue
-    from climate_vit.read_options import ReadOptions
-
-    catalogue = open_catalogue(paths, ReadOptions())
-    dataset = GriddedDataset(catalogue, catalogue.channels)
-    with prepare(dataset, dataset.times) as prepared:
-        summary_of(prepared, dataset, np.ones(len(dataset.times), dtype=bool))
+def _timed_with_cache(*arguments: object, checkout: Path | None = None) -> dict[str, float]:
+    """A Python process with an empty cache, and with the climate-vit of a `checkout`."""
+    with TemporaryDirectory(dir=Path(os.environ["CLIMATE_VIT_CACHE"]).parent) as cache:
+        path = {"PYTHONPATH": str(checkout.resolve())} if checkout else {}
+        with patch.dict(os.environ, {"CLIMATE_VIT_CACHE": cache} | path):
+            os.sync()  # what the last one wrote is not left for this one to wait for
+            return run_python("-P", *arguments)
 
 
-def read_plainly(paths: list[Path]) -> None:
+def prepare(args: argparse.Namespace) -> dict[str, Any]:
+    """Whole processes, on files that are kept in the scratch folder for the next time."""
+    folder = args.scratch / f"compressed-{args.gigabytes}-gb"
+    if not folder.exists():
+        with TemporaryDirectory(dir=args.scratch) as stage:
+            write_files(Path(stage, "data"), 10 * args.gigabytes, 386, 180)  # 100 MB each
+            Path(stage, "data").rename(folder)
+    paths = sorted(folder.glob("*.nc"))
     for path in paths:
-        xr.load_dataset(path)
-
-
-def prepare(folder: Path) -> dict[str, Any]:
-    paths = write_files(folder / "data", 100, 386, 180)  # 100 MB of float32 each
+        path.read_bytes()  # so that all find the files in the page cache
+    periods = "data.train=2000-01-03/2999", "data.val=2000-01-01/2000-01-02"
+    figures = {
+        "bare xarray": _timed_with_cache("-c", BARE_READ, *paths),
+        "prepare": _timed_with_cache("-m", "climate_vit", "prepare", folder, *periods),
+    }
+    if args.beside:
+        figures["2a533a7"] = _timed_with_cache("-c", RELEASED, *paths, checkout=args.beside)
+    bare = figures["bare xarray"]["seconds"]
     return {
-        "1 GB": run_function(prepare_once, paths[:10]),
-        "10 GB": run_function(prepare_once, paths),
-        "10 GB, plain xarray": run_function(read_plainly, paths),
+        name: each | {"ratio": round(each["seconds"] / bare, 2)} for name, each in figures.items()
     }
 
 
@@ -134,15 +161,18 @@ def scoring(folder: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    known = prepare, rollout, scoring, coarse, fine, largest, projected, sharing, climatology
+    known = rollout, scoring, coarse, fine, largest, projected, sharing, climatology
     jobs = {job.__name__: job for job in known}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=list(jobs))
+    parser.add_argument("job", choices=["prepare", *jobs])
     parser.add_argument("scratch", type=Path)
+    parser.add_argument("--gigabytes", type=int, default=10, help="for prepare: of float32")
+    parser.add_argument("--beside", type=Path, help="for prepare: a checkout of 2a533a7")
     args = parser.parse_args()
     with TemporaryDirectory(dir=args.scratch) as folder:
         os.environ["CLIMATE_VIT_CACHE"] = f"{folder}/cache"
-        print(json.dumps(jobs[args.job](Path(folder)) | {"cpu": cpu_name()}, indent=1))
+        figures = prepare(args) if args.job == "prepare" else jobs[args.job](Path(folder))
+        print(json.dumps(figures | {"cpu": cpu_name()}, indent=1))
 
 
 if __name__ == "__main__":

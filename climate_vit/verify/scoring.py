@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from climate_vit.console import progress
+from climate_vit.data.assembly.passes import Advance, counting, divided
 from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
 from climate_vit.verify.baselines import Baseline, ClimatologyEnsemble, ValidTimeBaseline
 from climate_vit.verify.diagnostics import ValueBins, rank_sums
@@ -19,6 +20,7 @@ from climate_vit.verify.sums import BinnedSums, Sums, SumsKey
 
 # The truth is summed like a forecast: for its spectrum, and for its own error at stations.
 TRUTH = "truth"
+_PARTS_PER_WORKER = 3
 _MOST_BASELINE_VALUES = 2**22  # in one batch of valid times
 
 
@@ -54,8 +56,12 @@ class Accumulator:
         self.value_bins: ValueBins | None = None
         if plan.diagnostics and not plan.rules.climate_years:
             self._prepare_diagnostics()
+        self.sums = self._no_sums()
+
+    def _no_sums(self) -> Sums:
+        plan = self.plan
         observations = plan.stations.observations.values.shape if plan.stations else 0
-        self.sums = Sums(Maps(plan) if plan.diagnostics else None, np.zeros(observations, bool))
+        return Sums(Maps(plan) if plan.diagnostics else None, np.zeros(observations, bool))
 
     def _prepare_diagnostics(self) -> None:
         """The first truth shows which cells a spectrum can use, and where the values lie."""
@@ -68,22 +74,41 @@ class Accumulator:
 
     def run(self, process_group: ProcessGroup = SINGLE_PROCESS) -> "Accumulator":
         """Each rank scores its share of the starts, and ends with the sums of all."""
-        plan = self.plan
+        plan, total = self.plan, self._no_sums()
         own = np.arange(len(plan.starts))[process_group.share(len(plan.starts)).own]
-        pending = np.intersect1d(plan.starts[own, None] + plan.leads, plan.dataset.all_times)
-        with progress("Scoring", len(own) * len(plan.leads)) as show:
-            for first in range(0, len(own), plan.batch_size):
-                batch = own[first : first + plan.batch_size]
-                for lead in self._score_starts(batch):
-                    show(first * len(plan.leads) + (lead + 1) * len(batch))
-                reached = np.isin(pending, plan.starts[batch, None] + plan.leads)
-                for times in self._batches_of(pending[reached]):
-                    self._score_valid_times(times, own)
-                pending = pending[~reached]
+        maps = len(own) * len(plan.leads) * len(plan.dataset.channels)
+        # Ranks have divided the cores among them already.
+        cells = maps * plan.dataset.grid.size if process_group.size == 1 else 0
+        with (
+            divided(self._sums_of, cells) as scoring,
+            progress("Scoring", len(own) * len(plan.leads)) as show,
+        ):
+            for sums in scoring.results(self._parts(own, scoring.workers), counting(show)):
+                total.merge(sums)
+        self.sums = total
         for rank, sums in enumerate(process_group.gather(self.sums)):
             if rank != process_group.rank:
                 self.sums.merge(sums)
         return self
+
+    def _parts(self, own: np.ndarray, workers: int) -> list[np.ndarray]:
+        """Whole batches of starts. Parts are few, since each reads the truth beyond its end."""
+        size = self.plan.batch_size
+        count = max(min(_PARTS_PER_WORKER * workers, -(-len(own) // size)), 1)
+        return np.split(own, -(-len(own) // size) * np.arange(1, count) // count * size)
+
+    def _sums_of(self, own: np.ndarray, advance: Advance) -> Sums:
+        """The sums of the starts with these indices."""
+        plan, self.sums = self.plan, self._no_sums()
+        pending = np.intersect1d(plan.starts[own, None] + plan.leads, plan.dataset.all_times)
+        for first in range(0, len(own), plan.batch_size):
+            batch = own[first : first + plan.batch_size]
+            self._score_starts(batch, advance)
+            reached = np.isin(pending, plan.starts[batch, None] + plan.leads)
+            for times in self._batches_of(pending[reached]):
+                self._score_valid_times(times, own)
+            pending = pending[~reached]
+        return self.sums
 
     def incomplete_forecasts(self) -> dict[str, set[int]]:
         """The starts with missing values, by forecast. A baseline only repeats the truth's."""
@@ -93,8 +118,8 @@ class Accumulator:
             if self.sums.incomplete[name] and not isinstance(forecast, Baseline)
         }
 
-    def _score_starts(self, batch: np.ndarray) -> Iterator[int]:
-        """Score the starts with these indices, and yield each lead's index when it is done."""
+    def _score_starts(self, batch: np.ndarray, advance: Advance) -> None:
+        """Score the starts with these indices."""
         plan, starts = self.plan, self.plan.starts[batch]
         plan.truth.forget_before(int(starts[0]))
         streams = {
@@ -112,7 +137,7 @@ class Accumulator:
                 if self.sums.maps and name == self._first:
                     self.sums.maps.add(lead, starts, case)
             del truth, case  # before the next lead's fields are made
-            yield lead
+            advance(len(batch))
 
     def _count_values(self, name: str, case: Case) -> None:
         if self.value_bins:

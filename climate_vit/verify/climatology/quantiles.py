@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from climate_vit.console import progress
+from climate_vit.data.assembly.passes import Advance, counting, divided
 from climate_vit.data.conventions.bounds import limits_of
 from climate_vit.verify.climatology.cache import CachedMaps
 from climate_vit.verify.climatology.means import announce_transfer, wanted_maps
@@ -44,21 +45,28 @@ class SeasonalQuantiles:
         """(time, share, row, column); NaN where a cell has no value in the window."""
         return self._maps.at(slots_of(times, self._seasons.calendar))
 
-    def _compute(self, targets: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
+    def _compute(self, targets: np.ndarray, _: list[int]) -> Iterator[tuple[int, int, np.ndarray]]:
         seasons, firsts = self._seasons, _first_of_span(targets)
         spans = [targets[firsts == first] for first in np.unique(firsts)]
         rows = [np.isin(seasons.slots, self._sources(span)) for span in spans]
         announce_transfer(seasons.dataset, [(seasons.times[used], [self._column]) for used in rows])
-        with progress("Quantiles", len(spans)) as show:
-            for done, (span, used) in enumerate(zip(spans, rows, strict=True)):
-                show(done)
-                parts = [
-                    self._quantiles(values, seasons.slots[used], span)
-                    for values in self._samples(seasons.times[used])
-                ]
-                for share, maps in enumerate(np.concatenate(parts, 1)):
+        cells = int(np.sum(rows)) * seasons.dataset.grid.size
+        with divided(self._of_span, cells) as sorting, progress("Quantiles", len(spans)) as show:
+            for span, found in zip(spans, sorting.results(spans, counting(show)), strict=True):
+                for share, maps in enumerate(found):
                     for target, values in zip(span.tolist(), maps.T, strict=True):
                         yield target, share, values
+
+    def _of_span(self, span: np.ndarray, advance: Advance) -> np.ndarray:
+        """(share, cell, target)."""
+        seasons = self._seasons
+        used = np.isin(seasons.slots, self._sources(span))
+        parts = [
+            self._quantiles(values, seasons.slots[used], span).astype(np.float32)
+            for values in self._samples(seasons.times[used])
+        ]
+        advance(1)
+        return np.concatenate(parts, 1)
 
     def _sources(self, targets: np.ndarray) -> np.ndarray:
         """The slots that are read for some targets of one span."""
