@@ -18,10 +18,11 @@ from climate_vit.data.assembly.passes import Advance, counting, divided
 from climate_vit.data.audit.audited_dataset import refusal
 from climate_vit.data.audit.placement import WAY_OUT, Misplacement, reconciled
 from climate_vit.data.audit.references import Certainty, sampled_climates, stretch_means
-from climate_vit.data.prepared.array import Prepared
 from climate_vit.data.prepared.evidence import Evidence, Survey
+from climate_vit.data.prepared.in_place import InPlace
 from climate_vit.data.prepared.missing import MissingValues
 from climate_vit.data.prepared.statistics import ChannelStatistics, statistics_of
+from climate_vit.data.prepared.storage import TrainingArray
 from climate_vit.errors import InputError
 from climate_vit.outputs import staged, writing
 from climate_vit.parallel.scheduler import on_scheduler
@@ -192,7 +193,7 @@ def _channel_groups(dataset: GriddedDataset) -> Iterator[range]:
     yield range(first, stop)
 
 
-def summary_of(prepared: Prepared, dataset: GriddedDataset, training: np.ndarray) -> Summary:
+def summary_of(prepared: TrainingArray, dataset: GriddedDataset, training: np.ndarray) -> Summary:
     """The summary, with statistics of the sound training times. It is cached beside the array."""
     choices = training.tobytes(), dataset.step, dataset.catalogue.read_options.is_audited
     path = prepared.folder / f"{cache.key(*choices, prepared.content_key())}.npz"
@@ -215,11 +216,15 @@ def summary_of(prepared: Prepared, dataset: GriddedDataset, training: np.ndarray
     return summary
 
 
-def reported_summary(prepared: Prepared, dataset: GriddedDataset, training: np.ndarray) -> Summary:
+def reported_summary(
+    prepared: TrainingArray, dataset: GriddedDataset, training: np.ndarray
+) -> Summary:
     """`summary_of`, with its faults told, or refused if leaving times out cannot mend them."""
     summary = summary_of(prepared, dataset, training)
     if not summary.is_mendable:
         raise InputError(summary.refusal)
+    if isinstance(prepared, InPlace):
+        prepared.expected = summary.checksums  # a copy has its journal
     for finding in (*summary.findings, *summary.misplacements):
         log.warning(finding)
     if summary.faulty.any():
