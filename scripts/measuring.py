@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def run_python(*arguments: object) -> dict[str, float]:
-    """Wall time and peak resident memory of a Python process. Its output goes to stderr."""
+    """Wall time, CPU time and peak resident memory of a Python process. Its output goes to stderr."""
     # A child's peak begins at its parent's size, so a small process stands between.
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(_waited_for, arguments)
@@ -23,7 +23,8 @@ def _waited_for(*arguments: object) -> dict[str, float]:
     if status:
         raise RuntimeError(f"Failed: {' '.join(map(str, arguments))}")
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return {"seconds": round(time.monotonic() - began, 1), "peak_mb": round(megabytes)}
+    seconds, cpu = time.monotonic() - began, usage.ru_utime + usage.ru_stime
+    return {"seconds": round(seconds, 1), "cpu_seconds": round(cpu, 1), "peak_mb": round(megabytes)}
 
 
 def run_command(*arguments: object) -> dict[str, float]:
