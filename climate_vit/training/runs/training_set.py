@@ -7,11 +7,9 @@ import numpy as np
 import torch
 
 from climate_vit.console import log
-from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.start_times import complete_starts, gaps
-from climate_vit.data.audit.placement import WAY_OUT
 from climate_vit.data.prepared.storage import TrainingArray
-from climate_vit.data.prepared.summary import Summary, summary_of
+from climate_vit.data.prepared.summary import reported_summary
 from climate_vit.errors import InputError, listing
 from climate_vit.forecast.transferred_statistics import (
     around_frozen,
@@ -37,21 +35,6 @@ _MOST_PAIRS = 500
 _UNAUDITED = "The training data was not audited (data.audit=false)."
 
 
-def audited(prepared: TrainingArray, dataset: GriddedDataset, training: np.ndarray) -> Summary:
-    """The summary of an array, with its faults told. `training` marks the times of training."""
-    summary = summary_of(prepared, dataset, training)
-    if not summary.is_mendable:
-        raise InputError(summary.refusal)
-    for finding in (*summary.findings, *summary.misplacements):
-        log.warning(finding)
-    if summary.faulty.any():
-        log.warning(
-            f"{summary.faulty.sum():,} time(s) of {dataset.label} fail the audit, and are left "
-            f"out of the samples and the statistics. {WAY_OUT}"
-        )
-    return summary
-
-
 class TrainingSet:
     """A dataset, ready to train on. Empty channels are dropped, and constant ones made static.
 
@@ -60,7 +43,9 @@ class TrainingSet:
 
     def __init__(self, selection: Selection, prepared: TrainingArray) -> None:
         self.selection, self.prepared, dataset = selection, prepared, selection.dataset
-        summary = audited(prepared, dataset, selection.periods["train"].holds(prepared.times))
+        summary = reported_summary(
+            prepared, dataset, selection.in_training(dataset, prepared.times)
+        )
         self._faulty = prepared.times[summary.faulty]
         moments = summary.statistics
         # Half the size, and all that a model keeps of it.
