@@ -1,6 +1,6 @@
 """Batches of consecutive states, read from the prepared arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -42,6 +42,13 @@ class Draw(NamedTuple):
     info: BatchInfo = BatchInfo()
 
 
+class ForcingMaps(NamedTuple):
+    """Physical (time, forcing, row, column) `maps` at sorted `times`. Both stay in main memory."""
+
+    times: Tensor
+    maps: Tensor
+
+
 class Batch(NamedTuple):
     """`history` and `future` are physical (sample, time, channel, row, column).
 
@@ -54,6 +61,7 @@ class Batch(NamedTuple):
     intervals: Tensor
     share: Share
     info: BatchInfo
+    forcings: ForcingMaps | None = None
 
     def to(self, device: torch.device) -> "Batch":
         # Only CUDA orders such a copy with what follows; on Apple's GPUs it may read freed memory.
@@ -127,10 +135,25 @@ class Samples:
         """(..., forcing, row, column), on the device of `times`."""
         return self.read(times.cpu().numpy(), self.forcing_channels).to(times.device)
 
+    def forcings_of(self, batch: Batch) -> Callable[[Tensor], Tensor]:
+        """`forcings`, from the maps that were read ahead with the batch if it has those times."""
+
+        def at(times: Tensor) -> Tensor:
+            held, wanted = batch.forcings, times.cpu().contiguous()
+            if held is None or not torch.isin(wanted, held.times).all():  # as in a replayed batch
+                return self.forcings(times)
+            return held.maps[torch.searchsorted(held.times, wanted)].to(times.device)
+
+        return at
+
     def __getitem__(self, draw: Draw) -> Batch:
         starts, intervals = (x[draw.share.padded] for x in (draw.starts, self.step * draw.strides))
         times = starts[:, None] + intervals[:, None] * np.arange(1 - self.history, draw.steps + 1)
         history, future = self.states(times).split([self.history, draw.steps], dim=1)
+        forcings = None
+        if self.forcing_channels and draw.steps:
+            times = np.unique(times)
+            forcings = ForcingMaps(torch.tensor(times), self.read(times, self.forcing_channels))
         return Batch(
             history,
             future,
@@ -138,4 +161,5 @@ class Samples:
             torch.tensor(intervals),
             draw.share,
             draw.info,
+            forcings,
         )

@@ -26,7 +26,9 @@ from climate_vit.data.prepared.in_place import InPlace
 from climate_vit.data.prepared.storage import WantedArray, choose_storage
 from climate_vit.data.readers.catalogue import open_catalogue
 from climate_vit.errors import InputError, StoppedError
+from climate_vit.parallel.group import SINGLE_PROCESS
 from climate_vit.read_options import ReadOptions
+from climate_vit.tasks.samples import Draw, Samples
 from climate_vit.training.configuration import compose_config
 from climate_vit.training.loop import loader
 from climate_vit.training.train import run_training
@@ -146,6 +148,25 @@ def test_any_maps_in_any_order_are_those_of_the_copy(stores, layout, keys):
 def test_block_means_are_those_of_the_copy(stores):
     fine = dataset_of(stores["eight times a chunk"])
     assert_reads_its_copy(CoarsenedDataset(fine.catalogue, fine.channels, fine.grid, 8))
+
+
+def test_forcings_are_read_ahead_with_their_batch(stores):
+    dataset = dataset_of(stores["anemoi"], ["msl", "t2m"])
+    array, (state, forcing) = InPlace.of(dataset, dataset.times), dataset.channels
+    axes = dataset.times, dataset.step, 2, dataset.calendar
+    samples = Samples(array, dataset.channels, [state], [forcing], *axes)
+    batch = samples[Draw(dataset.times[[9, 2]], 2, np.ones(2, int), SINGLE_PROCESS.share(2))]
+    for rows, is_held in (([[8, 9, 11], [4, 1, 2]], True), ([[9, 12]], False)):
+        times, read_before = torch.tensor(dataset.times[rows]), array.seconds
+        found = samples.forcings_of(batch)(times)
+        assert (array.seconds == read_before) == is_held
+        assert torch.equal(found, samples.forcings(times))
+
+
+def test_preparing_ahead_copies_nothing_and_leaves_the_summary(stores):
+    (folder,) = cv.prepare(stores["anemoi"], [IN_PLACE])
+    assert [path.suffix for path in folder.iterdir() if path.stat().st_size] == [".npz"]
+    assert cache.files_in("prepared")[1] == []
 
 
 def test_both_ways_give_the_same_model(stores, tmp_path):

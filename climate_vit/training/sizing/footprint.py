@@ -1,7 +1,7 @@
 """The memory and operations of an update, counted on tensors that have shapes and no values."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from climate_vit.model.card import ModelCard
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.tasks.estimator import Estimator
 from climate_vit.tasks.paired_samples import InputMaps, PairedSamples
-from climate_vit.tasks.samples import BatchInfo, Draw, Samples
+from climate_vit.tasks.samples import Batch, BatchInfo, Draw, Samples
 from climate_vit.training.loop.draws import Draws
 from climate_vit.training.losses.objective import Objective
 from climate_vit.training.optimisation.acceleration import accelerate
@@ -33,6 +33,9 @@ class ShapesOnly(Samples):
 
     def forcings(self, times: Tensor) -> Tensor:
         return self.read(np.empty(times.shape), self.forcing_channels)
+
+    def forcings_of(self, batch: Batch) -> Callable[[Tensor], Tensor]:
+        return self.forcings
 
 
 class PairedShapesOnly(ShapesOnly, PairedSamples):
