@@ -139,14 +139,16 @@ def _cost_lines(
     available = psutil.virtual_memory().total
     if figures["peak_memory"] * plan.process_group.local_size > available:
         memory += f"; this machine has only {format_bytes(available)}"
+    disk = f"about {sizes['run_disk']} for the run"
+    if prepared:
+        disk = (
+            f"{format_bytes(prepared)} of prepared data in the cache, {sizes['cache_disk']} of it "
+            f"still to write; {disk}"
+        )
     return [
         ("Updates", updates),
         ("Memory", memory),
-        (
-            "Disk",
-            f"{format_bytes(prepared)} of prepared data in the cache, {sizes['cache_disk']} of it "
-            f"still to write; about {sizes['run_disk']} for the run",
-        ),
+        ("Disk", disk),
         ("Transfer", f"up to {sizes['transfer']}" if figures["transfer"] else "none"),
     ]
 
