@@ -94,6 +94,6 @@ def test_cdo_and_gdal_find_a_cell_at_its_place(kind, tmp_path):
             "gdallocationinfo", "-valonly", "-wgs84", f"NETCDF:{path}:t2m", longitude, latitude
         )
         np.testing.assert_allclose(np.array(found.split(), float), expected, rtol=1e-6)
-    nearest = f"-remapnn,lon={longitude}_lat={latitude}"
-    found = output_of("cdo", "-s", "outputf,%.5f", nearest, "-selname,t2m", path)
-    np.testing.assert_allclose(np.array(found.split(), float), expected, rtol=1e-6)
+        nearest = f"-remapnn,lon={longitude}_lat={latitude}"
+        found = output_of("cdo", "-s", "outputf,%.5f", nearest, "-selname,t2m", path)
+        np.testing.assert_allclose(np.array(found.split(), float), expected, rtol=1e-6)

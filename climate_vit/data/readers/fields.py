@@ -44,8 +44,8 @@ class Field:
 
     `accumulated` is None for an instantaneous field. A forecast that is stored `by_valid_time`
     gives a field for each lead. `moved` says how its times differ from those in the file. A wind
-    that is relative to the grid has its `other_wind`, with which it is turned, and `is_x_wind` or
-    the one along y.
+    that is relative to the grid has its `other_wind`, with which it is turned. `is_x_wind` says
+    which of the two it is.
     """
 
     source: Source

@@ -32,8 +32,8 @@ def with_true_winds(fields: list[Field], read_options: ReadOptions, label: str) 
     `data.winds` speaks for the files that do not say which winds they hold.
     """
     given = read_options.winds
-    slanted = [field for field in fields if field.axes.layout.largest_angle > _LEAST_ANGLE]
-    vectors = [field for field in slanted if _may_be_component(field, read_options)]
+    off_north = [field for field in fields if field.axes.layout.largest_angle > _LEAST_ANGLE]
+    vectors = [field for field in off_north if _may_be_component(field, read_options)]
     y_of = _pairs({_variable(field) for field in vectors})
     partners = y_of | {y: x for x, y in y_of.items()}
     frames = {f: _stated_frame(f) or given for f in vectors if _variable(f) in partners}
@@ -57,7 +57,7 @@ def with_true_winds(fields: list[Field], read_options: ReadOptions, label: str) 
             f"not turned to true north. If they follow the grid's axes, set data.winds={GRID}; if "
             f"not, data.winds={EARTH}."
         )
-    _warn_of_directions(slanted, given, label)
+    _warn_of_directions(off_north, given, label)
     return [changed.get(field, field) for field in fields]
 
 
@@ -76,12 +76,13 @@ def _may_be_component(field: Field, read_options: ReadOptions) -> bool:
 
 def _pairs(names: set[str]) -> dict[str, str]:
     """Each x component's y component, whose name differs by one letter: `ustm` and `vstm`."""
-    pairs = {}
+    pairs: dict[str, str] = {}
     for name in names:
         for n, letter in enumerate(name):
             if letter in _Y_LETTERS:
                 other = name[:n] + _Y_LETTERS[letter] + name[n + 1 :]
-                pairs |= {name: other} if other in names else {}
+                if other in names:
+                    pairs[name] = other
     return pairs | WIND_PAIRS
 
 
