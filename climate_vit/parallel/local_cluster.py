@@ -19,6 +19,8 @@ from climate_vit.errors import ClimateVitError
 
 _LOOPBACK = "127.0.0.1"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# glibc then reuses freed arrays, where it would return their pages and fault them in again.
+_KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 class LocalWorkers:
@@ -29,9 +31,9 @@ class LocalWorkers:
     """
 
     def __init__(self, count: int, stack: ExitStack) -> None:
-        self._security = distributed.Security.temporary()
         self._processes = [_started() for _ in range(count)]  # they import while the rest starts
         stack.callback(self._kill)
+        self._security = distributed.Security.temporary()
         cluster = distributed.LocalCluster(
             n_workers=0,
             host=_LOOPBACK,
@@ -74,7 +76,7 @@ def _started() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "climate_vit.parallel.local_cluster"],
         stdin=subprocess.PIPE,
-        env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        env=os.environ | _ONE_THREAD | _KEPT_MEMORY | {"PYTHONPATH": os.pathsep.join(sys.path)},
         start_new_session=True,  # so that Ctrl-C reaches the parent alone
     )
 

@@ -14,7 +14,7 @@ from climate_vit.model.network import noise
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.options.training_keys import Recipe
 from climate_vit.parallel.group import ProcessGroup
-from climate_vit.selection.task_data import Roles, TaskData  # noqa: F401
+from climate_vit.selection.task_data import TaskData
 from climate_vit.tasks.samples import Batch, BatchInfo, Draw, Samples
 
 TASKS: dict[str, type["Task"]] = {}

@@ -24,6 +24,9 @@ from climate_vit.data.prepared import array, summary
 from climate_vit.parallel import scheduler
 from climate_vit.parallel.local_cluster import LocalWorkers
 from tests.atmosphere import atmosphere, saved
+from tests.data.producers import grib
+from tests.data.test_remote import server, store  # noqa: F401
+from tests.training.test_in_place import as_anemoi
 
 pytestmark = pytest.mark.long
 
@@ -86,7 +89,8 @@ def contents(folder):
     (path,) = folder.glob("*.npz")
     with np.load(path) as stored:
         found = {name: stored[name].tobytes() for name in stored}
-    return found | {name: (folder / name).read_bytes() for name in ("fields.f32", "journal")}
+    copy = [*folder.glob("fields.f32"), *folder.glob("journal")]
+    return found | {each.name: each.read_bytes() for each in copy}
 
 
 def test_workers_prepare_the_same_bits(cluster, tmp_path, new_cache, tasks, capsys):
@@ -100,15 +104,23 @@ def test_workers_prepare_the_same_bits(cluster, tmp_path, new_cache, tasks, caps
         (together,) = cv.prepare(data)
     assert len(tasks) > 18
     assert contents(together) == contents(alone)
+    assert "fields.f32" in contents(alone)
 
 
-@pytest.mark.parametrize("form", ["zarr", "grib", "coarsened"])
-def test_other_forms_reach_the_workers(form, cluster, tmp_path, new_cache, tasks, model, weather):
-    path, keys = tmp_path / f"a.{form}", ["data.audit=false"]
-    if form == "zarr":
-        weather.chunk(time=30).to_zarr(path, zarr_format=2)
+@pytest.mark.parametrize("form", ["url", "anemoi", "in place", "grib", "rain", "coarsened"])
+def test_other_forms_reach_the_workers(form, cluster, tmp_path, new_cache, tasks, weather, server):  # noqa: F811
+    path, keys = tmp_path / "data.zarr", []
+    if form == "url":
+        path = server.url
+    elif form in ("anemoi", "in place"):
+        as_anemoi(path)
+        keys = [f"data.in_place={form == 'in place'}"]
     elif form == "grib":
-        model.rollout_to(path, weather, "2020-01-10T00", "5d")
+        grib(atmosphere(("msl", "t2m"), times=24), path := tmp_path / "grib")
+    elif form == "rain":
+        rain = (weather.t2m * 1e-6).assign_attrs(units="m")
+        path = saved(weather.assign(tp6h=rain), tmp_path / "a.nc")
+        keys = ["data.variables=[msl,tp12h]"]
     else:
         path, keys = saved(weather, tmp_path / "a.nc"), ["task=downscale", "data.coarsen=2"]
     new_cache("one")

@@ -7,8 +7,6 @@ import numpy as np
 
 from climate_vit.grid import Grid
 
-_MOST_PAIRS = 500
-
 
 @dataclass(frozen=True)
 class ChannelStatistics:
@@ -111,17 +109,3 @@ def _sum_of_squares(values: np.ndarray) -> np.ndarray:
 
 def _root_mean(squares: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> float:
     return float(np.sqrt(np.nansum(weights * squares) / (weights * counts).sum()))
-
-
-def sampled_change(
-    array: np.ndarray, pairs: np.ndarray, columns: list[int], weights: np.ndarray
-) -> np.ndarray:
-    """(channel,): the root mean square change between (2, pair) rows, from an even sample."""
-    stride = pairs.shape[1] // _MOST_PAIRS // 2 * 2 + 1  # odd, so as to meet all hours
-    sample = pairs.T[::stride]
-    total = np.zeros(len(columns))
-    for first, second in sample:
-        for n, column in enumerate(columns):
-            change = np.subtract(array[second, column], array[first, column], dtype=np.float64)
-            total[n] += np.nansum(weights[n] * change**2)
-    return np.asarray(np.sqrt(total / weights.sum((1, 2)) / max(len(sample), 1)))
