@@ -69,7 +69,7 @@ class Forecasting(ForecastData, Task):
     ) -> tuple[Iterator[Tensor], Tensor]:
         """Forecasts step by step, and their (sample, step, channel, row, column) truths."""
         own, keys = members.inputs(batch)
-        forcings, early = self.samples.forcings, stepper.card.early_limiter
+        forcings, early = self.samples.forcings_of(batch), stepper.card.early_limiter
         inputs = RolloutInputs(keys, shift, forcings, early_limiter=early, training=True)
         history, truths = stepper.prognostic(own.history), batch.future
         steps, calendar = truths.shape[1], self.samples.calendar

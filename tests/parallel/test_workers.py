@@ -23,7 +23,7 @@ from climate_vit.data.assembly import passes
 from climate_vit.data.prepared import array, summary
 from climate_vit.parallel import scheduler
 from climate_vit.parallel.local_cluster import LocalWorkers
-from tests.atmosphere import atmosphere, saved
+from tests.atmosphere import GLOBE, atmosphere, saved
 from tests.data.producers import grib
 from tests.data.test_remote import server, store  # noqa: F401
 from tests.training.test_in_place import as_anemoi
@@ -116,7 +116,7 @@ def test_other_forms_reach_the_workers(form, cluster, tmp_path, new_cache, tasks
         as_anemoi(path)
         keys = [f"data.in_place={form == 'in place'}"]
     elif form == "grib":
-        grib(atmosphere(("msl", "t2m"), times=24), path := tmp_path / "grib")
+        grib(atmosphere(("msl", "t2m"), GLOBE, 24), path := tmp_path / "grib")
     elif form == "rain":
         rain = (weather.t2m * 1e-6).assign_attrs(units="m")
         path = saved(weather.assign(tp6h=rain), tmp_path / "a.nc")

@@ -138,15 +138,19 @@ class StoredMaps:
         """What is wanted of each segment. Channels that are wanted at the same keys go together."""
         if wanted is None:
             wanted = np.ones((len(keys), len(self.channels)), bool)
-        requests: dict[tuple[int, bytes], _ReadRequest] = {}
+        alike: dict[tuple[_MapIndex, bytes], list[int]] = {}  # such as a variable's levels
         for column in np.flatnonzero(wanted.any(0)).tolist():
-            index = self._indexes[column]
-            rows = np.flatnonzero(wanted[:, column] & among(keys, index.keys))
+            alike.setdefault((self._indexes[column], wanted[:, column].tobytes()), []).append(
+                column
+            )
+        requests: dict[tuple[int, bytes], _ReadRequest] = {}
+        for (index, _), columns in alike.items():
+            rows = np.flatnonzero(wanted[:, columns[0]] & among(keys, index.keys))
             places = np.searchsorted(index.keys, keys[rows])
             for number, part in grouped(index.segment[places]):
                 entries = index.entry[places[part]]
                 request = _ReadRequest(self.segments[number], rows[part], entries, [])
-                requests.setdefault((number, entries.tobytes()), request).columns.append(column)
+                requests.setdefault((number, entries.tobytes()), request).columns.extend(columns)
         return [requests[key] for key in sorted(requests)]
 
     def _along_chunks(
