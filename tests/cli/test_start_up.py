@@ -31,7 +31,7 @@ def test_a_rollout_of_auto_imports_no_library_that_it_does_not_use(run, weather_
     assert done.returncode == 0, done.stderr
     modules = set(done.stdout.split())
     assert "torch" in modules
-    assert not modules & UNUSED_BY_A_ROLLOUT
+    assert sorted(modules & UNUSED_BY_A_ROLLOUT) == []
 
 
 def test_garbage_is_collected_again_after_an_import_fails():
