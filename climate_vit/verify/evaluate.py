@@ -22,6 +22,7 @@ from climate_vit.outputs.destination import Destination
 from climate_vit.parallel.cluster import is_rank_zero
 from climate_vit.parallel.group import ProcessGroup
 from climate_vit.parallel.launch import on_devices, require_devices
+from climate_vit.parallel.scheduler import on_scheduler
 from climate_vit.read_options import ReadOptions
 from climate_vit.verify.caveats import Caveats
 from climate_vit.verify.evaluation.climate import reference_climate
@@ -70,6 +71,7 @@ def evaluate(forecast: Any, fields: Data, **keywords: Any) -> xr.Dataset:
 
         require_devices(options.devices, choose_device(options.device).type, FLAG.devices)
     with ExitStack() as stack:
+        stack.enter_context(on_scheduler())  # the climatology and the scoring share workers
         if folder and is_rank_zero():
             stack.enter_context(claimed(folder.path))
         return on_devices(options.devices, job)
