@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
-import zarr
 
 from climate_vit.console import format_bytes
 from climate_vit.data import cache
@@ -14,7 +13,6 @@ from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.prepared.array import Prepared, Remaining, prepare, remaining
 from climate_vit.data.prepared.in_place import InPlace
 from climate_vit.data.readers.fields import Field
-from climate_vit.data.readers.local_store import open_local_group
 from climate_vit.errors import InputError
 from climate_vit.outputs import free_space
 from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
@@ -131,6 +129,11 @@ def _decoded(dataset: GriddedDataset) -> tuple[int, int]:
 
     Maps count as whole, even where they are tiled.
     """
+    # Not at the top: a rollout imports this module, and needs zarr only for a store.
+    import zarr
+
+    from climate_vit.data.readers.local_store import open_local_group
+
     times, values = 1, {}
     for field in _fields_read(dataset):
         if field.source.times_at_once:  # anemoi's one array, on (date, variable, member, cell)
