@@ -88,12 +88,13 @@ def train(store: Path, folder: Path, keys: list[str]) -> dict[str, Any]:
     )
     sys.stderr.write(ran.stderr)
     ran.check_returncode()
-    waited = re.search(r"waited for data ([\d.]+)%", ran.stderr)
+    waited = re.search(r"waited for data ([\d.]+)% of the time, or ([\d.]+)%", ran.stderr)
     log = pd.read_csv(folder / "run" / "metrics.csv")
     return {
         "store_mb": round(size_of(store) / 1e6),
         "cache_percent_of_store": round(100 * size_of(folder / "cache") / size_of(store), 2),
         "waiting_percent_of_time": float(waited[1]) if waited else None,
+        "waiting_percent_with_set_up": float(waited[2]) if waited else None,
         "updates": int(log.step.max()),
         "seconds": round(log.seconds.max()),
     }

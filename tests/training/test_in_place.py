@@ -6,6 +6,7 @@ import signal
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
+from types import SimpleNamespace
 
 import cloudpickle
 import lightning
@@ -282,6 +283,20 @@ def test_chunks_that_vanish_without_a_trace_give_no_fill_values(tmp_path):
     keys = [*FORECAST, IN_PLACE, NO_WORKERS]
     with pytest.raises(InputError, match=r"t2m at 2020-01.* other values than when it was audited"):
         train_with_event(store, keys, tmp_path / "run", partial(shutil.rmtree, annex))
+
+
+def test_waiting_is_told_as_a_share_of_the_time(monkeypatch, capsys):
+    now, array = [0.0], SimpleNamespace(seconds=50.0)
+    monkeypatch.setattr(loader, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    wait = loader.DataWait([array])
+    now[0], array.seconds = 100, 140
+    wait.begin_updates()
+    now[0], array.seconds, wait.for_workers = 500, 160, 100
+    for tell in (wait.warn_if_long, wait.warn_if_long, wait.report):
+        tell()
+    told = capsys.readouterr().err
+    assert told.count("has waited for data 30% of the time") == 1
+    assert "30.0% of the time, or 42.0% with its set-up" in told
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 from torch.utils.data import DataLoader, Dataset
@@ -18,42 +18,50 @@ from climate_vit.tasks.samples import Batch, Draw
 from climate_vit.training.loop.draws import Draws
 
 _MOST_WAITING = 0.25  # of the time, beyond which the user is warned
-_JUDGED_AFTER = 300  # seconds; set-up alone may be mostly reading
+_JUDGED_AFTER = 300  # seconds of updates
 
 
 class DataWait:
     """The time, from now on, for which this process waits for `arrays` that are read in place.
 
-    That is its own reading, as for validation, and its waiting for the loader's workers.
+    That is its own reading, as for validation, and `for_workers`, the seconds spent on the loader.
     """
 
     def __init__(self, arrays: Sequence[InPlace]) -> None:
-        self.arrays, self._began = arrays, time.monotonic()
-        self._read_before = sum(array.seconds for array in arrays)
-        self._for_workers, self._has_warned = 0.0, False
+        self.arrays, self.for_workers, self._has_warned = arrays, 0.0, False
+        self._set_up = self._updates = self._now()
 
-    @property
-    def share(self) -> float:
-        reading = sum(array.seconds for array in self.arrays) - self._read_before
-        return (reading + self._for_workers) / (time.monotonic() - self._began)
-
-    def add(self, seconds: float) -> None:
-        """Counts a wait for the workers."""
-        self._for_workers += seconds
+    def begin_updates(self) -> None:
+        self._updates = self._now()
 
     def warn_if_long(self) -> None:
-        if self._has_warned or not self.arrays or time.monotonic() - self._began < _JUDGED_AFTER:
-            return
-        if self.share > _MOST_WAITING:
+        is_due = time.monotonic() - self._updates.clock > _JUDGED_AFTER and not self._has_warned
+        if self.arrays and is_due and (share := self._share_since(self._updates)) > _MOST_WAITING:
             self._has_warned = True
             log.warning(
-                f"Training has waited for data {self.share:.0%} of the time. You can stop it, and "
+                f"Training has waited for data {share:.0%} of the time. You can stop it, and "
                 "continue with more train.workers, or from a copy with data.in_place=false."
             )
 
     def report(self) -> None:
         if self.arrays:
-            log.info(f"Reading in place, training waited for data {self.share:.1%} of the time.")
+            log.info(
+                f"Training waited for data {self._share_since(self._updates):.1%} of the time, or "
+                f"{self._share_since(self._set_up):.1%} with its set-up."
+            )
+
+    def _now(self) -> "_Moment":
+        waited = self.for_workers + sum(array.seconds for array in self.arrays)
+        return _Moment(time.monotonic(), waited)
+
+    def _share_since(self, then: "_Moment") -> float:
+        now = self._now()
+        return (now.waited - then.waited) / (now.clock - then.clock)
+
+
+class _Moment(NamedTuple):
+    clock: float
+    waited: float
 
 
 class Loader:
@@ -72,12 +80,13 @@ class Loader:
         self._running: Any = None
 
     def __iter__(self) -> Iterator[Batch]:
+        self._wait.begin_updates()
         asked, self._running = time.monotonic(), iter(self._batches)
         for batch in self._running:
             if isinstance(batch, ClimateVitError):
                 raise batch
             if self._workers:
-                self._wait.add(time.monotonic() - asked)
+                self._wait.for_workers += time.monotonic() - asked
             self._wait.warn_if_long()
             yield batch
             asked = time.monotonic()
