@@ -46,12 +46,17 @@ nav:
       - Ensembles: ensembles.md
       - Weeks 3 to 6: weeks.md
       - Regions with boundary conditions: regions.md
+      - Downscaling: downscaling.md
+      - Hourly output: hourly.md
+      - Climate projection: projection.md
+      - Projected grids: grids.md
       - Published models: published.md
       - Charts, places and tracks: charts.md
       - Evaluation: evaluation.md
       - Stations: stations.md
       - Extending: extending.md
       - Clusters and performance: performance.md
+      - Full archives: archives.md
       - "Case study: storm Eunice": case-study.md
   - Before you rely on it:
       - Pitfalls: pitfalls.md
@@ -62,6 +67,7 @@ nav:
       - Configuration keys: reference/configuration.md
       - Python: reference/python.md
       - How files are read: reading.md
+      - Inputs of predict: predict.md
       - Accumulations: accumulations.md
       - The audit: audit.md
       - Remote data and the cache: remote.md
@@ -72,5 +78,6 @@ nav:
   - File formats:
       - Versions, runs and models: file-formats.md
       - Forecast files: forecast-files.md
+      - GRIB output: grib.md
       - Score files: score-files.md
   - Architecture: architecture.md
