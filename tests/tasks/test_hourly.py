@@ -12,8 +12,7 @@ KEYS = ["task=interpolate", "data.input_step=6h", "model.width=16", "model.depth
 ACCUMULATIONS = {"tp": "m", "ssrd": "J m**-2", "sshf": "J m**-2"}
 
 
-@pytest.fixture(scope="module")
-def hourly():
+def hourly_weather():
     random, times = np.random.default_rng(0), pd.date_range("2021-06-01", periods=289, freq="h")
     hours, shape = np.arange(len(times))[:, None, None], (len(times), 5, 6)
     places = np.arange(30).reshape(5, 6)
@@ -35,6 +34,11 @@ def hourly():
         {"time": times, "latitude": 50.0 + np.arange(5), "longitude": np.arange(6.0)},
         {"simulated": "true"},
     )
+
+
+@pytest.fixture(scope="module")
+def hourly():
+    return hourly_weather()
 
 
 @pytest.fixture(scope="module")
