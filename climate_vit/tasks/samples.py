@@ -11,9 +11,12 @@ from torch import Tensor
 
 from climate_vit.channels import Channel
 from climate_vit.data.assembly.start_times import unbroken_runs
+from climate_vit.data.prepared.in_place import InPlace
 from climate_vit.data.prepared.storage import TrainingArray
 from climate_vit.parallel.group import Share
 from climate_vit.times import Calendar
+
+KEPT_TRUTH_BYTES = 10**9
 
 
 class BatchInfo(NamedTuple):
@@ -128,8 +131,22 @@ class Samples:
         return self.read(times, self.channels)
 
     def truth(self, batch: Batch, step: int) -> Tensor:
-        """The states `step` steps after the batch's starts, on its device."""
-        return self.states(batch.starts.cpu().numpy() + step * self.step).to(batch.starts.device)
+        """The states `step` steps after the batch's starts, on its device.
+
+        Every validation asks for the same ones, so the first that are decoded in place are kept.
+        """
+        times, kept = batch.starts.cpu().numpy() + step * self.step, self._kept_truths
+        if (states := kept.get(times.tobytes())) is None:
+            states = self.states(times)
+            size = sum(each.nbytes for each in (states, *kept.values()))
+            if not isinstance(self.prepared, InPlace) or size > KEPT_TRUTH_BYTES:
+                return states.to(batch.starts.device)
+            kept[times.tobytes()] = states
+        return states.to(batch.starts.device, copy=True)
+
+    @cached_property
+    def _kept_truths(self) -> dict[bytes, Tensor]:
+        return {}
 
     def forcings(self, times: Tensor) -> Tensor:
         """(..., forcing, row, column), on the device of `times`."""

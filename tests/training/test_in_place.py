@@ -151,7 +151,7 @@ def test_block_means_are_those_of_the_copy(stores):
     assert_reads_its_copy(CoarsenedDataset(fine.catalogue, fine.channels, fine.grid, 8))
 
 
-def test_forcings_are_read_ahead_with_their_batch(stores):
+def test_forcings_come_with_their_batch_and_a_truth_is_decoded_once(stores):
     dataset = dataset_of(stores["anemoi"], ["msl", "t2m"])
     array, (state, forcing) = InPlace.of(dataset, dataset.times), dataset.channels
     axes = dataset.times, dataset.step, 2, dataset.calendar
@@ -162,6 +162,9 @@ def test_forcings_are_read_ahead_with_their_batch(stores):
         found = samples.forcings_of(batch)(times)
         assert (array.seconds == read_before) == is_held
         assert torch.equal(found, samples.forcings(times))
+    first, read_before = samples.truth(batch, 2).zero_(), array.seconds
+    assert torch.equal(samples.truth(batch, 2), batch.future[:, 1])
+    assert (array.seconds, first.any()) == (read_before, False)
 
 
 def test_preparing_ahead_copies_nothing_and_leaves_the_summary(stores):

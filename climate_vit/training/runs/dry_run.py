@@ -19,6 +19,7 @@ from climate_vit.model.step.statistics import Statistics
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.options import FLAG
 from climate_vit.tasks import PairedTask
+from climate_vit.tasks.samples import KEPT_TRUTH_BYTES
 from climate_vit.training.loop.draws import Draws
 from climate_vit.training.losses.objective import Objective
 from climate_vit.training.optimisation.finetuning import initialise
@@ -92,6 +93,9 @@ def estimate(plan: Plan, device: torch.device, precision: str, accumulation: int
     batches_ahead = 1 + 2 * plan.recipe.workers
     in_main_memory = loaded + weights + state + batches_ahead * largest.batch_bytes
     in_main_memory += replay / plan.process_group.size
+    validated = plan.recipe.val_starts * max(plan.recipe.val_steps, plan.recipe.blend_steps)
+    in_place = sum(storage.in_place for storage in plan.storages)
+    in_main_memory += in_place * min(validated * state, KEPT_TRUTH_BYTES)
     on_cpu = device.type == "cpu"
     peak = in_main_memory + (computing if on_cpu else held)
 
