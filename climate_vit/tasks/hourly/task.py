@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from climate_vit.data.conventions.accumulations import accumulation_in
 from climate_vit.data.forecasts.scoring_rules import ScoringRules
 from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.grid import Grid
@@ -15,12 +14,12 @@ from climate_vit.model.pairing import Pairing
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.selection.hourly import HourlyData
 from climate_vit.selection.paired import InputReader
-from climate_vit.tasks.hourly.step_filler import StepFiller, anomalies_of
+from climate_vit.tasks.hourly.augmentation import with_other_weather
+from climate_vit.tasks.hourly.step_filler import StepFiller
 from climate_vit.tasks.paired import PairedTask
 from climate_vit.tasks.samples import Batch
 from climate_vit.tasks.task import Members, Pair
 
-_MOST_GAIN = 1.65  # of the anomalies in training, and the inverse of the least
 _SHORT_RECORD, _FEW_CHANNELS = 120, 4  # days; so little fills only a narrow network
 _SMALL_STATE = 2**12  # values; on so few, the smallest patches are affordable
 
@@ -58,20 +57,8 @@ class HourlyOutput(HourlyData, PairedTask):
     def loss_pairs(
         self, stepper: Stepper, batch: Batch, members: Members, random: np.random.Generator
     ) -> Iterator[Pair]:
-        """Each step's anomalies are made weaker or stronger, and so is what the first guess misses.
-
-        A short record then teaches a rule for any strength of weather, and is harder to memorise.
-        Accumulations and bounded channels stay as they are.
-        """
-        card, estimator = stepper.card, self.estimator(stepper)
-        is_free = [not accumulation_in(c) and c.name not in card.limits for c in card.channels]
-        exponents = random.uniform(-1, 1, (batch.share.total, 1))[batch.share.padded] * is_free
-        gain = batch.history.new_tensor(_MOST_GAIN**exponents - 1)[:, None, :, None, None]
-        anomalies = anomalies_of(estimator, self._inputs(batch))
-        scaled = batch._replace(history=batch.history + gain * anomalies)
-        own, other = (estimator.first_guess(self._inputs(each)) for each in (batch, scaled))
-        scaled = scaled._replace(future=other + (1 + gain) * (batch.future - own))
-        return super().loss_pairs(stepper, scaled, members, random)
+        varied = with_other_weather(self.estimator(stepper), batch, self.samples.calendar, random)
+        return super().loss_pairs(stepper, varied, members, random)
 
     def validation_pairs(self, stepper: Stepper, batch: Batch, members: Members) -> Iterator[Pair]:
         """The end of a step is left out, since every method has it right."""
