@@ -41,10 +41,10 @@ class Downscaling(DownscalingData, PairedTask):
 
     @classmethod
     def preferred_keys(cls, pairing: Pairing, grid: Grid) -> dict[str, dict[str, Any]]:
-        """On a small grid, each patch has a head of its own, and the noise passes through it."""
+        """On a small grid, each patch has a head of its own."""
         model: dict[str, Any] = {}
         if len(pairing.features) * grid.size <= _MOST_PLACED_VALUES:
-            model |= {"head": "placed", "noise_on": "tokens"}
+            model["head"] = "placed"
         if pairing.coarsen in _PATCH_SIZES and pairing.grid.size <= _MOST_BLOCK_TOKENS:
             model["patch_size"] = pairing.coarsen
         return {"model": model}
