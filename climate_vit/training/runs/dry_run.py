@@ -204,9 +204,13 @@ def _footprint(plan: Plan, selection: Selection, stepper: Stepper, precision: st
         dataset.calendar,
     )
     if isinstance(selection, PairedSelection):
-        moments = dict.fromkeys(("mean", "input_mean", "input_std"), torch.zeros(0))
         samples = PairedShapesOnly(
-            **vars(samples), **moments, pairing=selection.pairing, reader=selection.inputs
+            **vars(samples),
+            pairing=selection.pairing,
+            reader=selection.inputs,
+            mean=torch.zeros(0),
+            input_mean=torch.zeros(0),
+            input_std=torch.zeros(0),
         )
     task = plan.request.task(samples, recipe, plan.process_group)
     if isinstance(task, PairedTask):

@@ -63,9 +63,10 @@ class PairedSet(TrainingSet):
         self.clean = np.setdiff1d(self.clean, spoilt + selection.pairing.output_offsets[-1])
 
     def samples(self, split: str, history: int) -> PairedSamples:
-        own = vars(super().samples(split, history))
+        own = super().samples(split, history)
+        own.times = self.selection.anchors(split, self.clean)
         return PairedSamples(
-            **own | {"times": self.selection.anchors(split, self.clean)},
+            **vars(own),
             pairing=self.selection.pairing,
             reader=self._reader,
             mean=torch.from_numpy(self._moments.mean),
