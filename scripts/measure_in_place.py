@@ -3,7 +3,7 @@
     python scripts/measure_in_place.py SCRATCH_FOLDER [--layout anemoi] [KEY=VALUE ...]
 
 The store is written once, and kept for further calls. Its copy would be too small to be avoided
-unasked, so the run has data.in_place=true. The keys come after that, and after train.time=10min.
+unasked, so the run has data.in_place=true. Other keys replace its budget, train.time=10min.
 """
 
 import argparse
@@ -104,7 +104,7 @@ def main() -> None:
     writers = {"weatherbench": write_weatherbench, "anemoi": write_anemoi}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("keys", nargs="*")
+    parser.add_argument("keys", nargs="*", default=["train.time=10min"])
     parser.add_argument("--layout", choices=list(writers), default="weatherbench")
     parser.add_argument("--days", type=int, default=90, help="32 MB each, before compression")
     args = parser.parse_intermixed_args()
@@ -114,7 +114,7 @@ def main() -> None:
             times = pd.date_range("2020-01-01", periods=4 * args.days, freq="6h")
             writers[args.layout](Path(name, store.name), times)
             Path(name, store.name).rename(store)
-        figures = train(store, Path(name), ["data.in_place=true", "train.time=10min", *args.keys])
+        figures = train(store, Path(name), ["data.in_place=true", *args.keys])
     print(json.dumps(figures | {"cpu": cpu_name()}, indent=1))
 
 
