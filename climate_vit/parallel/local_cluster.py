@@ -5,6 +5,7 @@ is refused in a daemon process. These are plain subprocesses, and end with their
 """
 
 import asyncio
+import gc
 import logging
 import os
 import pickle
@@ -100,6 +101,7 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # searching what the imports leave would take a third of their time
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # the parent reports errors
     with suppress(EOFError):  # the parent has ended already
         introduction = pickle.load(sys.stdin.buffer)

@@ -1,6 +1,6 @@
 """Which Dask scheduler runs the passes over data, and the running of tasks on it.
 
-It is the one that `--scheduler` names, or else the current `distributed.Client`. With neither, a
+It is the one that the command names, or else the current `distributed.Client`. With neither, a
 long pass starts workers on this machine. `distributed` is slow to import, so it waits until then.
 """
 
@@ -21,6 +21,7 @@ from dask.system import CPU_COUNT
 
 from climate_vit.console import log
 from climate_vit.errors import ClimateVitError, InputError
+from climate_vit.options import FLAG
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -32,6 +33,7 @@ _BYTES_PER_WORKER = 2 * 10**9
 _MOST_WORKERS_PER_CORE = 4
 _ADDRESS = re.compile(r"((tcp|tls|ws|wss)://)?([\w.-]+|\[[\da-fA-F:]+\]):(?P<port>\d+)")
 _CONTINUE = "Repeat the command: what has been cached is not done again."
+_ENDED = f"The Dask scheduler has ended, or has cancelled the job. {_CONTINUE}"
 
 _of_thread = threading.local()
 
@@ -77,7 +79,11 @@ class Scheduler:
 
     def threads(self) -> int:
         """How many tasks can run at once. Workers may join or leave at any time."""
-        return self._local_count or sum(self.connect().nthreads().values())
+        client = self.connect()
+        try:
+            return self._local_count or sum(client.nthreads().values())
+        except (OSError, RuntimeError, AttributeError) as error:  # as far as its closing has got
+            raise ClimateVitError(_ENDED) from error
 
     def results(
         self, task: Callable[[Any, Any], Any], shared: object, parts: Iterable[object]
@@ -88,6 +94,7 @@ class Scheduler:
         graph nor the results that wait grow with the number of parts.
         """
         from distributed import KilledWorker
+        from distributed.client import ClosedClientError
         from distributed.comm import CommClosedError
 
         client, name, numbered = self.connect(), f"climate-vit-{uuid.uuid4().hex}", enumerate(parts)
@@ -97,32 +104,40 @@ class Scheduler:
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
                 sent = client.submit(_itself, shared, key=f"shared-{name}")
             if not self.threads():
-                log.info(f"Waiting for a worker to join {client.scheduler.address}.")
+                log.info("The Dask cluster has no worker yet. Waiting for one.")
+            if failure := self._finished(sent).exception():
+                raise failure
             while True:
                 for n, part in islice(numbered, max(2 * self.threads() + 2 - len(waiting), 0)):
                     waiting.append(client.submit(task, sent, part, key=(name, n), priority=-n))
                 if not waiting:
                     return
-                yield self._result(waiting.popleft())
+                yield self._finished(waiting.popleft()).result()
         except KilledWorker as error:
             raise ClimateVitError(
                 "One part of the data has killed every worker that tried it, which usually means "
                 f"that memory ran out. Give each worker more, or use fewer. {_CONTINUE}"
             ) from error
-        except (CancelledError, CommClosedError) as error:
-            raise ClimateVitError(
-                f"The Dask scheduler has ended, or has cancelled the job. {_CONTINUE}"
+        except (CancelledError, CommClosedError, ClosedClientError) as error:
+            raise ClimateVitError(_ENDED) from error
+        except (ImportError, RuntimeError) as error:
+            if not (isinstance(error, ImportError) or "deserializ" in str(error)):
+                raise
+            raise InputError(
+                f"The Dask cluster cannot load the job ({error.__cause__ or error}). Start its "
+                "scheduler and workers from the same Python environment as this process."
             ) from error
         finally:
             for future in waiting:
                 future.release()
 
-    def _result(self, future: "Future[Any]") -> Any:
+    def _finished(self, future: "Future[Any]") -> "Future[Any]":
+        """The future. If local workers compute it, it is waited for, and they are looked after."""
         while self._local and not future.done():
             self._local.replace_killed()
             with suppress(TimeoutError):
                 future.exception(timeout=1)
-        return future.result()
+        return future
 
     def close(self) -> None:
         """Ends the local workers, or leaves the scheduler. A later pass would begin anew."""
@@ -150,7 +165,9 @@ def current_choice() -> str | int | None:
     """What another process passes to `on_scheduler`, to do as this one does."""
     with on_scheduler() as scheduler:
         client = _current_client()
-        return scheduler.choice or (client.scheduler.address if client else None)
+        return scheduler.choice or (
+            client.scheduler.address if client and client.scheduler else None
+        )
 
 
 def _checked(text: str) -> str | int:
@@ -161,12 +178,12 @@ def _checked(text: str) -> str | int:
         return address[0]
     if "@" in text:
         raise InputError(
-            "--scheduler holds a login, and Dask takes none. Give tcp://HOST:PORT, or "
+            f"{FLAG.scheduler} holds a login, and Dask takes none. Give tcp://HOST:PORT, or "
             "tls://HOST:PORT with the certificates in Dask's configuration."
         )
     raise InputError(
-        f"--scheduler {text} is neither an address, such as tcp://HOST:8786, nor a number of "
-        f"workers from 1 to {most}."
+        f"{FLAG.scheduler} {text} is neither an address, such as tcp://HOST:8786, nor a number "
+        f"of workers from 1 to {most}."
     )
 
 

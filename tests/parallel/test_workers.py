@@ -1,5 +1,7 @@
 """Passes over data on a real Dask scheduler and worker processes, all on loopback."""
 
+import importlib
+import operator
 import os
 import signal
 import socket
@@ -21,6 +23,7 @@ import xarray as xr
 import climate_vit as cv
 from climate_vit.data.assembly import passes
 from climate_vit.data.prepared import array, summary
+from climate_vit.errors import ClimateVitError
 from climate_vit.parallel import scheduler
 from climate_vit.parallel.local_cluster import LocalWorkers
 from tests.atmosphere import GLOBE, atmosphere, saved
@@ -239,13 +242,13 @@ def traced(peaks, job, *arguments):
 def test_memory_and_graph_are_bounded_at_ten_times_the_length(
     cluster, tmp_path, new_cache, monkeypatch, tasks
 ):
-    divided, result, found, held = passes.divided, scheduler.Scheduler._result, [], []
+    divided, result, found, held = passes.divided, scheduler.Scheduler._finished, [], []
 
     def counting(self, future):
         held.append(len(cluster.cluster.scheduler.tasks))
         return result(self, future)
 
-    monkeypatch.setattr(scheduler.Scheduler, "_result", counting)
+    monkeypatch.setattr(scheduler.Scheduler, "_finished", counting)
     for files in (2, 20):
         peaks, data = tmp_path / f"peaks{files}", archive(tmp_path / f"data{files}", files, 40)
         for module in (array, summary):
@@ -293,6 +296,32 @@ def test_a_scheduler_that_does_not_answer(weather_file, command):
         status, _, err = command("prepare", weather_file, "--scheduler", address)
     assert status == 2
     assert f"No Dask scheduler answers at {address}" in err
+
+
+class OfAnAbsentPackage:
+    def __reduce__(self):
+        return importlib.import_module, ("climate_vit_absent",)
+
+
+def test_a_cluster_of_another_environment_gives_one_error(cluster):
+    with cluster.as_current(), scheduler.on_scheduler() as chosen:
+        results = chosen.results(operator.is_, OfAnAbsentPackage(), [0])
+        with pytest.raises(cv.InputError, match="same Python environment"):
+            list(results)
+
+
+def test_a_scheduler_that_ends_gives_one_error():
+    settings = {"host": LOOPBACK, "dashboard_address": f"{LOOPBACK}:0", "protocol": "tcp"}
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "2s"}),
+        distributed.LocalCluster(n_workers=1, processes=False, **settings) as local,
+        scheduler.on_scheduler(local.scheduler_address) as chosen,
+    ):
+        results = chosen.results(operator.add, 1, range(100))
+        assert next(results) == 1
+        local.close()
+        with pytest.raises(ClimateVitError, match="scheduler has ended"):
+            list(results)
 
 
 def listening(process):

@@ -24,7 +24,8 @@ from climate_vit.data.readers.sources import Source
 from climate_vit.errors import InputError
 from climate_vit.parallel.scheduler import Scheduler, on_scheduler
 
-Part, Result = TypeVar("Part"), TypeVar("Result")
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 # Adds to the count of a progress bar.
 Advance = Callable[[int], None]

@@ -96,12 +96,10 @@ class PlacementAudit:
     def add(self, times: np.ndarray, maps: np.ndarray) -> None:
         """Takes the next (time, row, column) maps, in time order."""
         probes, maps = self._probes(maps), self.reference.thinning(maps)
-        size = max(_BATCH_CELLS // maps[0].size, 1)
-        batches = [
-            (*self._continuity(times[rows], probes[rows]), *self.reference.compare(maps[rows]))
-            for rows in (slice(first, first + size) for first in range(0, len(times), size))
-        ]
-        follows, continuity, jumps, found, leaning = map(np.concatenate, zip(*batches, strict=True))
+        steps = [self._continuity(times[rows], probes[rows]) for rows in _batches(probes)]
+        follows, continuity, jumps = map(np.concatenate, zip(*steps, strict=True))
+        compared = [self.reference.compare(maps[rows]) for rows in _batches(maps)]
+        found, leaning = map(np.concatenate, zip(*compared, strict=True))
         # A mean has less weather in it, so it shows what a single map does not.
         is_linked = follows & (continuity[:, 1:].max(1) < -0.3)
         runs = _firsts(is_linked, np.arange(len(times)) // _LONGEST_RUN)
@@ -178,6 +176,11 @@ class PlacementAudit:
             certainty, name = certainty if is_certain else Certainty.UNKNOWN, self.reference.name
             result.append(Misplacement(self.channel, arrangement, times, rows, certainty, name))
         return result
+
+
+def _batches(maps: np.ndarray) -> list[slice]:
+    size = max(_BATCH_CELLS // maps[0].size, 1)
+    return [slice(first, first + size) for first in range(0, len(maps), size)]
 
 
 def _firsts(continues: np.ndarray, keys: np.ndarray) -> np.ndarray:

@@ -289,7 +289,7 @@ def _announce(prepared: Prepared, dataset: GriddedDataset, lacking: np.ndarray) 
         log.info(f"This transfers up to {format_bytes(transfer)}, less what compression saves.")
 
 
-class _Piece(NamedTuple):
+class _WantedMaps(NamedTuple):
     """Some maps of the array. `wanted` is (row, channel)."""
 
     rows: np.ndarray
@@ -329,11 +329,11 @@ def _write_all(prepared: Prepared, dataset: GriddedDataset, entries: np.ndarray)
 
 def _parts(
     dataset: GriddedDataset, times: np.ndarray, lacking: np.ndarray, least_cells: int
-) -> Iterator[list[_Piece]]:
+) -> Iterator[list[_WantedMaps]]:
     part, cells = [], 0
     for rows, columns in dataset.reads(times, lacking):
         wanted = lacking[rows] & np.isin(np.arange(lacking.shape[1]), columns)
-        part.append(_Piece(rows, wanted))
+        part.append(_WantedMaps(rows, wanted))
         cells += int(wanted.sum()) * dataset.grid.size
         if cells >= least_cells:
             yield part
@@ -343,7 +343,7 @@ def _parts(
 
 
 def _write(
-    prepared: Prepared, dataset: GriddedDataset, part: list[_Piece], advance: Advance
+    prepared: Prepared, dataset: GriddedDataset, part: list[_WantedMaps], advance: Advance
 ) -> list[_Written]:
     """Writes to the file, since a full disk under a memory map kills the process silently."""
     written = []

@@ -69,8 +69,9 @@ def select(
 ) -> list[Selection]:
     """`before` holds each dataset's keys as they were chosen when a continued run began."""
     selections: list[Selection] = []
+    earlier_keys: Sequence[dict[str, Any] | None] = before or [None] * len(sets)
     with ExitStack() as key_checks:
-        for each, earlier in zip(sets, before or [None] * len(sets), strict=True):
+        for each, earlier in zip(sets, earlier_keys, strict=True):
             if not before:
                 key_checks.enter_context(refusing_unused_keys(ReadOptions.from_keywords(each.keys)))
             first = selections[0] if selections else None
