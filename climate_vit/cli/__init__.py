@@ -18,6 +18,7 @@ from climate_vit.parallel.cluster import is_rank_zero
 
 # The module that brings in most of a command's libraries.
 _SLOW_IMPORTS = {
+    "prepare": "climate_vit.training.prepare",
     "rollout": "climate_vit.forecast.forecaster",
     "predict": "climate_vit.forecast.predictor",
     "evaluate": "climate_vit.verify.evaluate",
