@@ -125,6 +125,7 @@ def test_two_records_pair_by_time_with_other_channels_a_mask_and_statics(fine, t
     assert estimator.baseline("interpolation", inputs).isnan().all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["auto", "vit", "aurora", "climax", "stormer", "causal"])
 def test_every_untrained_network_leaves_the_regression(name, fine, tmp_path):
     keys = [*KEYS, f"model={name}", "train.steps=1", "train.lr=1e-12"]
@@ -151,6 +152,7 @@ def test_a_forecaster_gives_its_backbone_and_a_plug_in_takes_its_place(run, fine
     assert estimator_of(plugged.stepper)(inputs_of(plugged, fine)).isfinite().all()
 
 
+@pytest.mark.long
 def test_a_continued_run_equals_an_unbroken_one_and_needs_the_same_inputs(fine, tmp_path):
     class Interrupt(lightning.Callback):
         def on_train_batch_end(self, trainer, module, *_):
