@@ -15,7 +15,9 @@ from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
 from climate_vit.model.pairing import Pairing
 from climate_vit.options import FLAG
+from climate_vit.selection.daily_labels import label_of_day, labelled_as
 from climate_vit.selection.paired import Paired, PairedData
+from climate_vit.times import DAY
 
 _MARGIN = 2  # coarse cells that are read beyond the targets, where the inputs have them
 
@@ -45,9 +47,13 @@ class DownscalingData(PairedData):
                 f"data.input_variables: {listing(series)} is a time series, and task=downscale "
                 "reads maps. Leave it out."
             )
+        label = label_of_day(targets.fields) if targets.step == DAY else None
         if inputs:
-            whole = GriddedDataset(inputs, channels)
-            coarse = GriddedDataset(inputs, channels, onto=_part_around(whole, targets))
+            if (by_date := labelled_as(inputs, label)) is not inputs:
+                log.info(f"{targets.label} and {inputs.label} are daily, and are paired by date.")
+            whole = GriddedDataset(by_date, channels)
+            _require_comparable_steps(targets, whole)
+            coarse = GriddedDataset(by_date, channels, onto=_part_around(whole, targets))
         else:
             fine = _whole_blocks(targets, side)
             targets = GriddedDataset(catalogue, targets.channels, onto=fine)
@@ -56,9 +62,10 @@ class DownscalingData(PairedData):
             coarse.channels,
             coarse.grid,
             feature_labels(coarse.channels, targets.channels),
-            step=coarse.step or 0,
+            step=max(coarse.step or 0, targets.step or 0),
             read_options=catalogue.read_options.to_store(),
             coarsen=side or 0,
+            facts={"label_of_day": label},
         )
         return Paired(targets, coarse, pairing)
 
@@ -71,6 +78,17 @@ def feature_labels(inputs: Sequence[Channel], outputs: Sequence[Channel]) -> tup
         *(Channel(f"anomaly of {channel}") for channel in outputs),
         *(Channel(f"{kind} {channel}") for kind in kinds for channel in inputs),
     )
+
+
+def _require_comparable_steps(targets: GriddedDataset, inputs: GriddedDataset) -> None:
+    """The mean of a day or a month must not be paired with a single time within it."""
+    frequent, rare = sorted((targets, inputs), key=lambda dataset: dataset.step or 0)
+    if frequent.step and rare.step and frequent.step < rare.step >= DAY:
+        short, long = (each.calendar.format_step(each.step or 0) for each in (frequent, rare))
+        raise InputError(
+            f"{rare.label} has a map every {long}, and {frequent.label} every {short}. Average "
+            f"the latter over {long}; or if both hold single times, set data.step={long}."
+        )
 
 
 def _whole_blocks(targets: GriddedDataset, side: int) -> Grid:

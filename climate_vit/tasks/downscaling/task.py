@@ -7,6 +7,7 @@ from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
 from climate_vit.model.pairing import Pairing
+from climate_vit.selection.daily_labels import labelled_as
 from climate_vit.selection.downscaling import DownscalingData
 from climate_vit.selection.paired import InputReader
 from climate_vit.tasks.downscaling.downscaler import Downscaler
@@ -29,6 +30,7 @@ class Downscaling(DownscalingData, PairedTask):
         """A model of block means also takes the fine record, and makes them as in training."""
         assert card.pairing
         catalogue.require(card.pairing.channels, "the model")
+        catalogue = labelled_as(catalogue, card.pairing.facts.get("label_of_day"))
         grids = [field.axes.layout.grid for field in catalogue.varying]
         if card.pairing.coarsen and all(grid.has_block(card.grid) for grid in grids):
             return _coarsened(card, catalogue)
