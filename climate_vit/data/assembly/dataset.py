@@ -241,7 +241,8 @@ class GriddedDataset:
             if field.is_remote
         ]
         choices = self.channels, self.grid.identity, self.catalogue.read_options, self.calendar
-        return cache.key(_READER_VERSION, stamps, meanings, choices)
+        moved = sorted({field.moved or "" for field in self.fields})
+        return cache.key(_READER_VERSION, stamps, meanings, choices, moved)
 
     @cached_property
     def _times_at_once(self) -> int:

@@ -17,7 +17,7 @@ from climate_vit.options import FLAG
 from climate_vit.read_options import ReadOptions
 from climate_vit.selection.paired import InputReader, Paired, PairedData, input_times
 from climate_vit.selection.task_data import Roles
-from climate_vit.times import among, distinct
+from climate_vit.times import among, commonest_spacing, distinct
 from climate_vit.training.runs.selection import (
     DataRequest,
     Selection,
@@ -73,7 +73,8 @@ class PairedSelection(Selection):
             paired = task.pair_further(targets, input_catalogue, keys, first.pairing)
         else:
             paired = task.pair(targets, input_catalogue, keys)
-        dataset, step = _with_inputs(paired), step_of(paired.targets)
+        dataset = _with_inputs(paired)
+        step = step_of(dataset)
         if task.pools_datasets and isinstance(first, cls):
             first._require_alike(paired)
         held_out = first.held_out(dataset.calendar) if first else None
@@ -168,5 +169,5 @@ def _with_inputs(paired: Paired) -> GriddedDataset:
             "and are not used."
         )
     dataset = copy.copy(targets)
-    dataset.times = times
+    dataset.times, dataset.step = times, commonest_spacing(times) or targets.step
     return dataset
