@@ -7,7 +7,9 @@ from torch import nn
 from climate_vit.errors import InputError
 
 M = TypeVar("M", bound=nn.Module)
-Trait = Literal["hidden", "decays", "adaptable", "block", "embedding", "linear_path", "reads", "writes"]
+Trait = Literal[
+    "hidden", "decays", "adaptable", "block", "embedding", "linear_path", "reads", "writes"
+]
 
 _ATTRIBUTE = "climate_vit_traits"
 

@@ -118,7 +118,7 @@ class PlacedHead(NormedHead):
         width, normed = tokens.shape[-1], layer_norm(tokens, tokens.shape[-1:])
         shift, scale = self.adaln(condition, normed)
         tokens = torch.addcmul(shift, normed, 1 + scale)
-        weights = torch.stack([place.table for place in self.places.values()], -1)
+        weights = torch.stack(list(self.places.parameters()), -1)
         own = tokens.transpose(0, 1) @ weights.view(tokens.shape[1], width, -1)
         shared: Tensor = self.outputs(tokens)
         return shared + _PLACED_SCALE * own.transpose(0, 1).view_as(shared)

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
+from climate_vit.model.traits import M
+
 MARK = "@"
 
 
@@ -41,7 +43,7 @@ def uniform(fan_in: int, *shape: int) -> Tensor:
     return torch.empty(shape).uniform_(-(fan_in**-0.5), fan_in**-0.5)
 
 
-def zeroed(layer: nn.Linear) -> nn.Linear:
+def zeroed(layer: M) -> M:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer

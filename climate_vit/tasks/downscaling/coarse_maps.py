@@ -40,7 +40,8 @@ def coarse_map_tensors(card: ModelCard, mean: Tensor, std: Tensor) -> dict[str, 
 
 def _bilinear(coarse: Grid, fine: Grid) -> tuple[Tensor, Tensor]:
     """(4, fine cell): the coarse cells around each fine one, and their weights."""
-    matrix = Interpolator(coarse, *np.broadcast_arrays(*fine.places), snap=True).matrix()
+    latitude, longitude = np.broadcast_arrays(*fine.places)
+    matrix = Interpolator(coarse, latitude, longitude, snap=True).matrix()
     cells, weights = (torch.tensor(each).view(-1, 4).T for each in (matrix.indices, matrix.data))
     return cells.long().contiguous(), weights.float().contiguous()
 
