@@ -19,7 +19,7 @@ from climate_vit.options.common import PathLike
 from climate_vit.options.predict import PredictOptions
 from climate_vit.options.rollout import ForecastFileOptions
 from climate_vit.read_options import ReadOptions
-from climate_vit.tasks import task_of
+from climate_vit.tasks import paired_task_of, task_of
 
 
 class Predictor(TrainedModel):
@@ -77,8 +77,9 @@ class Predictor(TrainedModel):
         if options.precision == "tf32" and self.stepper.device.type != "cuda":
             raise InputError(f"{FLAG.precision} tf32 is for CUDA devices. Use float32 or bf16.")
         errors = []
-        # A model of several datasets has a stepper for each, and the first that fits is taken.
-        for stepper in self.steppers:
+        # A model of several datasets has a stepper for each. Pooled ones are all alike.
+        steppers = self.steppers[:1] if paired_task_of(self.card).pools_datasets else self.steppers
+        for number, stepper in enumerate(steppers, 1):
             opener = InputOpener(stepper, options.start, read_options, strict)
             try:
                 samples = (
@@ -87,6 +88,11 @@ class Predictor(TrainedModel):
             except InputError as error:
                 errors.append(error)
                 continue
+            if len(steppers) > 1:
+                log.info(
+                    f"Of the {len(steppers)} datasets of {self.label}, number {number} is the "
+                    f"first that the inputs fit. Its grid is {stepper.card.grid}."
+                )
             return Prediction(stepper, self.label, samples, options, strict)
         raise errors[0]
 

@@ -168,7 +168,7 @@ def model_text(model: Mapping[str, Any]) -> str:
 
 def _data_set_rows(data_set: Mapping[str, Any], history: int) -> Iterator[Row]:
     step = f"every {data_set['step']}"
-    if data_set["first_hour"]:
+    if 0 < data_set["first_hour"] < 24:  # not the month that labels a yearly mean
         step += f" from {data_set['first_hour']:g} h after 00 UTC"
     if inputs := data_set["inputs"]:
         every = f", every {inputs['step']}" if inputs["step"] else ""

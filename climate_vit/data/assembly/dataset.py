@@ -26,6 +26,7 @@ from climate_vit.data.readers.sources import IN_MEMORY, Source
 from climate_vit.errors import InputError, listing
 from climate_vit.grid import Grid
 from climate_vit.grid.regridding import spans
+from climate_vit.options import FLAG
 from climate_vit.times import Calendar, among, commonest_spacing, distinct, format_duration
 
 MOST_TIMES = 5_000_000
@@ -122,7 +123,8 @@ class GriddedDataset:
                 raise InputError(
                     f"The data is on two grids: {first.name} in {first.label} on {grid}, and "
                     f"{other.name} in {other.label} on {self._grid_of(other)}. Bring them to one "
-                    "with data.resolution and data.region, or choose with data.variables."
+                    "with data.resolution and data.region, or choose with data.variables. To "
+                    f"train with task=downscale, give the coarse one as {FLAG.inputs}."
                 )
         return grid
 

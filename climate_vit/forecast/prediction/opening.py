@@ -100,8 +100,9 @@ class InputOpener:
         reader = self._task.open_inputs(card, catalogue)
         source = ReadInputs(reader, catalogue, card.pairing.input_offsets)
         source.caveat = max(caveats, default="")
-        if len(grids) == 1:
-            source.original = self._original(catalogue, next(iter(grids)))
+        if len(grids) == 1 and isinstance(reader, GriddedDataset):
+            # The reader's catalogue, since the task may have moved the labels of daily inputs.
+            source.original = self._original(reader.catalogue, next(iter(grids)))
         return source
 
     def _original(self, catalogue: Catalogue, grid: Grid) -> GriddedDataset | None:

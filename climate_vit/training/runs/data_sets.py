@@ -89,12 +89,9 @@ def select(
 def _refuse_other_tasks_data(task: type[TaskData], keys: dict[str, Any], has_inputs: bool) -> None:
     """Refuse the inputs and the `data.*` keys of one dataset, if the task does not read them."""
     if has_inputs and not issubclass(task, PairedData):
-        tasks = [
-            f"task={name}" for name, other in TASK_DATA.items() if issubclass(other, PairedData)
-        ]
         raise InputError(
             f"{FLAG.inputs} is for a task that predicts one dataset from another. Add "
-            f"{' or '.join(tasks)}, or leave it out."
+            "task=downscale or task=project, or leave it out."
         )
     for name, value in keys.items():
         key = f"data.{name}"
