@@ -35,6 +35,7 @@ def meteogram(
     panels = figure.subplots(len(series), sharex=True, squeeze=False)[:, 0]
     hours = (times - times[0]) / HOUR
     gaps = np.flatnonzero(np.diff(times) > max(DAY, 1.5 * (commonest_spacing(times) or 0))) + 1
+    hours_with_gaps = np.insert(hours, gaps, np.nan)  # lines break at NaN
     marker = "o" if len(times) <= _MOST_MARKERS else ""
     for axes, (channel, values) in zip(panels, series.items(), strict=True):
         style, period = style_of(channel), accumulation_period(channel)
@@ -42,15 +43,16 @@ def meteogram(
             _bars(axes, hours, style.shown(values), period / HOUR, name)
         else:
             broken = np.insert(style.shown(values), gaps, np.nan, axis=0)
-            _lines(axes, np.insert(hours, gaps, np.nan), broken, name, marker)
+            _lines(axes, hours_with_gaps, broken, name, marker)
         if channel in truth:
-            middles = hours - (period or 0) / HOUR / 2
+            middles = hours_with_gaps - (period or 0) / HOUR / 2
+            observed = np.insert(style.shown(truth[channel]), gaps, np.nan, axis=0)
             line: dict[str, Any] = {
                 "linestyle": "" if period else "-",
                 "marker": "_" if period else marker,
             }
             line |= {"markersize": 7 if period else 2.5, "linewidth": 1.2}
-            axes.plot(middles, style.shown(truth[channel]), color="black", label="Truth", **line)
+            axes.plot(middles, observed, color="black", label="Truth", **line)
         if style.steps:
             axes.set_ylim(bottom=0)
         axes.set_title(title_of(channel), loc="left")

@@ -54,6 +54,16 @@ def test_the_times_of_a_prediction_are_one_series_at_a_place():
         cv.points(predicted(fields), {"here": place}, daily=True)
 
 
+def test_no_line_crosses_the_summer_between_two_winters():
+    fields = every("D", 363).isel(time=[0, 1, 2, 360, 361, 362])
+    place = float(fields.latitude[2]), float(fields.longitude[3])
+    lines = (
+        cv.points(predicted(fields), {"here": place}, truth=fields).figures["here"].axes[0].lines
+    )
+    assert [line.get_label() for line in lines] == ["Prediction", "Truth"]
+    assert all(np.isnan(line.get_ydata()[3]) for line in lines)
+
+
 def test_a_step_thins_the_times_of_a_prediction():
     fields = atmosphere(("t2m",), times=4)
     place = float(fields.latitude[2]), float(fields.longitude[3])
