@@ -83,7 +83,7 @@ def feature_labels(inputs: Sequence[Channel], outputs: Sequence[Channel]) -> tup
 def _require_comparable_steps(targets: GriddedDataset, inputs: GriddedDataset) -> None:
     """The mean of a day or a month must not be paired with a single time within it."""
     frequent, rare = sorted((targets, inputs), key=lambda dataset: dataset.step or 0)
-    if frequent.step and rare.step and frequent.step < rare.step >= DAY:
+    if frequent.step and rare.step and rare.step >= DAY and frequent.step < rare.step:
         short, long = (each.calendar.format_step(each.step or 0) for each in (frequent, rare))
         raise InputError(
             f"{rare.label} has a map every {long}, and {frequent.label} every {short}. Average "

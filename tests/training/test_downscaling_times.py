@@ -29,6 +29,12 @@ def test_targets_that_are_more_frequent_than_their_inputs_are_thinned(fine, tmp_
     assert model.stepper.card.step == 12 * 3600
 
 
+def test_rain_that_covers_only_part_of_the_inputs_step_is_named(fine, capsys):
+    rain = (1e-5 * fine.t2m).assign_attrs(units="m").to_dataset(name="tp6h")
+    cv.plan_training(rain, KEYS, inputs=coarse_of(fine).isel(time=slice(0, None, 2)))
+    assert "tp12h" in capsys.readouterr().err
+
+
 def test_a_model_names_the_hours_that_only_its_inputs_had(fine, tmp_path, capsys):
     model = cv.train(fine.isel(time=slice(0, None, 2)), KEYS, inputs=coarse_of(fine), out=tmp_path)
     model.predict(coarse_of(fine), "2020-01-05")

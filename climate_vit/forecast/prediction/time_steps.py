@@ -22,7 +22,7 @@ def hours_within_means(samples: InputSamples, card: ModelCard) -> np.ndarray:
     source, own, trained = samples.source, samples.step, samples.pairing.step
     spacing = source.calendar.format_step(own)
     step = Calendar(card.calendar).format_step(trained)
-    if own < trained >= DAY and states_among(samples.pairing.channels):
+    if trained >= DAY and own < trained and states_among(samples.pairing.channels):
         fix = f"Average them over {step}, or if it learnt from single times, set data.step={step}."
         if source.has_leads:
             fix = f"Give a forecast of means, as `rollout` writes with {FLAG(mean=step)}."

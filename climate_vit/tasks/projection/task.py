@@ -6,9 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from climate_vit.data.assembly.yearly_forcings import (
-    read_forcings,
-)
+from climate_vit.data.assembly.yearly_forcings import read_forcings
 from climate_vit.data.forecasts.scoring_rules import ScoringRules
 from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.grid import Grid

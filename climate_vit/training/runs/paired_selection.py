@@ -23,6 +23,7 @@ from climate_vit.training.runs.selection import (
     Selection,
     channel_names,
     open_training_data,
+    report_unread,
     step_of,
 )
 
@@ -75,13 +76,23 @@ class PairedSelection(Selection):
             paired = task.pair(targets, input_catalogue, keys)
         dataset = _with_inputs(paired)
         step = step_of(dataset)
+        report_unread(paired.targets, step)
         if task.pools_datasets and isinstance(first, cls):
             first._require_alike(paired)
         held_out = first.held_out(dataset.calendar) if first else None
         periods = task.split(dataset, {name: (before or keys)[name] for name in SPLITS}, held_out)
         roles, required = Roles(dataset.channels, (), ()), frozenset(dataset.channels)
-        own = paired.inputs, paired.pairing, keys, inputs is None
-        return cls(dataset, roles, required, periods, step, *own)
+        return cls(
+            dataset,
+            roles,
+            required,
+            periods,
+            step,
+            inputs=paired.inputs,
+            pairing=paired.pairing,
+            keys=keys,
+            is_one_record=inputs is None,
+        )
 
     @cached_property
     def _anchors(self) -> np.ndarray:

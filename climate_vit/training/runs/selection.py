@@ -79,10 +79,7 @@ class Selection:
                 "data.resolution or data.step."
             )
         catalogue.note_passed_over(dataset.channels)
-        for note in dataset.period_notes(step):
-            log.warning(note)
-        if lost := len(dataset.all_times) - len(dataset.times):
-            log.warning(f"{lost:,} times lack one of the channels, and are not used.")
+        report_unread(dataset, step)
         given = {name: (before or keys)[name] for name in SPLITS}
         if first:
             periods = split_further_dataset(dataset, given, first.held_out(dataset.calendar))
@@ -223,6 +220,14 @@ def _with_decoders(catalogue: Catalogue, keys: dict[str, Any], frozen: ModelCard
             "Name one in data.variables."
         )
     return Roles((*frozen.channels, *new), (*frozen.diagnostics, *new), frozen.forcings)
+
+
+def report_unread(dataset: GriddedDataset, step: int) -> None:
+    """Name the parts of a step and the times that training does not read."""
+    for note in dataset.period_notes(step):
+        log.warning(note)
+    if lost := len(dataset.all_times) - len(dataset.times):
+        log.warning(f"{lost:,} times lack one of the channels, and are not used.")
 
 
 def step_of(dataset: GriddedDataset) -> int:
