@@ -69,7 +69,7 @@ def select(
 ) -> list[Selection]:
     """`before` holds each dataset's keys as they were chosen when a continued run began."""
     selections: list[Selection] = []
-    earlier_keys: Sequence[dict[str, Any] | None] = before or [None] * len(sets)
+    earlier_keys = [None] * len(sets) if before is None else before
     with ExitStack() as key_checks:
         for each, earlier in zip(sets, earlier_keys, strict=True):
             if not before:
