@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def run_python(*arguments: object) -> dict[str, float]:
-    """Wall time, CPU time and peak resident memory of a Python process. Its output goes to stderr."""
+    """Wall time, CPU time and peak memory of a Python process. Its output goes to stderr."""
     # A child's peak begins at its parent's size, so a small process stands between.
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(_waited_for, arguments)

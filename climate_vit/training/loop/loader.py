@@ -50,16 +50,16 @@ class DataWait:
                 f"{self._share_since(self._set_up):.1%} with its set-up."
             )
 
-    def _now(self) -> "_Moment":
+    def _now(self) -> "_Stopwatch":
         waited = self.for_workers + sum(array.seconds for array in self.arrays)
-        return _Moment(time.monotonic(), waited)
+        return _Stopwatch(time.monotonic(), waited)
 
-    def _share_since(self, then: "_Moment") -> float:
+    def _share_since(self, then: "_Stopwatch") -> float:
         now = self._now()
         return (now.waited - then.waited) / (now.clock - then.clock)
 
 
-class _Moment(NamedTuple):
+class _Stopwatch(NamedTuple):
     clock: float
     waited: float
 

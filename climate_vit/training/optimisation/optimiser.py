@@ -135,7 +135,8 @@ def orthogonalised(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     given one length.
     """
     is_tall = matrices.shape[1] > matrices.shape[2]
-    wide = normalize(matrices.mT if is_tall else matrices, dim=(1, 2), eps=_TINY).to(dtype)
+    wide = matrices.mT if is_tall else matrices
+    wide = (wide / matrix_norm(wide, keepdim=True).clamp(min=_TINY)).to(dtype)
     for number, (a, b, c) in enumerate(_NEWTON_SCHULZ):
         gram = wide @ wide.mT
         if number == 0:
