@@ -170,6 +170,15 @@ def test_what_a_user_derives_from_a_forecast_is_theirs(forecast, tmp_path):
         assert not may_replace(path, "rollout")
 
 
+@pytest.mark.parametrize("options", [{}, {"mean": "1d"}, {"layout": "valid-time"}])
+def test_a_copy_by_xarray_is_the_users_whatever_its_coordinates(options, model, weather, tmp_path):
+    ours, theirs = tmp_path / "ours.nc", tmp_path / "theirs.nc"
+    model.rollout_to(ours, weather, "2020-01-26T00", "1d", **options)
+    (xr.load_dataset(ours).assign_coords(experiment="warm")).to_netcdf(theirs)
+    assert may_replace(ours, "rollout")
+    assert not may_replace(theirs, "rollout")
+
+
 def test_the_outputs_of_version_2_are_ours(released):
     for name, author in RELEASED.items():
         assert [c for c in COMMANDS if may_replace(released / name, c)] == [author]

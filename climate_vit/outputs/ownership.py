@@ -14,6 +14,7 @@ from typing import Any
 
 from climate_vit.headers import json_in, model_metadata, netcdf_header
 from climate_vit.migrations import FORMAT_VERSIONS, output_folders
+from climate_vit.migrations.forecasts import marks_of_our_writer
 from climate_vit.outputs import FORMAT_ATTRIBUTE
 from climate_vit.outputs.grib_provenance import is_as_written
 
@@ -121,13 +122,15 @@ def _author(file: Path) -> str | None:
 def _is_forecast(attributes: Mapping[str, Any], variables: Collection[str]) -> bool:
     """Whether a file is a forecast as we wrote it, and not a user's copy with the same attributes.
 
-    cdo and NCO add a line to `history`, and xarray drops `coordinates`.
+    cdo and NCO add a line to `history`. xarray writes `coordinates` anew, without our mark.
     """
     if not {FORMAT_ATTRIBUTE, "climate_vit_channels"} <= attributes.keys():
         return False
     if "history" in attributes:
         is_our_history = re.fullmatch("Written by climate-vit .*", str(attributes["history"]))
-        if not (is_our_history and "coordinates" in attributes):
+        listed = str(attributes.get("coordinates", "")).split()
+        marks = marks_of_our_writer(attributes[FORMAT_ATTRIBUTE])
+        if not is_our_history or marks.isdisjoint(listed):
             return False
     return all(_is_own_variable(name, attributes) for name in variables)
 

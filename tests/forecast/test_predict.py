@@ -268,3 +268,11 @@ def test_a_fine_record_that_is_upside_down_is_refused(real_data, tmp_path):
     assert model.predict(day).sizes["time"] == 4
     with pytest.raises(cv.InputError, match="t2m looks upside down"):
         model.predict(day.assign(t2m=day.t2m.copy(data=day.t2m[:, ::-1])))
+
+
+def test_a_users_copy_of_a_prediction_is_not_overwritten(downscaler, coarse, tmp_path):
+    downscaler.predict_to(tmp_path / "ours.nc", coarse, DAY)
+    xr.load_dataset(tmp_path / "ours.nc").to_netcdf(tmp_path / "theirs.nc")
+    downscaler.predict_to(tmp_path / "ours.nc", coarse, DAY, overwrite=True)
+    with pytest.raises(cv.InputError, match=r"theirs\.nc"):
+        downscaler.predict_to(tmp_path / "theirs.nc", coarse, DAY, overwrite=True)

@@ -66,6 +66,9 @@ def add_variable(
 
 
 def with_plain_coordinates(skeleton: xr.Dataset) -> xr.Dataset:
-    """The coordinates as plain variables, listed in the global attribute that xarray reads."""
+    """The coordinates as plain variables, listed in the global attribute that xarray reads.
+
+    xarray never lists the axis `time` there, so that entry tells our file from a user's copy.
+    """
     plain = skeleton.reset_coords()
-    return plain.assign_attrs(coordinates=" ".join(map(str, plain.data_vars)))
+    return plain.assign_attrs(coordinates=" ".join(["time", *map(str, plain.data_vars)]))

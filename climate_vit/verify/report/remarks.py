@@ -59,7 +59,10 @@ class Remarks:
         def at(leads: np.ndarray) -> str:
             return self._at(leads).replace("every lead", "any lead")
 
-        if not wins.all():
+        # Without leads the strongest baseline is the model's own first guess, which has skill.
+        if not wins.all() and not self._hours.any():
+            yield "The network adds nothing to the strongest baseline."
+        elif not wins.all():
             yield f"No skill{at(~wins)}: it is no better than the strongest baseline."
         # Means over weeks have so few independent cases that a win is often chance.
         if self._scores.attrs.get("mean") and (doubtful := wins & ~significant).any():
