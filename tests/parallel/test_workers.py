@@ -77,8 +77,8 @@ def tasks(monkeypatch):
     return parts
 
 
-def archive(folder, files=6, length=20, flaws=False):
-    data = atmosphere(CHANNELS, times=files * length)
+def archive(folder, files=6, length=20, flaws=False, **options):
+    data = atmosphere(CHANNELS, times=files * length, **options)
     if flaws:
         data["t2m"][:, :2, :2] = data["t2m"][50, 7, 7] = np.nan
         data["z500"][30:36] = data["z500"].values[30:36, ::-1]
@@ -249,8 +249,10 @@ def test_memory_and_graph_are_bounded_at_ten_times_the_length(
         return result(self, future)
 
     monkeypatch.setattr(scheduler.Scheduler, "_finished", counting)
+    grid = np.linspace(30, 60, 100), np.linspace(-10, 30, 100)  # 32 MB in 20 files
     for files in (2, 20):
-        peaks, data = tmp_path / f"peaks{files}", archive(tmp_path / f"data{files}", files, 40)
+        peaks = tmp_path / f"peaks{files}"
+        data = archive(tmp_path / f"data{files}", files, 40, grid=grid)
         for module in (array, summary):
             monkeypatch.setattr(
                 module,
@@ -263,7 +265,8 @@ def test_memory_and_graph_are_bounded_at_ten_times_the_length(
         found.append((len(tasks), np.loadtxt(peaks).max()))
     (short_tasks, short_peak), (long_tasks, long_peak) = found
     assert 4 * short_tasks < long_tasks <= 11 * short_tasks
-    assert long_peak < 1.5 * short_peak
+    # The trace includes the worker's own sockets, whose buffers come and go by 256 kB.
+    assert long_peak < short_peak + 3e6 < 16e6
     assert max(held) <= 16 < long_tasks
 
 
