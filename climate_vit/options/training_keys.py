@@ -84,7 +84,7 @@ class Recipe:
     lora_rank: int = option(8, "the rank of train.tune=lora")
     ensemble: bool = option(False, "a probabilistic model, with noise inputs and the CRPS as loss")
     noiseless_share: float = option(
-        0.0, "the share of an ensemble's budget that trains a single forecast; 0.35 without init="
+        0.0, "the share of an ensemble's budget that trains a single forecast; 0 with init="
     )
     shift: bool = option(False, "begin the patches at a random longitude; on where possible")
     blend_steps: int = option(

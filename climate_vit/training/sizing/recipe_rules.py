@@ -45,8 +45,6 @@ _LONGEST_WITHOUT_REPLAY = 12
 _ENSEMBLE_SPAN = 2 * DAY
 # Weather leaves a region within days, and members must learn to forget their start as fast.
 _REGIONAL_ENSEMBLE_SPAN, _MOST_REGIONAL_STEPS = 4 * DAY, 16
-_ENSEMBLE_SCHEDULE: dict[str, Any] = {"one_step_share": 0.5, "rollout_lr_share": 0.4}
-_NOISELESS_SHARE = 0.35  # squared error teaches the dynamics faster than the CRPS does
 
 _VALIDATION_SHARE = 0.06
 # A variance needs many more starts than a ranking of states does, since their noise is shared.
@@ -99,9 +97,7 @@ def choose_recipe(
         **_rates(problem, architecture, fine_tuning and chosen.get("tune", "all") == "all"),
     }
     if architecture.noise:
-        defaults |= _ENSEMBLE_SCHEDULE | {
-            "noiseless_share": 0.0 if fine_tuning else _NOISELESS_SHARE
-        }
+        defaults |= _ensemble_schedule(problem, fine_tuning)
     chosen = defaults | chosen
     if "rollout" not in chosen:
         chosen["rollout"] = (
@@ -145,6 +141,15 @@ def nominal_seconds(
     return min(
         time or math.inf, 1.5 * updates * batch_size * problem.seconds_per_sample(architecture)
     )
+
+
+def _ensemble_schedule(problem: Problem, fine_tuning: bool) -> dict[str, float]:
+    """Squared error teaches the dynamics faster than the CRPS, and a globe has more to learn."""
+    if fine_tuning:
+        return {"noiseless_share": 0.0, "one_step_share": 0.5, "rollout_lr_share": 0.4}
+    if problem.grid.periodic and problem.has_many_channels:
+        return {"noiseless_share": 0.6, "one_step_share": 0.6, "rollout_lr_share": 0.3}
+    return {"noiseless_share": 0.35, "one_step_share": 0.5, "rollout_lr_share": 0.4}
 
 
 def _rates(problem: Problem, architecture: Architecture, tunes_all: bool) -> dict[str, float]:
