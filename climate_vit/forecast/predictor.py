@@ -47,7 +47,7 @@ class Predictor(TrainedModel):
 
     @takes_options(PredictOptions, ReadOptions, positional=["start"])
     def predict(self, inputs: Data | Sequence[Data], **keywords: Any) -> xr.Dataset:
-        """Predict into memory, on (time, [number,] [level,] y, x), where `time` is the valid time.
+        """Predict into memory, on `(time, [number,] [level,] y, x)`. `time` is the valid time.
 
         `inputs` is a dataset or paths. If it is a forecast, the result keeps its starts, leads and
         members; for hourly output, a list may hold the reanalysis of its starts beside it. `start`
