@@ -13,7 +13,7 @@ import climate_vit as cv
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.assembly.splits import split_dataset
 from climate_vit.data.assembly.start_times import complete_starts
-from climate_vit.data.prepared.array import prepare, remaining
+from climate_vit.data.prepared.copying import prepare, remaining
 from climate_vit.data.prepared.summary import summarise, summary_of
 from climate_vit.data.readers.catalogue import open_catalogue
 from climate_vit.data.readers.fields import Field
@@ -228,7 +228,7 @@ def test_a_zeroed_stretch_of_the_array_is_repaired(tmp_path, cache, capsys):
 
 
 def test_a_large_array_is_checked_as_it_is_read(tmp_path, cache, monkeypatch):
-    monkeypatch.setattr("climate_vit.data.prepared.array._CHECKED_AT_ONCE", 0)
+    monkeypatch.setattr("climate_vit.data.prepared.copying._CHECKED_AT_ONCE", 0)
     path = saved(atmosphere(), tmp_path / "a.nc")
     sound, dataset = prepared_values(path), record_of(path)
     zero_a_stretch(cache)

@@ -22,7 +22,7 @@ from fsspec.implementations.local import LocalFileSystem
 import climate_vit as cv
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.conventions import spellings
-from climate_vit.data.prepared.array import prepare
+from climate_vit.data.prepared.copying import prepare
 from climate_vit.data.prepared.summary import summary_of
 from climate_vit.data.readers.catalogue import open_catalogue
 from climate_vit.read_options import ReadOptions

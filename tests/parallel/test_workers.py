@@ -22,7 +22,7 @@ import xarray as xr
 
 import climate_vit as cv
 from climate_vit.data.assembly import passes
-from climate_vit.data.prepared import array, summary
+from climate_vit.data.prepared import copying, summary
 from climate_vit.errors import ClimateVitError
 from climate_vit.parallel import scheduler
 from climate_vit.parallel.local_cluster import LocalWorkers
@@ -51,7 +51,7 @@ def cluster():
 
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch):
-    monkeypatch.setattr(array, "_PART_CELLS", 1)
+    monkeypatch.setattr(copying, "_PART_CELLS", 1)
     monkeypatch.setattr(summary, "_BLOCK_CELLS", 8000)
     monkeypatch.setattr(summary, "_SPAN_CELLS", 1)
     monkeypatch.setattr(summary, "_SHORTEST_SPAN", 16)
@@ -189,7 +189,7 @@ def test_a_killed_worker_costs_only_its_tasks(cluster, tmp_path, new_cache, monk
     new_cache("two")
     divided = passes.divided
     monkeypatch.setattr(
-        array, "divided", lambda job, *rest: divided(partial(dying, marks, job), *rest)
+        copying, "divided", lambda job, *rest: divided(partial(dying, marks, job), *rest)
     )
     with cluster.as_current():
         (together,) = cv.prepare(data)
@@ -202,7 +202,7 @@ def test_a_killed_worker_costs_only_its_tasks(cluster, tmp_path, new_cache, monk
 KILLED_CLIENT = """
 import os, signal, sys
 from climate_vit.cli import main
-from climate_vit.data.prepared import array
+from climate_vit.data.prepared import array, copying
 
 write, calls = array.Journal.write, []
 
@@ -212,7 +212,7 @@ def dying(*arguments):
     if len(calls) == 12:
         os.kill(os.getpid(), signal.SIGKILL)
 
-array._PART_CELLS, array.Journal.write = 1, dying
+copying._PART_CELLS, array.Journal.write = 1, dying
 main(sys.argv[1:])
 """
 
@@ -253,7 +253,7 @@ def test_memory_and_graph_are_bounded_at_ten_times_the_length(
     for files in (2, 20):
         peaks = tmp_path / f"peaks{files}"
         data = archive(tmp_path / f"data{files}", files, 40, grid=grid)
-        for module in (array, summary):
+        for module in (copying, summary):
             monkeypatch.setattr(
                 module,
                 "divided",

@@ -22,7 +22,7 @@ from climate_vit.data import cache
 from climate_vit.data.assembly.coarsening import CoarsenedDataset
 from climate_vit.data.assembly.dataset import GriddedDataset
 from climate_vit.data.prepared import storage
-from climate_vit.data.prepared.array import prepare
+from climate_vit.data.prepared.copying import prepare
 from climate_vit.data.prepared.in_place import InPlace
 from climate_vit.data.prepared.storage import WantedArray, choose_storage
 from climate_vit.data.readers.catalogue import open_catalogue

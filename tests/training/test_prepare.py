@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import climate_vit as cv
-from climate_vit.data.prepared import array, summary
+from climate_vit.data.prepared import copying, summary
 from climate_vit.data.prepared.evidence import Survey
 from tests.atmosphere import atmosphere, saved
 from tests.conftest import SPLIT, TINY
@@ -47,7 +47,7 @@ def test_training_then_copies_and_audits_nothing(task, tmp_path, command, monkey
     def begin(*_):
         raise BegunError
 
-    monkeypatch.setattr(array, "_write_all", lambda *_: pytest.fail("copied again"))
+    monkeypatch.setattr(copying, "_write_all", lambda *_: pytest.fail("copied again"))
     monkeypatch.setattr(summary, "summarise", lambda *_, **__: pytest.fail("audited again"))
     monkeypatch.setattr("climate_vit.training.train._digest", begin)
     with pytest.raises(BegunError):

@@ -10,7 +10,8 @@ import numpy as np
 from climate_vit.console import format_bytes
 from climate_vit.data import cache
 from climate_vit.data.assembly.dataset import GriddedDataset
-from climate_vit.data.prepared.array import Prepared, Remaining, prepare, remaining
+from climate_vit.data.prepared.array import Prepared
+from climate_vit.data.prepared.copying import Remaining, prepare, remaining
 from climate_vit.data.prepared.in_place import InPlace
 from climate_vit.data.readers.fields import Field
 from climate_vit.errors import InputError
