@@ -11,7 +11,7 @@ _COUNTS = ("width", "depth", "heads", "patch_size", "window", "stages", "history
 TRANSFORMER_KEYS = (
     *("width", "depth", "heads", "embedding", "positions", "conditioning", "backbone", "block"),
     *("overlap", "window", "stages", "stage_depths", "mlp_ratio", "dropout", "drop_path"),
-    *("windows", "codes", "first_row", "adapter_steps", "mlp", "noise_on"),
+    *("windows", "codes", "first_row", "adapter_steps", "mlp", "noise_on", "mirror"),
 )
 _MAXIMA = {"width": 2**14, "depth": 2**9, "patch_size": 2**7, "history": 2**7, "context": 2**7}
 
@@ -119,6 +119,9 @@ class Architecture:
         choices=("tokens", "cells"),
     )
     damping: bool = option(False, "whether large anomalies are damped by a tanh at every step")
+    mirror: bool = option(
+        False, "whether the southern hemisphere is read in a mirror, by the northern one's weights"
+    )
 
     @classmethod
     def of(cls, keys: dict[str, Any]) -> "Architecture":
@@ -243,6 +246,10 @@ class Architecture:
             (
                 not (self.zonal_inputs and self.accepts),
                 "model.zonal_inputs ties a model to its grid: it cannot have model.accepts.",
+            ),
+            (
+                not self.mirror or (self.embedding == "patches" and not self.accepts),
+                "model.mirror needs model.embedding=patches, and no model.accepts.",
             ),
             (
                 not self.damping or not (self.accepts or self.predicts_state),

@@ -35,6 +35,7 @@ class PairedTask(PairedData, Task):
         "accepts": [],
         "first_row": "south",
         "adapter_steps": 0,
+        "mirror": False,
         **dict.fromkeys(
             ("envelope", "damping", "tendency_inputs", "zonal_inputs", "compress_skewed"), False
         ),

@@ -1,6 +1,5 @@
 """Training: from files and keys to a run folder."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -9,24 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import lightning
-import xarray as xr
 
 from climate_vit.console import log
-from climate_vit.data.assembly.splits import SPLITS
 from climate_vit.data.prepared.in_place import InPlace
 from climate_vit.data.prepared.storage import TrainingArray, choose_storage, opened
-from climate_vit.data.readers.catalogue import Data, PathLike, paths_of
+from climate_vit.data.readers.catalogue import Data, PathLike
 from climate_vit.errors import InputError
 from climate_vit.forecast.binding import bind
 from climate_vit.forecast.forecaster import Forecaster
 from climate_vit.forecast.loading import load
 from climate_vit.forecast.predictor import Predictor
-from climate_vit.hub.store import model_path
 from climate_vit.migrations.runs import migrated_command
-from climate_vit.model.card import ModelCard
+from climate_vit.model.architecture import Architecture
 from climate_vit.model.devices import device_name
 from climate_vit.model.step.stepper import Stepper
-from climate_vit.model.weights.file import model_digest, tensors_digest
 from climate_vit.model.weights.transfer import tie
 from climate_vit.options import FLAG
 from climate_vit.outputs import CHECKPOINTS, LOG_FILE, MODEL_FILE, writing
@@ -35,10 +30,7 @@ from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
 from climate_vit.parallel.launch import on_devices
 from climate_vit.parallel.scheduler import on_scheduler
 from climate_vit.tasks import PairedTask, task_named
-from climate_vit.times import format_duration
-from climate_vit.training.configuration import (
-    compose_config,
-)
+from climate_vit.training.configuration import compose_config
 from climate_vit.training.loop.checkpoints import Checkpoints, State
 from climate_vit.training.loop.fitting import Job, RunOutcome, fit, seeded, within_memory
 from climate_vit.training.loop.loader import DataWait
@@ -58,9 +50,10 @@ from climate_vit.training.runs.data_sets import (
     select,
 )
 from climate_vit.training.runs.folder import RunFolder
-from climate_vit.training.runs.paired_selection import PAIRING_KEYS, PairedSelection
+from climate_vit.training.runs.paired_selection import PairedSelection
 from climate_vit.training.runs.paired_set import PairedSet
 from climate_vit.training.runs.plan import Plan
+from climate_vit.training.runs.record import chosen_keys, starting_digest
 from climate_vit.training.runs.request import RunRequest
 from climate_vit.training.runs.selection import DataRequest
 from climate_vit.training.runs.training_set import TrainingSet
@@ -169,7 +162,9 @@ def _plan(
     if stored:
         folder.require_same_keys(config)
         chosen, own = stored["chosen"], {key: config["train"][key] for key in _OWN_KEYS}
-        config = config | {"model": chosen["model"], "train": chosen["train"] | own}
+        # A key that is newer than the run takes its default, and not what a rule would choose.
+        model = Architecture.of(chosen["model"]).as_keys()
+        config = config | {"model": model, "train": chosen["train"] | own}
         before = [chosen["data"], *chosen["also"]]
     request = RunRequest.of(config, continued=bool(stored))
     if len(sets) > 1 and request.frozen:
@@ -215,7 +210,7 @@ def _on_rank(
             sets = _training_sets(plan, arrays)
             scheduler.close()
         plan.fit_to([each.clean for each in sets])
-        digest = process_group.on_rank_zero(lambda: _digest(sets, asked["init"]))
+        digest = process_group.on_rank_zero(lambda: starting_digest(sets, asked["init"]))
         if stored:
             folder.require_same_data(digest)
             if "outcome" in stored and (run / MODEL_FILE).exists():
@@ -229,7 +224,7 @@ def _on_rank(
         state = Checkpoints(run / CHECKPOINTS, process_group).newest() if stored else None
         steppers = [_stepper(each, plan, state, number) for number, each in enumerate(sets)]
         tie(steppers)
-        chosen = _chosen_keys(given, asked, plan, steppers, str(trainer.precision))
+        chosen = chosen_keys(given, asked, plan, steppers, str(trainer.precision))
         cards = [stepper.card for stepper in steppers]
         for stepper in steppers:
             notes = stored.get("notes", stepper.card.training["notes"])
@@ -280,15 +275,6 @@ def _training_sets(plan: Plan, all_arrays: Sequence[TrainingArray]) -> list[Trai
     return sets
 
 
-def _digest(sets: Sequence[TrainingSet], init: str | None) -> str:
-    """A hash of the data and the weights that a run starts from, wherever their files lie."""
-    source = model_digest(model_path(init)) if init else tensors_digest({})
-    digest = hashlib.sha256(source.encode())
-    for each in sets:
-        each.add_to(digest)
-    return digest.hexdigest()
-
-
 def _stepper(data_set: TrainingSet, plan: Plan, state: State | None, number: int) -> Stepper:
     stepper, past = data_set.stepper(plan, state, number), plan.architecture.past
     lines = [
@@ -323,39 +309,3 @@ def _job(
         validations.append(Validation(validation, objectives[-1]))
     interval = asked["trainer"].get("val_check_interval")
     return Job(steppers, objectives, validations, interval, state, wait)
-
-
-def _chosen_keys(
-    given: list[DataSet], asked: dict[str, Any], plan: Plan, steppers: list[Stepper], precision: str
-) -> dict[str, Any]:
-    """The configuration with every choice filled in."""
-    data = [_data_keys(each, s.card) for each, s in zip(given, steppers, strict=True)]
-    time = plan.recipe.time
-    return {
-        "data": data[0],
-        "also": data[1:],
-        "model": plan.architecture.as_keys(),
-        "train": asdict(plan.recipe) | {"time": time and format_duration(time)},
-        "trainer": asked["trainer"] | {"precision": precision},
-        "seed": asked["seed"],
-        "init": asked["init"],
-    }
-
-
-def _paths(data: Data | None) -> list[str] | None:
-    return None if data is None or isinstance(data, xr.Dataset | xr.DataArray) else paths_of(data)
-
-
-def _data_keys(given: DataSet, card: ModelCard) -> dict[str, Any]:
-    keys = {
-        "paths": _paths(given.data),
-        "variables": [channel.name for channel in card.channels],
-        "forcings": [channel.name for channel in card.forcings],
-        "diagnostics": [channel.name for channel in card.diagnostics],
-        **{name: card.periods.get(name) for name in SPLITS},
-        **asdict(card.read_options),
-    }
-    if card.pairing:
-        own = {key: given.keys[key] for key in (*PAIRING_KEYS, "forcings")}
-        keys |= own | {"inputs": _paths(given.inputs), "diagnostics": []}
-    return keys

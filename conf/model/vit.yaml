@@ -8,6 +8,7 @@ model:
   mlp: plain
   noise_on: tokens
   zonal_inputs: false
+  mirror: false
   normalisation: cell
   overlap: 0
   history: 2

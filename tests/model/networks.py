@@ -23,6 +23,7 @@ LOCAL = {
     "mlp": "local",
     "head": "stencil",
     "zonal_inputs": True,
+    "mirror": True,
     "noise_on": "cells",
     "damping": True,
 }

@@ -200,6 +200,7 @@ def test_a_key_changes_only_the_part_that_it_names(keys, parts):
     config = compose_config(keys)
     a = choose_architecture(problem, config["model"], config["train"])
     assert (a.backbone, a.mlp, a.head, a.overlap, a.zonal_inputs) == parts
+    assert a.mirror == a.zonal_inputs
 
 
 def test_an_ensemble_is_calibrated_on_more_starts_than_it_is_validated_on():

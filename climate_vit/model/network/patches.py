@@ -16,6 +16,7 @@ class Lattice:
     `circumference` counts the columns once round the globe, and is None for a region. It is
     fractional where the last patch reaches past the first meridian. Tokens may come in `layers`,
     one after the other, and each may be `merged` from that many of the finest along each side.
+    The first `mirrored` rows are read as in a mirror: see `climate_vit.model.network.mirror`.
     """
 
     rows: int
@@ -23,6 +24,7 @@ class Lattice:
     circumference: float | None
     layers: int = 1
     merged: int = 1
+    mirrored: int = 0
 
     @property
     def size(self) -> int:
@@ -31,7 +33,9 @@ class Lattice:
 
     def coarsened(self, factor: int) -> "Lattice":
         ring = self.circumference and self.circumference / factor
-        return Lattice(-(-self.rows // factor), -(-self.columns // factor), ring)
+        rows, columns = -(-self.rows // factor), -(-self.columns // factor)
+        mirrored = rows if self.mirrored == self.rows else round(self.mirrored / factor)
+        return Lattice(rows, columns, ring, mirrored=mirrored)
 
     def halved(self) -> "Lattice":
         return replace(self.coarsened(2), layers=self.layers, merged=2 * self.merged)
@@ -56,6 +60,7 @@ class Patches(nn.Module):
     Beyond an edge the outermost cell repeats, except round a globe, where columns wrap.
     `from_north` counts rows as Aurora does: a single row that is left over in the south is not
     seen. `join` fills it from its neighbour, and the stepper then masks it.
+    A mirrored patch lists its rows from north to south.
     """
 
     gather: Tensor
@@ -84,9 +89,12 @@ class Patches(nn.Module):
         row, column = torch.arange(cells.rows)[:, None], torch.arange(cells.columns)
         if from_north:
             rows, row = cells.rows - 1 - rows, row.flip(0).clamp(max=used - 1)
+        mirrored = self.tokens.mirrored
+        rows[:mirrored] = rows[:mirrored].flip(1)
+        row_in_patch = torch.where(row // size < mirrored, size - 1 - row % size, row % size)
         gather = rows[:, None, :, None] * cells.columns + columns[None, :, None, :]
         token = row // size * self.tokens.columns + column // size
-        scatter = token * size**2 + row % size * size + column % size
+        scatter = token * size**2 + row_in_patch * size + column % size
         self.register_buffer("gather", gather.flatten(), persistent=False)
         self.register_buffer("scatter", scatter.flatten(), persistent=False)
 

@@ -16,6 +16,7 @@ from climate_vit.model.network.clock import StepContext
 from climate_vit.model.network.conditioning import Conditioning
 from climate_vit.model.network.embeddings import PatchEmbedding, VariableEmbedding
 from climate_vit.model.network.levels import LevelEmbedding, LevelHead, latent_layers
+from climate_vit.model.network.mirror import mirror_signs, southern_rows
 from climate_vit.model.network.named import key_of
 from climate_vit.model.network.noise import Noise
 from climate_vit.model.network.noise_fields import NoiseFields
@@ -51,11 +52,15 @@ HEADS: dict[str, Callable[..., heads.Head]] = {
 class Transformer(nn.Module):
     """A vision transformer, assembled from the parts that the card's architecture names."""
 
+    input_signs: Tensor | None
+    output_signs: Tensor | None
+
     def __init__(self, card: ModelCard) -> None:
         super().__init__()
         architecture, (rows, columns) = card.architecture, card.grid.shape
         width, from_north = architecture.width, architecture.first_row == "north"
-        cells = Lattice(rows, columns, columns if card.grid.periodic else None)
+        mirrored = southern_rows(card.grid) if architecture.mirror else 0
+        cells = Lattice(rows, columns, columns if card.grid.periodic else None, mirrored=mirrored)
         self.patches = Patches(cells, architecture.patch_size, architecture.overlap, from_north)
         tokens, latent_width = self.patches.tokens, width
         if architecture.embedding == "levels":
@@ -79,6 +84,8 @@ class Transformer(nn.Module):
             {key_of(c): heads.LightDecoder(card, self.patches, latent_width) for c in card.decoded}
         )
         self.output_order = columns_of(card.channels, (*card.head_outputs, *card.decoded))
+        self.register_buffer("input_signs", mirror_signs(card.network_inputs, tokens), False)
+        self.register_buffer("output_signs", mirror_signs(card.channels, tokens), False)
 
     def forward(self, states: Tensor, statics: Tensor, step: StepContext, frames: Frames) -> Tensor:
         """One step, normalised in and out. Autocast acts on the backbone alone.
@@ -90,6 +97,8 @@ class Transformer(nn.Module):
         batch = len(states) // frames.count
         states = self.head.in_memory_order(states)
         patches = self.patches.cut_maps(states, step.shift, contiguous=not self.head.channels_last)
+        if self.input_signs is not None:
+            patches *= self.input_signs[..., None, None]
 
         with without_autocast(states):
             tokens, condition = self._encode(patches, statics, step)
@@ -101,9 +110,11 @@ class Transformer(nn.Module):
             states = states[last]
 
         with without_autocast(states):
-            outputs = self._decode(tokens, patches, condition, step)
+            outputs = self._decode(tokens, patches, condition, step)[..., self.output_order]
             del patches  # as large as the inputs
-            cells = self.patches.join(outputs[..., self.output_order].flatten(2), step.shift)
+            if self.output_signs is not None:
+                outputs = outputs * self.output_signs[:, None]
+            cells = self.patches.join(outputs.flatten(2), step.shift)
             cells = self.head.add_cell_path(cells, states)
             if self.noise_fields:
                 cells = self.noise_fields(cells, tokens, step)

@@ -82,15 +82,17 @@ def _wanted_updates(problem: Problem, architecture: Architecture) -> float:
 def _inputs(problem: Problem, given: dict[str, Any]) -> dict[str, Any]:
     """The keys that say what the network reads."""
     # Many channels hold enough of the state for one law to apply at every longitude.
-    is_zonal = problem.has_many_channels and problem.grid.periodic
+    is_zonal = problem.is_whole_atmosphere
     zonal_inputs = given.get("zonal_inputs", is_zonal and not given.get("accepts"))
     can_use_one_law = is_zonal and (zonal_inputs or given["mlp"] == "local")
+    has_patches = given.get("embedding", "patches") == "patches" and not given.get("network")
     # On a short global dataset, a vector for every place would learn the weather that was there.
     is_short_globe = problem.years < 2 and problem.grid.periodic
     return {
         "season": problem.years >= 2,
         "positions": ("latitude" if is_short_globe or can_use_one_law else "learned", "rotary"),
         "zonal_inputs": zonal_inputs,
+        "mirror": is_zonal and has_patches and not given.get("accepts"),
         "history": _history(problem),
         "tendency_inputs": True,
         "compress_skewed": True,

@@ -85,6 +85,11 @@ class Problem:
         return len(self.channels) > _FEW_CHANNELS
 
     @property
+    def is_whole_atmosphere(self) -> bool:
+        """Whether it is a globe with many channels, whose state decides the next days' weather."""
+        return self.grid.periodic and self.has_many_channels
+
+    @property
     def state_values(self) -> int:
         return len(self.channels) * self.grid.size
 

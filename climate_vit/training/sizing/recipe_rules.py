@@ -147,7 +147,7 @@ def _ensemble_schedule(problem: Problem, fine_tuning: bool) -> dict[str, float]:
     """Squared error teaches the dynamics faster than the CRPS, and a globe has more to learn."""
     if fine_tuning:
         return {"noiseless_share": 0.0, "one_step_share": 0.5, "rollout_lr_share": 0.4}
-    if problem.grid.periodic and problem.has_many_channels:
+    if problem.is_whole_atmosphere:
         return {"noiseless_share": 0.6, "one_step_share": 0.6, "rollout_lr_share": 0.3}
     return {"noiseless_share": 0.35, "one_step_share": 0.5, "rollout_lr_share": 0.4}
 
@@ -179,8 +179,7 @@ def _rollout(
     most = 8 if architecture.reach == "steps" else 4
     if architecture.noise and not (problem.grid.periodic or problem.has_many_channels):
         span, most = _REGIONAL_ENSEMBLE_SPAN, _MOST_REGIONAL_STEPS
-    is_whole_atmosphere = problem.grid.periodic and problem.has_many_channels
-    if is_whole_atmosphere and architecture.mlp == "local" and not architecture.noise:
+    if problem.is_whole_atmosphere and architecture.mlp == "local" and not architecture.noise:
         span = _GLOBAL_ROLLOUT_SPAN
     wanted = steps = min(max(span // problem.step, 3), most, longest.train)
     samples = math.ceil(chosen["rollout_batch_size"] / problem.machine.devices)
