@@ -22,6 +22,8 @@ def migrated_run(stored: dict[str, Any]) -> dict[str, Any]:
         _from_version_1(stored)
     if stored["format_version"] < 3:
         _from_version_2(stored)
+    # Left open, it would be chosen by a rule, and the trained weights would be read wrongly.
+    stored["chosen"]["model"].setdefault("mirror", False)
     return stored
 
 

@@ -19,7 +19,6 @@ from climate_vit.forecast.forecaster import Forecaster
 from climate_vit.forecast.loading import load
 from climate_vit.forecast.predictor import Predictor
 from climate_vit.migrations.runs import migrated_command
-from climate_vit.model.architecture import Architecture
 from climate_vit.model.devices import device_name
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.model.weights.transfer import tie
@@ -162,9 +161,7 @@ def _plan(
     if stored:
         folder.require_same_keys(config)
         chosen, own = stored["chosen"], {key: config["train"][key] for key in _OWN_KEYS}
-        # A key that is newer than the run takes its default, and not what a rule would choose.
-        model = Architecture.of(chosen["model"]).as_keys()
-        config = config | {"model": model, "train": chosen["train"] | own}
+        config = config | {"model": chosen["model"], "train": chosen["train"] | own}
         before = [chosen["data"], *chosen["also"]]
     request = RunRequest.of(config, continued=bool(stored))
     if len(sets) > 1 and request.frozen:

@@ -79,5 +79,5 @@ def test_mirrored_weather_gives_the_mirrored_forecast(mirror):
 
 
 def test_the_mirror_needs_the_patch_embedding():
-    with pytest.raises(InputError, match="model.mirror needs"):
+    with pytest.raises(InputError, match="mirror needs"):
         stepper_of(model="stormer", mirror=True)

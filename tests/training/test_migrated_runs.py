@@ -16,7 +16,8 @@ from climate_vit.migrations.runs import migrated_command, migrated_run
 )
 def test_a_cap_becomes_a_second_budget_and_its_command_is_accepted(trainer, time, steps, budget):
     def config():
-        return {"train": {"time": time, "steps": steps, "loss": "mae"}, "trainer": dict(trainer)}
+        train = {"time": time, "steps": steps, "loss": "mae"}
+        return {"model": {}, "train": train, "trainer": dict(trainer)}
 
     stored = migrated_run({"format_version": 2, "asked": config(), "chosen": config()})
     assert (stored["chosen"]["train"]["time"], stored["chosen"]["train"]["steps"]) == budget

@@ -1,6 +1,7 @@
 """A run that is killed, stopped or starved continues to the very weights of an unbroken one."""
 
 import errno
+import json
 import multiprocessing
 import os
 import shutil
@@ -12,11 +13,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import xarray as xr
 
 import climate_vit as cv
 from climate_vit.cli import main
 from climate_vit.training.losses.objective import Objective
 from climate_vit.training.runs.folder import RunFolder
+from tests.atmosphere import GLOBE, atmosphere
 from tests.conftest import SPLIT, TINY, weights
 
 KEYS = [
@@ -118,6 +121,20 @@ def test_a_full_disk_or_memory_leaves_a_state_to_continue_from(train, unbroken, 
     assert (starved.status, "train.recompute=true" in starved.err) == (2, True)
     assert train("train.recompute=true").status == 0
     assert_same_run(tmp_path / "run", unbroken)
+
+
+def test_a_run_that_began_without_the_key_of_the_mirror_continues_without_it(tmp_path):
+    fields = atmosphere(("msl",), GLOBE, times=120)
+    fields = xr.Dataset({f"field_{n}": fields.msl.roll(longitude=n) for n in range(9)})
+    keys, run = [*TINY, *SPLIT, "train.steps=8", "train.rollout=1"], tmp_path / "run"
+    with failing(Objective, "forward", 6, raising(KeyError())), pytest.raises(KeyError):
+        cv.train(fields, keys, out=run)
+    (record,) = run.rglob("run.json")
+    stored = json.loads(record.read_text())
+    assert stored["chosen"]["model"].pop("mirror")
+    del stored["asked"]["model"]["mirror"]
+    record.write_text(json.dumps(stored))
+    assert not cv.train(fields, keys, out=run).stepper.card.architecture.mirror
 
 
 def test_time_spent_is_not_spent_again(command, weather_file, tmp_path, monkeypatch):

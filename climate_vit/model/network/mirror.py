@@ -26,7 +26,7 @@ def southern_rows(grid: Grid) -> int:
 
 
 def mirror_signs(channels: Sequence[Channel], tokens: Lattice) -> Tensor | None:
-    """(token, channel): -1 where the mirror reverses a channel, else 1. None if it reverses none."""
+    """(token, channel): -1 where the mirror reverses a channel, else 1. None if all are 1."""
     reversed_ = [place for place, channel in enumerate(channels) if channel.variable in _REVERSED]
     if not (reversed_ and tokens.mirrored):
         return None
