@@ -9,7 +9,7 @@ from climate_vit.console import log
 from climate_vit.data.conventions.variable_keys import refusing_unused_keys
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.forecasts.means import means_of, require_whole_steps, require_whole_windows
-from climate_vit.data.readers.fields import close_files
+from climate_vit.data.readers.fields import closing_files
 from climate_vit.errors import InputError
 from climate_vit.forecast.plan import BoundModel, cadence_of
 from climate_vit.forecast.rollout import ModelForecast
@@ -93,10 +93,9 @@ class Forecaster(TrainedModel):
 
         It keeps the activations of every step, so its memory grows with `lead`.
         """
-        rollout = self._plan(fields, {"start": start, "lead": lead, **keywords})
-        forecast = DifferentiableForecast(rollout)
-        close_files()
-        return forecast
+        with closing_files():
+            rollout = self._plan(fields, {"start": start, "lead": lead, **keywords})
+            return DifferentiableForecast(rollout)
 
     def _averaged(self, fields: Data, keywords: Mapping[str, Any]) -> Forecast:
         """The plan's forecast, or its means if those are asked for."""

@@ -11,7 +11,7 @@ import xarray as xr
 
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.forecasts.wrappers import Divided
-from climate_vit.data.readers.fields import close_files
+from climate_vit.data.readers.fields import closing_files
 from climate_vit.errors import InputError
 from climate_vit.forecast.batching import device_memory
 from climate_vit.forecast.climatology import climatology_of
@@ -129,10 +129,8 @@ class TrainedModel:
             forecast = plan()
             return consume(Divided(forecast, process_group) if process_group.size > 1 else forecast)
 
-        try:
+        with closing_files():
             return on_devices(count, job)
-        finally:
-            close_files()
 
     def _write(
         self,

@@ -23,7 +23,7 @@ from climate_vit.data.conventions.variable_keys import refusing_unused_keys
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.forecasts.wrappers import on_grid
 from climate_vit.data.readers.catalogue import Data
-from climate_vit.data.readers.fields import close_files
+from climate_vit.data.readers.fields import closing_files
 from climate_vit.errors import InputError
 from climate_vit.grid import Region, parse_region
 from climate_vit.options import FLAG, takes_options
@@ -56,6 +56,7 @@ from climate_vit.synoptic.winds import winds_of
 from climate_vit.verify.climatology.terciles import outer_shares
 
 
+@closing_files()
 @takes_options(PlotOptions)
 def plot(
     data: Data, *, reading: Mapping[str, object] | None = None, **keywords: Any
@@ -99,7 +100,6 @@ def plot(
     charts = _ChartFigures(weather, truth, climate, domain, panels, members)
     with styled(), folder.staged_folder() if folder else nullcontext() as stage:
         figures = dict(charts.figures(request, stage))
-    close_files()
     return figures
 
 

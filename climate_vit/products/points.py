@@ -18,7 +18,7 @@ from climate_vit.data.conventions.accumulations import accumulation_period
 from climate_vit.data.conventions.variable_keys import refusing_unused_keys
 from climate_vit.data.forecasts.base import Forecast, ForecastWrapper
 from climate_vit.data.readers.catalogue import Data
-from climate_vit.data.readers.fields import close_files
+from climate_vit.data.readers.fields import closing_files
 from climate_vit.errors import InputError, listing
 from climate_vit.grid.interpolation import Interpolator
 from climate_vit.options import FLAG, takes_options
@@ -50,6 +50,7 @@ class Points:
     figures: dict[str, Figure]
 
 
+@closing_files()
 @takes_options(PointsOptions, positional=("at",))
 def points(data: Data, *, reading: Mapping[str, object] | None = None, **keywords: Any) -> Points:
     """Interpolate a forecast, or reanalysis, bilinearly to places.
@@ -97,7 +98,6 @@ def points(data: Data, *, reading: Mapping[str, object] | None = None, **keyword
                 f"{FLAG.truth} lacks {selection.times_text(weather, np.setdiff1d(times, held))}."
             )
         observed = _PlaceSeries(analysis, list(map(Moment, held.tolist())), places)
-    close_files()
     with styled():
         result = Points(
             series.table(),

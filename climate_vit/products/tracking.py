@@ -14,7 +14,7 @@ from climate_vit.console import log, progress
 from climate_vit.data.conventions.variable_keys import refusing_unused_keys
 from climate_vit.data.forecasts.base import Forecast
 from climate_vit.data.readers.catalogue import Data
-from climate_vit.data.readers.fields import close_files
+from climate_vit.data.readers.fields import closing_files
 from climate_vit.errors import InputError, listing
 from climate_vit.grid.interpolation import Interpolator
 from climate_vit.options import FLAG, takes_options
@@ -57,6 +57,7 @@ class LowTrack:
     figure: Figure
 
 
+@closing_files()
 @takes_options(TrackOptions, positional=("position",))
 def track(data: Data, *, reading: Mapping[str, object] | None = None, **keywords: Any) -> LowTrack:
     """Follow the low nearest to `position`, a (latitude, longitude), in a forecast or reanalysis.
@@ -93,7 +94,6 @@ def track(data: Data, *, reading: Mapping[str, object] | None = None, **keywords
         _pressure_and_wind(analysis.channels)  # refuses a truth without msl
         run = _unbroken(analysis, seen_at, int(times[-1]))
         observed = _follow(analysis, [run], _FirstGuess(place, seen_at, f"{FLAG.truth} at {flag}"))
-    close_files()
     with styled():
         result = LowTrack(
             fixes_table(weather, tracks),

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -151,3 +153,12 @@ def test_a_longer_total_is_summed_from_a_forecast_and_from_its_truth():
     result = cv.points(forecast, "45,0", variables="tp24h", truth=truth)
     np.testing.assert_allclose(result.table.value, [np.nan, np.nan, np.nan, 0.010, 0.014], 1e-6)
     np.testing.assert_allclose(result.truth.value[-2:], [0.010, 0.014], 1e-6)
+
+
+def test_a_file_can_be_rewritten_after_a_call_on_it_has_failed(weather, tmp_path):
+    path = saved(weather, tmp_path / "weather.nc")
+    failing = patch("climate_vit.products.points._PlaceSeries.table", side_effect=KeyboardInterrupt)
+    with failing, pytest.raises(KeyboardInterrupt):
+        cv.points(path, PLACES)
+    saved(weather.isel(time=[0]), path)
+    assert xr.load_dataset(path).sizes["time"] == 1

@@ -132,6 +132,15 @@ def close_files() -> None:
             _open_files.pop()()
 
 
+@contextmanager
+def closing_files() -> Iterator[None]:
+    """A block, or a decorator, that ends with `close_files`. A refused file can then be mended."""
+    try:
+        yield
+    finally:
+        close_files()
+
+
 def fields_of(source: Source, dataset: xr.Dataset, read_options: ReadOptions) -> Iterator[Field]:
     """Every map in a dataset. Bounds, grid variables and whatever is not a number are left out."""
     # cdo turns a forecast's lead, and some writers its start, into variables.
