@@ -26,7 +26,7 @@ _LAYOUTS = {
     "climatology": (f"{_DIGEST}|{_TEMPORARY}", r"\d+\.maps"),
     "models": (r"(hub|hf)%3A.+@.+", ""),
     "opendata": (r".+T\d\d\+\d+h", rf"index\.json|{_DIGEST}/(fields\.grib2|names\.json)"),
-    "scratch": (_TEMPORARY, _ARRAY),
+    "scratch": (f"{_DIGEST}|{_TEMPORARY}", _ARRAY),
 }
 SECTIONS = tuple(_LAYOUTS)
 

@@ -13,7 +13,7 @@ from climate_vit.data.audit.placement import UNAUDITED
 from climate_vit.data.conventions.variable_keys import refusing_unused_keys
 from climate_vit.data.forecasts.wrappers import excursion_notes
 from climate_vit.data.readers.catalogue import Data
-from climate_vit.data.readers.fields import close_files
+from climate_vit.data.readers.fields import closing_files
 from climate_vit.errors import InputError, listing
 from climate_vit.options import FLAG, takes_options
 from climate_vit.options.evaluate import EvaluateOptions
@@ -34,11 +34,13 @@ from climate_vit.verify.evaluation.score_selection import ScoreSelection, requir
 from climate_vit.verify.evaluation.times import choose_times
 from climate_vit.verify.report.folder import write_scores
 from climate_vit.verify.results import scores_of
+from climate_vit.verify.saved_sums import SavedSums
 from climate_vit.verify.scoring import Accumulator
 from climate_vit.verify.scoring_plan import ScoringPlan
 from climate_vit.verify.stations.observations import read_observations
 
 
+@closing_files()
 @takes_options(
     EvaluateOptions, ReadOptions, positional=("start", "every", "lead", "climatology", "compare")
 )
@@ -101,13 +103,12 @@ def _score(forecast: Any, inputs: EvaluationInputs) -> xr.Dataset:
         named, matched, truth, times, climate, selection, observations, caveats
     )
 
-    accumulator = _accumulate(plan, options.complete_only, caveats, inputs.process_group)
+    accumulator = _accumulate(plan, inputs, caveats)
     for name in named.sources:
         for note in excursion_notes(plan.forecasts[name], inputs.process_group):
             caveats.warn(f"'{name}': {note}")
     scores = scores_of(accumulator)
     caveats.check_scores(scores, accumulator)
-    close_files()
     return scores.assign_attrs(provenance(named, accumulator.plan, climate, caveats))
 
 
@@ -119,18 +120,22 @@ def _destination(forecast: Any, fields: Data, options: EvaluateOptions) -> Desti
     return Destination(options.out, "evaluate", options.overwrite, inputs)
 
 
-def _accumulate(
-    plan: ScoringPlan, complete_only: bool, caveats: Caveats, process_group: ProcessGroup
-) -> Accumulator:
+def _scored(plan: ScoringPlan, inputs: EvaluationInputs) -> Accumulator:
+    is_alone = inputs.process_group.size == 1
+    saved = SavedSums.of(plan, inputs.options, inputs.read_options) if is_alone else None
+    return Accumulator(plan).run(inputs.process_group, saved)
+
+
+def _accumulate(plan: ScoringPlan, inputs: EvaluationInputs, caveats: Caveats) -> Accumulator:
     """Sums over all starts. Those with missing values are refused, or left out of a second pass."""
-    accumulator = Accumulator(plan).run(process_group)
+    accumulator = _scored(plan, inputs)
     by_forecast = accumulator.incomplete_forecasts()
     if not by_forecast:
         return accumulator
     incomplete = sorted(set().union(*by_forecast.values()))
     complete = np.setdiff1d(plan.starts, incomplete)
     count = f"{len(incomplete):,} of {len(plan.starts):,} {plan.starts_word}"
-    if not complete_only or not len(complete):
+    if not inputs.options.complete_only or not len(complete):
         forecasts = [plan.forecasts[name] for name in by_forecast if not plan.is_blend(name)]
         dates = listing(map(plan.dataset.calendar.format, incomplete), 3)
         causes = "".join(f" {each.why_missing()}" for each in forecasts if each.why_missing())
@@ -142,4 +147,4 @@ def _accumulate(
         )
     caveats.warn(f"{count} are left out, because the forecast has missing values there.")
     log.info("Scoring again without them.")
-    return Accumulator(replace(plan, starts=complete)).run(process_group)
+    return _scored(replace(plan, starts=complete), inputs)

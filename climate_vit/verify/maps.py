@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from climate_vit.charts.selection import evenly, headline_first, shown_channels
-from climate_vit.synoptic.thresholds import default_threshold, probability_of, spread_of
+from climate_vit.synoptic.thresholds import Threshold, default_threshold, probability_of, spread_of
 from climate_vit.synoptic.winds import winds_of
 from climate_vit.verify.metrics import Case
 from climate_vit.verify.scoring_plan import ScoringPlan
@@ -123,6 +123,28 @@ class Maps:
         self.example = np.fmax(self.example, other.example)
         self.thresholds |= other.thresholds
         self._keep_extremes(other._extremes)
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        """All that has been added. `limits` are the values of the thresholds, or NaN."""
+        limits = {name: each.value for name, each in self.thresholds.items()}
+        return {
+            "sums": self.sums,
+            "example": self.example,
+            "limits": np.array([limits.get(channel.name, np.nan) for channel in self.channels]),
+            **{
+                name: np.array([getattr(case, name) for case in self._extremes])
+                for name in _RankedStart._fields
+            },
+        }
+
+    def fill_from(self, arrays: dict[str, np.ndarray]) -> None:
+        """Takes over what `as_arrays` gave for the same plan."""
+        self.sums, self.example = arrays["sums"], arrays["example"]
+        for channel, limit in zip(self.channels, arrays["limits"].tolist(), strict=True):
+            if not math.isnan(limit):
+                self.thresholds.setdefault(channel.name, Threshold.exceeding(channel, limit))
+        cases = zip(*(arrays[name] for name in _RankedStart._fields), strict=True)
+        self._extremes = [_RankedStart(int(s), int(n), float(e), maps) for s, n, e, maps in cases]
 
     def result(self, lead_hours: np.ndarray) -> xr.Dataset:
         dims = ("map_lead_hours", "map_variable", *self.grid.dims)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from climate_vit.console import progress
+from climate_vit.console import log, progress
 from climate_vit.data.assembly.passes import Advance, counting, divided
 from climate_vit.parallel.group import SINGLE_PROCESS, ProcessGroup
 from climate_vit.verify.baselines import Baseline, ClimatologyEnsemble, ValidTimeBaseline
@@ -14,6 +14,7 @@ from climate_vit.verify.diagnostics import ValueBins, rank_sums
 from climate_vit.verify.events import Brier
 from climate_vit.verify.maps import Maps
 from climate_vit.verify.metrics import Case
+from climate_vit.verify.saved_sums import SavedSums
 from climate_vit.verify.scoring_plan import NEIGHBOURS, ScoringPlan
 from climate_vit.verify.spectra import Spectra, spectra_for, spectrum_sums
 from climate_vit.verify.sums import BinnedSums, Sums, SumsKey
@@ -21,6 +22,7 @@ from climate_vit.verify.sums import BinnedSums, Sums, SumsKey
 # The truth is summed like a forecast: for its spectrum, and for its own error at stations.
 TRUTH = "truth"
 _PARTS_PER_WORKER = 3
+_VALUES_PER_PART = 2**33  # of one forecast; a kill loses no more than about this for each worker
 _MOST_BASELINE_VALUES = 2**22  # in one batch of valid times
 
 
@@ -72,19 +74,33 @@ class Accumulator:
         if any(forecast.is_prediction for forecast in plan.forecasts.values()):
             self.value_bins = ValueBins(plan.dataset.channels, sample, grid)
 
-    def run(self, process_group: ProcessGroup = SINGLE_PROCESS) -> "Accumulator":
-        """Each rank scores its share of the starts, and ends with the sums of all."""
-        plan, total = self.plan, self._no_sums()
+    def run(
+        self, process_group: ProcessGroup = SINGLE_PROCESS, saved: SavedSums | None = None
+    ) -> "Accumulator":
+        """Each rank scores its share of the starts, and ends with the sums of all.
+
+        A single process continues from `saved`, and writes there now and then.
+        """
+        plan = self.plan
         own = np.arange(len(plan.starts))[process_group.share(len(plan.starts)).own]
-        maps = len(own) * len(plan.leads) * len(plan.dataset.channels)
+        done, total = (saved and saved.restored(self._no_sums())) or (0, self._no_sums())
+        if done:
+            log.info(f"Continuing, after {done:,} of {len(own):,} {plan.starts_word}.")
         # Ranks have divided the cores among them already.
-        cells = maps * plan.dataset.grid.size if process_group.size == 1 else 0
+        cells = plan.values if process_group.size == 1 else 0
         with (
             divided(self._sums_of, cells) as scoring,
             progress("Scoring", len(own) * len(plan.leads)) as show,
         ):
-            for sums in scoring.results(self._parts(own, scoring.workers), counting(show)):
+            parts = self._parts(own[done:], scoring.workers)
+            results = scoring.results(parts, counting(show, done * len(plan.leads)))
+            for part, sums in zip(parts, results, strict=True):
                 total.merge(sums)
+                done += len(part)
+                if saved and done < len(own):
+                    saved.save_if_due(done, total)
+        if saved:
+            saved.discard()
         self.sums = total
         for rank, sums in enumerate(process_group.gather(self.sums)):
             if rank != process_group.rank:
@@ -93,9 +109,11 @@ class Accumulator:
 
     def _parts(self, own: np.ndarray, workers: int) -> list[np.ndarray]:
         """Whole batches of starts. Parts are few, since each reads the truth beyond its end."""
-        size = self.plan.batch_size
-        count = max(min(_PARTS_PER_WORKER * workers, -(-len(own) // size)), 1)
-        return np.split(own, -(-len(own) // size) * np.arange(1, count) // count * size)
+        size, values = self.plan.batch_size, self.plan.values * len(own) // len(self.plan.starts)
+        wanted = max(_PARTS_PER_WORKER * workers, values // _VALUES_PER_PART)
+        batches = -(-len(own) // size)
+        count = max(min(wanted, batches), 1)
+        return np.split(own, batches * np.arange(1, count) // count * size)
 
     def _sums_of(self, own: np.ndarray, advance: Advance) -> Sums:
         """The sums of the starts with these indices."""

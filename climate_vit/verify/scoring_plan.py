@@ -86,6 +86,12 @@ class ScoringPlan:
         return self.truth.dataset
 
     @property
+    def values(self) -> int:
+        """How many values of one member of a forecast are scored."""
+        maps = len(self.starts) * len(self.leads) * len(self.dataset.channels)
+        return maps * self.dataset.grid.size
+
+    @property
     def has_leads(self) -> bool:
         return next(iter(self.forecasts.values())).has_leads
 

@@ -94,6 +94,41 @@ class Sums:
         if self.maps and other.maps:
             self.maps.merge(other.maps)
 
+    def as_arrays(self) -> dict[tuple[str, ...], np.ndarray]:
+        """All that it holds. The first word of a key says which kind of sum it is."""
+        arrays: dict[tuple[str, ...], np.ndarray] = {
+            ("observations_used",): self.observations_used,
+            ("incomplete_truth",): np.array(list(self.incomplete_truth), str),
+        }
+        for key, binned in self.binned.items():
+            arrays["sums", *key], arrays["counts", *key] = binned.sums, binned.counts
+        for names, values in self.diagnostics.items():
+            arrays["diagnostics", *names] = values
+        for name, areas in self.areas_by_value.items():
+            arrays["areas_by_value", name] = areas
+        for name, starts in self.incomplete.items():
+            arrays["incomplete", name] = np.array(sorted(starts), np.int64)
+        for name, values in (self.maps.as_arrays() if self.maps else {}).items():
+            arrays["maps", name] = values
+        return arrays
+
+    def filled_from(self, arrays: dict[tuple[str, ...], np.ndarray]) -> "Sums":
+        """Fills these empty sums with what `as_arrays` gave for the same plan."""
+        self.observations_used = arrays["observations_used",]
+        self.incomplete_truth = dict.fromkeys(arrays["incomplete_truth",].tolist())
+        for (kind, *names), values in arrays.items():
+            if kind == "sums":
+                self.binned[SumsKey(*names)] = BinnedSums(values, arrays["counts", *names])
+            elif kind == "diagnostics":
+                self.diagnostics[names[0], names[1]] = values
+            elif kind == "areas_by_value":
+                self.areas_by_value[names[0]] = values
+            elif kind == "incomplete":
+                self.incomplete[names[0]] = set(values.tolist())
+        if self.maps:
+            self.maps.fill_from({key[1]: each for key, each in arrays.items() if key[0] == "maps"})
+        return self
+
 
 def _add_by_key(ours: dict[Any, Any], theirs: dict[Any, Any]) -> None:
     for key, each in theirs.items():

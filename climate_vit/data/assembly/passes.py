@@ -85,6 +85,21 @@ def divided(
             yield DividedPass(job, scheduler, parcel)
 
 
+def stamps_in(job: object) -> list[tuple[str, str]] | None:
+    """The label and stamp of each file or store that a job refers to.
+
+    None if it also holds what has no stamp: a model, data in memory, or a remote store.
+    """
+    packer = _Packer()
+    try:
+        packer.dump(job)
+    except _StaysHereError:
+        return None
+    if any(source.format == "remote" for source in packer.sources):
+        return None
+    return sorted({(source.label, source.stamp) for source in packer.sources})
+
+
 def counting(show: Callable[[float], None], done: int = 0) -> Advance:
     """Makes a progress bar's `show` count on from `done`."""
 
@@ -101,20 +116,23 @@ class _StaysHereError(Exception):
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles a job, and notes the `places` on disk that it refers to."""
+    """Pickles a job, and notes the `sources` and the `places` on disk that it refers to."""
 
     def __init__(self) -> None:
         self.file = io.BytesIO()
+        self.sources: set[Source] = set()
         self.places: set[Path] = set()
         super().__init__(self.file)
 
     def reducer_override(self, value: Any) -> Any:
         if str(type(value).__module__).partition(".")[0] == "torch":
             raise _StaysHereError("A model runs on its own devices")
-        if isinstance(value, Source) and value.format == "memory":
-            raise _StaysHereError("The dataset is in this process's memory")
-        if isinstance(value, Source) and value.format != "remote":
-            self.places.add(Path(value.location))
+        if isinstance(value, Source):
+            if value.format == "memory":
+                raise _StaysHereError("The dataset is in this process's memory")
+            self.sources.add(value)
+            if value.format != "remote":
+                self.places.add(Path(value.location))
         if isinstance(value, Path) and value.is_absolute() and value.exists():
             self.places.add(value)
         return super().reducer_override(value)
