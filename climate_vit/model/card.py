@@ -29,7 +29,6 @@ class ModelCard:
     caveat: a warning that goes with each of its forecasts
     ranking: for each lead, the mixed sequences of intervals that did best in validation
     blend: for each channel and lead, the shares of the state and of the rollout's mean so far
-    twins: whether the second share is of the member's twin, in place of that mean
     early_limiter: whether it was validated, and any blend fitted, with the limiter after 8 steps
     twins: whether the second share is of a second rollout with other noise, in place of that mean
     noise_strength: for each channel, factors on an ensemble's noise on the first day and after it
