@@ -49,7 +49,7 @@ def test_training_then_copies_and_audits_nothing(task, tmp_path, command, monkey
 
     monkeypatch.setattr(copying, "_write_all", lambda *_: pytest.fail("copied again"))
     monkeypatch.setattr(summary, "summarise", lambda *_, **__: pytest.fail("audited again"))
-    monkeypatch.setattr("climate_vit.training.train._digest", begin)
+    monkeypatch.setattr("climate_vit.training.train.starting_digest", begin)
     with pytest.raises(BegunError):
         command("train", *words, "--out", tmp_path / "run")
 
