@@ -19,6 +19,7 @@ from climate_vit.forecast.prediction.checks import InputCheck
 from climate_vit.forecast.prediction.samples import InputSamples, SampleBatch, reads_maps
 from climate_vit.forecast.prediction.time_steps import hours_within_means, unseen_times
 from climate_vit.forecast.starting.members import DEFAULT_MEMBERS
+from climate_vit.model.devices import without_autocast
 from climate_vit.model.network import noise
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.options import FLAG
@@ -179,7 +180,8 @@ class Prediction(Forecast):
 
     def _estimate(self, inputs: InputMaps, keys: Tensor, lead: int) -> Tensor:
         if self._baseline:
-            return self._estimator.baseline(self._baseline, inputs)
+            with without_autocast(inputs.maps):
+                return self._estimator.baseline(self._baseline, inputs)
         outputs = self._estimator(inputs, keys if self.card.architecture.noise else None)
         anchors = inputs.anchors.cpu().numpy()
         has_blown_up = (~outputs.isfinite() & self.stepper.valid).flatten(3).any(3)

@@ -11,6 +11,7 @@ from climate_vit.data.forecasts.scoring_rules import ScoringRules
 from climate_vit.data.readers.catalogue import Catalogue
 from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
+from climate_vit.model.devices import without_autocast
 from climate_vit.model.pairing import Pairing
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.periods import split_of
@@ -91,7 +92,8 @@ class ClimateProjection(ProjectionData, PairedTask):
         decades for a response.
         """
         estimator, shifted = self.estimator(stepper), batch._replace(history=batch.history[:, 1:])
-        own, other = (estimator.first_guess(self._inputs(each)) for each in (batch, shifted))
+        with without_autocast(batch.future):
+            own, other = (estimator.first_guess(self._inputs(each)) for each in (batch, shifted))
         shifted = shifted._replace(future=other + (batch.future - own))
         return super().loss_pairs(stepper, shifted, members, random)
 

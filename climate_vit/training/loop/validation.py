@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from climate_vit.model.devices import without_autocast
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.options.training_keys import VALIDATION_MEMBERS
 from climate_vit.tasks.samples import Batch, Draw
@@ -80,7 +81,8 @@ class Validation:
             prediction = members.split(pair.prediction)
             errors = [of_model(LossCase(prediction, pair.truth, stepper.std, area))]
             for name in baselines:
-                prediction = self.task.baseline(name, stepper, batch, pair.time)
+                with without_autocast(pair.truth):
+                    prediction = self.task.baseline(name, stepper, batch, pair.time)
                 errors.append(of_baseline(LossCase(prediction, pair.truth, stepper.std, area)))
             by_step.append(torch.stack(errors, 1))
             del pair, prediction  # before the next step makes its own
