@@ -13,6 +13,9 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 from torch.utils.flop_counter import FlopCounterMode
 
+# A shared machine can run at half its speed for a moment, which would double every share of peak.
+_FEWEST_PRODUCTS, _PEAK_SECONDS = 8, 3
+
 
 def now(device: torch.device) -> float:
     """The clock's reading, once the device has finished its queued work."""
@@ -68,7 +71,10 @@ def operation_counter() -> FlopCounterMode:
 
 
 def matrix_peak(device: torch.device, dtype: torch.dtype) -> float:
-    """The device's operations per second, in the quickest of several large matrix products."""
+    """The device's operations per second, in the quickest of some seconds of large products."""
     side = 2048 if device.type == "cpu" else 8192
     matrix = torch.randn(side, side, device=device).to(dtype)
-    return 2 * side**3 / min(seconds(lambda: matrix @ matrix, device) for _ in range(8))
+    taken: list[float] = []
+    while len(taken) < _FEWEST_PRODUCTS or sum(taken) < _PEAK_SECONDS:
+        taken.append(seconds(lambda: matrix @ matrix, device))
+    return 2 * side**3 / min(taken)

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 import climate_vit as cv
-from climate_vit.benchmark import published_aurora, suite
+from climate_vit.benchmark import meters, published_aurora, suite
 from climate_vit.benchmark.meters import operation_counter, peak_memory
 from climate_vit.benchmark.workload import Workload
 from climate_vit.model.network.attention import plain_attention
@@ -86,6 +86,7 @@ def test_the_meters_count_what_is_known():
 
 def test_the_benchmark_measures_a_model_beside_its_baselines(command, tmp_path, monkeypatch):
     monkeypatch.setattr(suite, "STANDARD", Workload(2, 8, 16, 2, 32, 1, 2, 2))
+    monkeypatch.setattr(meters, "_PEAK_SECONDS", 0)
     flags = "--models=stormer", "--repeats=1", "--device=cpu"
     result = command("benchmark", *flags, "--out", tmp_path / "b.json")
     figures = json.loads((tmp_path / "b.json").read_text())
