@@ -11,6 +11,7 @@ from climate_vit.channels import Channel
 from climate_vit.grid import Grid
 from climate_vit.model.card import ModelCard
 from climate_vit.model.columns import columns_of
+from climate_vit.model.devices import without_autocast
 from climate_vit.model.network.clock import phases
 from climate_vit.model.surplus_row import has_surplus_row
 from climate_vit.times import Calendar
@@ -75,7 +76,7 @@ class _Cycles(nn.Module):
 
     def forward(self, weights: Tensor) -> Tensor:
         """(time, term) to (time, channel, row, column)."""
-        with torch.autocast(weights.device.type, enabled=False):
+        with without_autocast(weights):
             departures = torch.tensordot(weights.to(self.maps), self.maps, 1)
         return refined(departures, self.coarsening, self.grid)
 
@@ -132,7 +133,7 @@ class HarmonicClimatology(nn.Module):
     def zonal_at(self, time: Tensor, calendar: Calendar) -> Tensor:
         """As `at`, but all save the daily cycle is averaged along each circle of latitude."""
         weights, slow = terms(self.card, time, calendar), slow_terms(self.card)
-        with torch.autocast(time.device.type, enabled=False):
+        with without_autocast(time):
             zonal = torch.tensordot(weights[..., slow].to(self.zonal_maps), self.zonal_maps, 1)
         if not self.groups:
             return zonal

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from climate_vit.model.card import ModelCard
 from climate_vit.model.columns import columns_of
+from climate_vit.model.devices import without_autocast
 from climate_vit.model.step.climatology import HarmonicClimatology
 from climate_vit.model.step.statistics import Statistics
 from climate_vit.times import MONTH, Calendar
@@ -84,7 +85,7 @@ class ForcedResponse(nn.Module):
         """
         times = excess.shape[1]
         excess = excess if self.follows_at_once else excess[:, -1:]
-        with torch.autocast(excess.device.type, enabled=False):
+        with without_autocast(excess):
             return torch.tensordot(excess, self.maps, 1).expand(-1, times, -1, -1, -1)
 
     def is_known(self, excess: Tensor) -> Tensor:

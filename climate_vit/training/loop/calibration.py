@@ -8,6 +8,7 @@ from torch import Tensor
 
 from climate_vit.model.card import ModelCard
 from climate_vit.model.columns import channel_groups
+from climate_vit.model.devices import without_autocast
 from climate_vit.model.network import noise
 from climate_vit.model.step import leads
 from climate_vit.model.step.blend import Blend, Ingredients
@@ -108,7 +109,7 @@ def _products(parts: Ingredients, truth: Tensor, std: Tensor, area: Area) -> Ten
         observed = truth[:, some] - parts.climatology[:, some]
         maps = torch.stack([parts.anomaly[:, some], parts.second[:, some], observed], 2)
         maps = torch.where(area.valid[some, None], maps, 0.0).mul_(weights[some, None])
-        with torch.autocast(truth.device.type, enabled=False):
+        with without_autocast(truth):
             found.append(maps.flatten(3) @ maps.flatten(3).mT)
     return torch.cat(found, 1)
 

@@ -10,6 +10,7 @@ from torch.linalg import vector_norm
 
 from climate_vit import plugins
 from climate_vit.errors import InputError
+from climate_vit.model.devices import without_autocast
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.options import FLAG
 
@@ -139,7 +140,7 @@ class PluginError(Error):
         forecast, truth = (case.area.unmasked(maps) / unit for maps in (case.forecast, case.truth))
         with (
             plugins.blaming(f"The loss '{self.name}' fails on maps of {[*truth.shape]}"),
-            torch.autocast(truth.device.type, enabled=False),
+            without_autocast(truth),
         ):
             errors = self.loss(forecast, truth, case.area.cell_weights())
         expected = [*truth.shape[:2]]

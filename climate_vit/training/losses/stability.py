@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from climate_vit.model.columns import columns_of
+from climate_vit.model.devices import without_autocast
 from climate_vit.model.network.heads import StencilHead
 from climate_vit.model.step.stepper import Stepper
 from climate_vit.training.optimisation.shards import whole
@@ -55,6 +56,6 @@ def growth(stepper: Stepper) -> tuple[Tensor, Tensor]:
 
 
 def instability(stepper: Stepper) -> Tensor:
-    with torch.autocast(stepper.device.type, enabled=False):
+    with without_autocast(stepper.std):
         factors, most = growth(stepper)
     return (factors - most).relu().sum() / max(factors.numel(), 1)
